@@ -46,7 +46,7 @@ typedef enum VhpLinkType {
     VHP_LINK_MAP_QUERY = 7,
     /* Device: VhpLinkQuery with the next frame or NONE, then VhpLinkRuns */
     VHP_LINK_MAP = 8,
-    /* Daemon: VhpLinkQuery. Frame NONE asks for the best misaligned one. */
+    /* Daemon: VhpLinkQuery. Frame NONE asks for the best that is not huge. */
     VHP_LINK_EXPLAIN_QUERY = 9,
     /* Device: VhpLinkExplanation */
     VHP_LINK_EXPLANATION = 10,
@@ -105,6 +105,8 @@ typedef enum VhpHeatSource {
 #define VHP_REPORT_F_PROMOTE (1 << 1) /* the promote property */
 /* The VM cannot give huge pages up now: it is pinned, locked or paused. */
 #define VHP_REPORT_F_IRREVOCABLE (1 << 2)
+/* The figures of memory in use are there. The first devices had none. */
+#define VHP_REPORT_F_BACKING (1 << 3)
 
 /* Figures count frames. Those that need a driver are NONE without one. */
 typedef struct VhpLinkReport {
@@ -131,6 +133,14 @@ typedef struct VhpLinkReport {
     uint64_t unmerges;
     uint64_t rejected_requests;
     char reason[128]; /* for the state, to be read by people */
+    /* Memory that is in use, or whose heat is unknown */
+    uint64_t backed_bytes; /* in host huge pages */
+    uint64_t backed_aligned_bytes; /* of those, in guest huge pages too */
+    uint64_t unbacked_bytes; /* in host base pages */
+    /* The parts of unbacked_bytes that no budget or supply would help */
+    uint64_t unbacked_sparse_bytes;
+    uint64_t unbacked_swapped_bytes;
+    uint64_t unbacked_ksm_bytes;
 } VhpLinkReport;
 
 /* The last promotion on this node found no huge page. */
@@ -141,7 +151,7 @@ typedef struct VhpLinkNodeReport {
     uint32_t node;
     uint32_t flags;
     uint64_t held; /* host-huge now */
-    /* Guest-huge or booked; without a driver, all that are mapped */
+    /* Guest-huge, booked, or dense and in use; without a driver, all dense */
     uint64_t demand;
     /* The part of demand that is in use, or whose heat is unknown */
     uint64_t active;
@@ -210,10 +220,10 @@ typedef struct VhpLinkQuery {
 
 /* Why a frame is, or is not, going to be host-huge */
 typedef enum VhpVerdict {
-    VHP_VERDICT_NO_FRAME = 0, /* not RAM; or no frame is misaligned */
+    VHP_VERDICT_NO_FRAME = 0, /* not RAM; or no frame lacks a huge page */
     VHP_VERDICT_HUGE = 1, /* it is already */
     VHP_VERDICT_PROMOTE = 2, /* it is waiting for its turn */
-    VHP_VERDICT_UNWANTED = 3, /* the guest has no huge page there */
+    VHP_VERDICT_UNWANTED = 3, /* it is free, or idle while supply is short */
     VHP_VERDICT_SPARSE = 4, /* too little of it is mapped */
     VHP_VERDICT_SWAPPED = 5,
     VHP_VERDICT_MERGEABLE = 6, /* left to KSM */

@@ -1,17 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "frame.h"
 
-/*
- * Each class is worth DISPLACE_FACTOR times the classes that it may displace.
- * No frame in use can displace another, so huge pages do not go back and forth.
- */
-#define DISPLACE_FACTOR 4
 #define WORTH_HEAT_UNKNOWN 128
 #define WORTH_IN_USE_MIN 64
 #define WORTH_IDLE 16
 #define WORTH_BOOKED 4
-#define WORTH_BASE_IN_USE 3
 #define WORTH_BASE_IDLE 1
+/*
+ * Under guest base pages, a host huge page saves no TLB entry but shortens each
+ * page walk. Ingens (Table 3) measured about a third of the full gain for that.
+ */
+#define BASE_WORTH_DIVISOR 3
+
+/*
+ * A frame takes a huge page only from one of a lower class. Heat changes all
+ * the time, so within a class the pages would go back and forth.
+ */
+typedef enum FrameClass {
+    CLASS_WORTHLESS,
+    CLASS_BASE_IDLE,
+    CLASS_BOOKED,
+    CLASS_IDLE,
+    CLASS_BASE_BUSY,
+    CLASS_BUSY,
+} FrameClass;
 
 #define MAX_CREDIT 128
 #define MAX_TRIES 9
@@ -31,6 +43,11 @@ static uint8_t believed_heat(const VhpFrame *frame, const VhpContext *context)
     }
 }
 
+static bool has_holes(const VhpFrame *frame, const VhpContext *context)
+{
+    return frame->mapped_pages + frame->zero_pages < context->pages_per_frame;
+}
+
 void vhp_frame_assess(VhpFrame *frame, const VhpContext *context)
 {
     frame->heat = believed_heat(frame, context);
@@ -42,6 +59,13 @@ void vhp_frame_assess(VhpFrame *frame, const VhpContext *context)
                              frame->mapped_pages, context->pages_per_frame);
     if (frame->heat != VHP_HEAT_COLD) {
         frame->warm_at_s = context->now_s;
+    }
+
+    /* A migration or a dump reads holes, which turns them into zero pages. */
+    if (frame->host == VHP_HOST_HUGE) {
+        frame->was_whole = true;
+    } else if (has_holes(frame, context) || context->ram_is_read) {
+        frame->was_whole = false;
     }
 
     if (!context->ksm_active || context->merge == VHP_MERGE_ALL) {
@@ -77,18 +101,35 @@ uint8_t vhp_frame_public_state(const VhpFrame *frame)
                                                             frame->host;
 }
 
+static bool may_be_in_use(const VhpFrame *frame)
+{
+    return frame->in_use || frame->heat == VHP_HEAT_UNKNOWN;
+}
+
+bool vhp_frame_busy(const VhpFrame *frame)
+{
+    return frame->host != VHP_HOST_UNBACKED && frame->guest != VHP_GUEST_FREE &&
+           frame->guest != VHP_GUEST_BOOKED && may_be_in_use(frame);
+}
+
 bool vhp_frame_wanted(const VhpFrame *frame)
 {
-    if (frame->guest == VHP_GUEST_UNKNOWN) {
+    switch (frame->guest) {
+    case VHP_GUEST_FREE:
+        return false;
+    case VHP_GUEST_BASE:
+        return frame->mapped && may_be_in_use(frame);
+    case VHP_GUEST_UNKNOWN:
         return frame->mapped;
+    default:
+        return true;
     }
-    return frame->guest == VHP_GUEST_HUGE || frame->guest == VHP_GUEST_BOOKED;
 }
 
 bool vhp_frame_active(const VhpFrame *frame)
 {
     return vhp_frame_wanted(frame) && frame->guest != VHP_GUEST_BOOKED &&
-           (frame->in_use || frame->heat == VHP_HEAT_UNKNOWN);
+           may_be_in_use(frame);
 }
 
 static uint8_t worth_of_heat(const VhpFrame *frame)
@@ -102,51 +143,120 @@ static uint8_t worth_of_heat(const VhpFrame *frame)
     return frame->heat > WORTH_IN_USE_MIN ? frame->heat : WORTH_IN_USE_MIN;
 }
 
-uint8_t vhp_frame_worth(const VhpFrame *frame)
+static FrameClass class_of(const VhpFrame *frame)
 {
     /* It makes way like a split one, or the room in the budget would tell. */
     if (frame->exposed && frame->mergeable && frame->heat == VHP_HEAT_COLD) {
-        return 0;
+        return CLASS_WORTHLESS;
     }
     switch (frame->guest) {
     case VHP_GUEST_FREE:
-        return 0;
+        return CLASS_WORTHLESS;
     case VHP_GUEST_BASE:
-        /* No large TLB entry, but a host huge page still shortens the walk. */
-        return frame->in_use ? WORTH_BASE_IN_USE : WORTH_BASE_IDLE;
+        return may_be_in_use(frame) ? CLASS_BASE_BUSY : CLASS_BASE_IDLE;
     case VHP_GUEST_BOOKED:
+        return CLASS_BOOKED;
+    default:
+        return may_be_in_use(frame) ? CLASS_BUSY : CLASS_IDLE;
+    }
+}
+
+uint8_t vhp_frame_worth(const VhpFrame *frame)
+{
+    switch (class_of(frame)) {
+    case CLASS_WORTHLESS:
+        return 0;
+    case CLASS_BASE_IDLE:
+        return WORTH_BASE_IDLE;
+    case CLASS_BOOKED:
         return WORTH_BOOKED;
+    case CLASS_BASE_BUSY:
+        return worth_of_heat(frame) / BASE_WORTH_DIVISOR;
     default:
         return worth_of_heat(frame);
     }
 }
 
+/* Whether it is idle, yet gets a huge page because that costs nobody memory */
+static bool restorable(const VhpFrame *frame, const VhpContext *context)
+{
+    return class_of(frame) == CLASS_BASE_IDLE && context->supply_ample &&
+           !context->memory_tight &&
+           frame->mapped_pages == context->pages_per_frame;
+}
+
 VhpEstimate vhp_frame_estimate(const VhpFrame *frame, const VhpContext *context)
 {
-    return vhp_estimate(&context->estimator, VHP_OP_BIT(VHP_OP_PROMOTE),
-                        vhp_frame_worth(frame), 0);
+    /* If it wakes up, it is whole already, as an idle guest huge page is. */
+    uint8_t worth =
+        restorable(frame, context) ? WORTH_IDLE : vhp_frame_worth(frame);
+
+    return vhp_estimate(&context->estimator, VHP_OP_BIT(VHP_OP_PROMOTE), worth,
+                        0);
+}
+
+/*
+ * Any page under guest base pages may be in a balloon. So the gaps are filled
+ * only if a split has made them, or if the guest has never given a page back.
+ */
+static bool may_fill_under_base_pages(const VhpFrame *frame,
+                                      const VhpContext *context)
+{
+    if (!vhp_frame_active(frame)) {
+        return false;
+    }
+    if (frame->was_whole && !has_holes(frame, context)) {
+        return true;
+    }
+    return context->never_discarded && context->may_fill &&
+           vhp_threshold_passes(context->mapped, false, frame->mapped_pages,
+                                context->pages_per_frame);
 }
 
 /* Whether a collapse would add memory that the VM is not known to need */
 static bool too_sparse(const VhpFrame *frame, const VhpContext *context)
 {
-    bool guest_huge = frame->guest == VHP_GUEST_HUGE;
-    bool needed = frame->guest == VHP_GUEST_BOOKED ||
-                  (guest_huge && vhp_frame_active(frame));
+    bool booked = frame->guest == VHP_GUEST_BOOKED;
     uint32_t all = context->pages_per_frame;
-    uint32_t present = frame->mapped_pages + frame->zero_pages;
-    uint32_t counted = needed ? present : frame->mapped_pages;
+    uint32_t counted = frame->mapped_pages;
 
     if (context->memory_tight) {
         /* An exposed frame waits too, since a merged one would have to. */
-        return frame->mapped_pages < all || frame->exposed;
+        return counted < all || frame->exposed;
     }
     if (counted >= all) {
         return false;
     }
-    /* Only under a guest huge page is a hole known not to be ballooned. */
-    return !context->may_fill || (present < all && !guest_huge) ||
-           !vhp_threshold_passes(context->mapped, false, counted, all);
+    if (booked) {
+        return has_holes(frame, context);
+    }
+    if (frame->guest != VHP_GUEST_HUGE) {
+        return !may_fill_under_base_pages(frame, context);
+    }
+
+    /* Under a guest huge page, no gap can be in a balloon. */
+    counted += vhp_frame_active(frame) ? frame->zero_pages : 0;
+    return counted < all &&
+           !(context->may_fill &&
+             vhp_threshold_passes(context->mapped, false, counted, all));
+}
+
+/*
+ * Where KSM sees hot memory too, a collapse undoes its work. Only an aligned
+ * frame is worth that, or one that a budget keeps from khugepaged.
+ */
+static bool left_to_ksm(const VhpFrame *frame, const VhpContext *context)
+{
+    bool outranks_ksm =
+        frame->guest == VHP_GUEST_HUGE ||
+        (frame->guest == VHP_GUEST_UNKNOWN && context->budgeted);
+
+    if (frame->in_line) {
+        return true;
+    }
+    return frame->mergeable && context->ksm_active &&
+           (vhp_steering_ksm(context) || !vhp_frame_active(frame) ||
+            !outranks_ksm || context->memory_tight);
 }
 
 static uint32_t wait_seconds(const VhpFrame *frame)
@@ -166,8 +276,8 @@ VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
                              (!frame->exposed || frame->mergeable))) {
         return VHP_VERDICT_HUGE;
     }
-    if (!vhp_frame_wanted(frame) ||
-        (frame->guest == VHP_GUEST_UNKNOWN && !context->budgeted)) {
+    if (!vhp_frame_wanted(frame) && !vhp_frame_busy(frame) &&
+        !restorable(frame, context)) {
         return VHP_VERDICT_UNWANTED;
     }
     if (context->inhibited) {
@@ -179,10 +289,7 @@ VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
     if (too_sparse(frame, context)) {
         return VHP_VERDICT_SPARSE;
     }
-    if (frame->in_line ||
-        (frame->mergeable && context->ksm_active &&
-         (vhp_steering_ksm(context) || !vhp_frame_active(frame) ||
-          context->memory_tight))) {
+    if (left_to_ksm(frame, context)) {
         return VHP_VERDICT_MERGEABLE;
     }
     if (backing_off(frame, context)) {
@@ -223,7 +330,8 @@ bool vhp_frame_displaces(const VhpFrame *candidate, const VhpFrame *victim,
     uint8_t lost = vhp_frame_worth(victim);
     unsigned ops = VHP_OP_BIT(VHP_OP_PROMOTE) | VHP_OP_BIT(VHP_OP_DEMOTE);
 
-    return gained >= DISPLACE_FACTOR * lost &&
+    return vhp_frame_wanted(candidate) &&
+           class_of(candidate) > class_of(victim) &&
            vhp_estimate_pays(
                vhp_estimate(&context->estimator, ops, gained, lost));
 }

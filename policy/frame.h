@@ -45,6 +45,8 @@ typedef struct VhpFrame {
     uint8_t heat;
     bool mapped:1;
     bool in_use:1;
+    /* It has been huge and has had no hole since, so nothing was given back. */
+    bool was_whole:1;
     /* KSM may have split it, so its host state is a secret until promoted. */
     bool exposed:1;
     uint32_t warm_at_s;
@@ -77,8 +79,14 @@ typedef struct VhpContext {
     bool budgeted;
     /* No hole can be memory that the guest gave back. */
     bool may_fill;
+    /* The guest has never given memory back, as far as can be known. */
+    bool never_discarded;
     /* The host or QEMU's cgroup has no memory to spare. */
     bool memory_tight;
+    /* No budget is near, and the host has lately had huge pages to give. */
+    bool supply_ample;
+    /* QEMU itself may be reading all of RAM, as for a migration or a dump. */
+    bool ram_is_read;
     bool inhibited;
 } VhpContext;
 
@@ -91,6 +99,9 @@ void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
 
 /* The host state that the guest may know */
 uint8_t vhp_frame_public_state(const VhpFrame *frame);
+
+/* Whether it holds data that is in use, or whose heat is unknown */
+bool vhp_frame_busy(const VhpFrame *frame);
 
 /* Whether it counts as demand, and whether as active demand */
 bool vhp_frame_wanted(const VhpFrame *frame);

@@ -2,6 +2,7 @@
 
 # What the device decides with. These are also built in QEMU's tree.
 device_policy = files(
+  'backing.c',
   'estimator.c',
   'frame.c',
   'merge-ranges.c',

@@ -88,7 +88,8 @@ void vhp_plan_begin(VhpPlan *plan)
         VhpNodePlan *node = &plan->nodes[i];
 
         node->frames = node->held = node->held_idle = 0;
-        node->demand = node->active = node->waiting = node->base_pages = 0;
+        node->demand = node->active = node->base_pages = 0;
+        node->waiting = node->waiting_idle = 0;
         node->candidates.next = node->candidates.length = 0;
         node->victims.next = node->victims.length = 0;
     }
@@ -120,7 +121,8 @@ void vhp_plan_add(VhpPlan *plan, VhpFrame *frame, const VhpContext *context)
         }
     }
     if (vhp_frame_verdict(frame, context) == VHP_VERDICT_PROMOTE) {
-        node->waiting++;
+        node->waiting += vhp_frame_wanted(frame);
+        node->waiting_idle += !vhp_frame_wanted(frame);
         shortlist_offer(&node->candidates, frame, worth);
     }
 }
@@ -224,6 +226,7 @@ static bool next_promotion(VhpPlan *plan, const VhpContext *context,
 
         candidate = shortlist_peek(&node->candidates);
         if (candidate && !vhp_backoff_waiting(&node->starved, now_ms) &&
+            (vhp_frame_wanted(candidate) || context->supply_ample) &&
             vhp_plan_affords(plan, candidate, context)) {
             best = better_list(best, &node->candidates);
         }

@@ -33,7 +33,9 @@ typedef struct VhpNodePlan {
     uint64_t base_pages;
     uint64_t demand;
     uint64_t active;
-    uint64_t waiting; /* frames whose verdict is to promote them */
+    /* Frames whose verdict is to promote them: of the demand, and beyond it */
+    uint64_t waiting;
+    uint64_t waiting_idle;
     VhpShortlist candidates;
     VhpShortlist victims;
 } VhpNodePlan;

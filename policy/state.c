@@ -5,6 +5,8 @@
 #define DOUBT_FRAMES 16
 #define DOUBT_SECONDS 10
 
+#define SETTLED "no frame is worth promoting now"
+
 static VhpStanding because(VhpState state, const char *reason)
 {
     return (VhpStanding){ state, reason };
@@ -51,6 +53,20 @@ bool vhp_inhibited(const VhpSituation *situation)
     return inhibition(situation).reason;
 }
 
+/* Names the largest part of the memory in use that cannot be helped. */
+static const char *why_settled(const VhpBacking *b)
+{
+    if (b->left_to_ksm && b->left_to_ksm >= b->swapped &&
+        b->left_to_ksm >= b->sparse) {
+        return SETTLED "; some memory in use is left to KSM";
+    }
+    if (b->swapped && b->swapped >= b->sparse) {
+        return SETTLED "; some memory in use is partly in the host's swap";
+    }
+    return b->sparse ? SETTLED "; some memory in use is in sparse frames" :
+                       SETTLED;
+}
+
 VhpStanding vhp_standing(const VhpSituation *s)
 {
     if (vhp_inhibited(s)) {
@@ -76,14 +92,18 @@ VhpStanding vhp_standing(const VhpSituation *s)
         return because(VHP_STATE_CAPPED,
                        "it wants more huge pages than its budget");
     }
+    if (s->backing.backing_off) {
+        return because(VHP_STATE_PROMOTING,
+                       "frames in use are waiting to be tried again");
+    }
     if (s->wrong_frame_size) {
         return because(VHP_STATE_UNSUPPORTED, s->wrong_frame_size);
     }
     if (!s->driver) {
         return because(VHP_STATE_NO_DRIVER,
-                       "no guest driver has reported its huge pages");
+                       "no guest driver has reported, so the host acts alone");
     }
-    return because(VHP_STATE_SETTLED, "no frame is worth promoting now");
+    return because(VHP_STATE_SETTLED, why_settled(&s->backing));
 }
 
 bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "virtio_hugepage_link.h"
+#include "backing.h"
 
 typedef struct VhpSituation {
     /* Each of these is a reason, or NULL where all is well. */
@@ -28,6 +28,7 @@ typedef struct VhpSituation {
     bool capped;
     bool over_budget;
     bool irrevocable;
+    VhpBacking backing;
 } VhpSituation;
 
 typedef struct VhpStanding {

@@ -6,7 +6,7 @@ import time
 from harness import scenarios
 from harness.case import VmTest
 from harness.probe import HostProbe, Probe
-from harness.puppet import HOT, HUGE, Run
+from harness.puppet import BASE, HOT, HUGE, Run
 from harness.sharing import merged_mib, start_ksm
 from harness.waiting import wait_for
 
@@ -51,6 +51,24 @@ class Overcommit(VmTest):
         vm.await_balloon()
         time.sleep(3)
         self.assertEqual(probe.resident_pages(frames), len(frames) * 511)
+
+    def test_a_balloon_among_hot_base_pages(self):
+        vm = self.puppet(device="budget=0", balloon=True).drive()
+        probe, frames = HostProbe(vm), range(10, 42)
+        wait_for(lambda: "nh" in probe.advice(), what="the budget")
+        vm.fill(frames)
+        vm.report(Run(frames.start, len(frames), BASE, HOT))
+        whole, holed = frames[::2], frames[1::2]
+        vm.inflate([frame * 512 + 7 for frame in holed])
+        vm.await_balloon()
+        # As a migration does, which turns the holes into zero pages
+        for frame in holed[::2]:
+            vm.bus.read((frame * 512 + 7) * 4096, 1)
+
+        vm.set("budget", 128 << 20)
+        self.await_state(vm, "settled", "sparse frames")
+        self.assertEqual(probe.host_huge() & set(frames), set(whole))
+        self.assertGreaterEqual(vm.query()["in-use"]["sparse"], len(holed) * 511 * 4096)
 
     def test_swap_and_a_full_cgroup(self):
         """:avocado: tags=emulated,slow"""

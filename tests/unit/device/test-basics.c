@@ -279,6 +279,21 @@ static void test_state_follows_its_cause(void)
     }
 }
 
+static void test_settled_names_what_is_left(void)
+{
+    VhpSituation s = { .promote = true, .running = true, .driver = true };
+
+    s.backing.sparse = 1;
+    g_assert_nonnull(strstr(vhp_standing(&s).reason, "sparse"));
+    s.backing.swapped = 2;
+    g_assert_nonnull(strstr(vhp_standing(&s).reason, "swap"));
+    s.backing.left_to_ksm = 3;
+    g_assert_nonnull(strstr(vhp_standing(&s).reason, "KSM"));
+    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_SETTLED);
+    s.backing.backing_off = 1;
+    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_PROMOTING);
+}
+
 static void test_kvm_watch(void)
 {
     VhpKvmWatch watch = { 0 };
@@ -299,6 +314,7 @@ int main(int argc, char **argv)
     g_test_add_func("/estimator/learns", test_estimator_learns_and_forgets);
     g_test_add_func("/estimator/monotonic", test_estimator_is_monotonic);
     g_test_add_func("/threshold/hysteresis", test_threshold_hysteresis);
+    g_test_add_func("/state/what-is-left", test_settled_names_what_is_left);
     g_test_add_func("/pace/bucket", test_bucket_keeps_its_rate);
     g_test_add_func("/pace/rest", test_rest_follows_the_cost_but_not_a_stall);
     g_test_add_func("/pace/backoff", test_backoff_doubles);

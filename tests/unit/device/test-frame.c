@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Decisions about one frame */
+#include "backing.h"
 #include "frames.h"
 
 static VhpFrame misaligned(const VhpContext *context)
@@ -26,6 +27,9 @@ static void test_overcommit_is_never_undone(void)
         context.may_fill = g_rand_boolean(rand);
         context.memory_tight = g_rand_boolean(rand);
         context.credit = g_rand_boolean(rand);
+        context.never_discarded = g_rand_boolean(rand);
+        context.supply_ample = g_rand_boolean(rand);
+        frame.was_whole = g_rand_boolean(rand);
         frame.swapped = holes && g_rand_boolean(rand);
         frame.zero_pages =
             g_rand_boolean(rand) * g_rand_int_range(rand, 0, 400);
@@ -36,13 +40,136 @@ static void test_overcommit_is_never_undone(void)
 
         promoted++;
         g_assert_false(frame.swapped);
-        g_assert_true(frame.guest == VHP_GUEST_HUGE ||
-                      (frame.guest == VHP_GUEST_BOOKED && context.credit));
+        g_assert_cmpint(frame.guest, !=, VHP_GUEST_FREE);
+        g_assert_true(frame.guest != VHP_GUEST_BOOKED || context.credit);
         g_assert_true(frame.mapped_pages == PAGES || !context.memory_tight);
-        g_assert_true(!holes || (context.may_fill && holes <= PAGES / 10 &&
-                                 frame.guest == VHP_GUEST_HUGE));
+        g_assert_true(!holes || (context.may_fill && holes <= PAGES / 10));
+        if (frame.guest == VHP_GUEST_BASE && frame.mapped_pages < PAGES) {
+            g_assert_true(vhp_frame_active(&frame));
+            g_assert_true(context.never_discarded ||
+                          (frame.was_whole && !holes));
+        }
     }
     g_assert_cmpuint(promoted, >, 500);
+}
+
+static void test_base_pages_in_use_are_wanted(void)
+{
+    VhpContext context = plain_context();
+    VhpFrame aligned = misaligned(&context);
+    VhpFrame base =
+        resident_frame(&context, VHP_HOST_BASE, VHP_GUEST_BASE, VHP_HEAT_MAX);
+    VhpFrame idle =
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_HUGE, VHP_HEAT_COLD);
+    VhpFrame driverless = resident_frame(&context, VHP_HOST_BASE,
+                                         VHP_GUEST_UNKNOWN, VHP_HEAT_UNKNOWN);
+
+    g_assert_true(vhp_frame_active(&base));
+    g_assert_cmpint(vhp_frame_worth(&base), ==, vhp_frame_worth(&aligned) / 3);
+    g_assert_cmpint(vhp_frame_verdict(&base, &context), ==,
+                    VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(vhp_frame_verdict(&driverless, &context), ==,
+                    VHP_VERDICT_PROMOTE);
+    g_assert_true(vhp_frame_displaces(&base, &idle, &context));
+    g_assert_true(vhp_frame_displaces(&aligned, &base, &context));
+
+    /* With no heat to steer by, KSM keeps what it has. */
+    context.ksm_active = true;
+    context.heat_source = VHP_HEAT_SOURCE_NONE;
+    base.mergeable = driverless.mergeable = true;
+    g_assert_cmpint(vhp_frame_verdict(&base, &context), ==,
+                    VHP_VERDICT_MERGEABLE);
+    g_assert_cmpint(vhp_frame_verdict(&driverless, &context), ==,
+                    VHP_VERDICT_MERGEABLE);
+}
+
+static void test_idle_frames_come_back_for_free(void)
+{
+    VhpContext context = plain_context();
+    VhpFrame idle =
+        resident_frame(&context, VHP_HOST_BASE, VHP_GUEST_BASE, VHP_HEAT_COLD);
+    VhpFrame vacant =
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_FREE, VHP_HEAT_COLD);
+
+    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
+                    VHP_VERDICT_UNWANTED);
+    context.supply_ample = true;
+    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
+                    VHP_VERDICT_PROMOTE);
+    g_assert_false(vhp_frame_wanted(&idle));
+    g_assert_false(vhp_frame_displaces(&idle, &vacant, &context));
+
+    context.ksm_active = idle.mergeable = true;
+    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
+                    VHP_VERDICT_MERGEABLE);
+    context.ksm_active = false;
+    idle.mapped_pages--;
+    idle.zero_pages++;
+    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
+                    VHP_VERDICT_UNWANTED);
+}
+
+static VhpVerdict after_scan(VhpFrame *frame, const VhpContext *context,
+                             unsigned mapped, unsigned zero)
+{
+    frame->host = VHP_HOST_BASE;
+    frame->mapped_pages = mapped;
+    frame->zero_pages = zero;
+    vhp_frame_assess(frame, context);
+    return vhp_frame_verdict(frame, context);
+}
+
+/* A split leaves zero pages. So does a balloon, once QEMU has read its holes.
+ */
+static void test_only_a_split_explains_zero_pages(void)
+{
+    VhpContext context = plain_context();
+    const VhpFrame whole =
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_BASE, VHP_HEAT_MAX);
+    VhpFrame frame = whole;
+
+    g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
+                    VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(after_scan(&frame, &context, 400, 111), ==,
+                    VHP_VERDICT_SPARSE);
+    g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
+                    VHP_VERDICT_SPARSE);
+
+    frame = whole;
+    context.ram_is_read = true;
+    g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
+                    VHP_VERDICT_SPARSE);
+}
+
+static void test_all_memory_in_use_is_counted(void)
+{
+    VhpContext context = plain_context();
+    VhpFrame hot =
+        resident_frame(&context, VHP_HOST_BASE, VHP_GUEST_BASE, VHP_HEAT_MAX);
+    VhpFrame frames[] = {
+        hot,
+        hot,
+        hot,
+        hot,
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_HUGE, VHP_HEAT_MAX),
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_BASE,
+                       VHP_HEAT_UNKNOWN),
+        resident_frame(&context, VHP_HOST_BASE, VHP_GUEST_HUGE, VHP_HEAT_COLD),
+        resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_FREE, VHP_HEAT_MAX),
+    };
+    VhpBacking sum = { 0 };
+
+    context.ksm_active = frames[0].mergeable = frames[1].swapped = true;
+    after_scan(&frames[2], &context, 100, 0);
+    for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
+        vhp_backing_add(&sum, &frames[i], &context);
+    }
+    g_assert_cmpuint(sum.backed, ==, PAGES + PAGES);
+    g_assert_cmpuint(sum.aligned, ==, PAGES);
+    g_assert_cmpuint(sum.unbacked, ==, 3 * PAGES + 100);
+    g_assert_cmpuint(sum.left_to_ksm, ==, PAGES);
+    g_assert_cmpuint(sum.swapped, ==, PAGES);
+    g_assert_cmpuint(sum.sparse, ==, 100);
 }
 
 static void test_use_has_hysteresis(void)
@@ -119,7 +246,8 @@ static void test_displacing_has_no_cycles(void)
 
         if (vhp_frame_displaces(&a, &b, &context)) {
             displaced++;
-            g_assert_false(vhp_frame_active(&b));
+            g_assert_true(!vhp_frame_active(&b) || (b.guest == VHP_GUEST_BASE &&
+                                                    a.guest == VHP_GUEST_HUGE));
             g_assert_cmpint(vhp_frame_worth(&a), >, vhp_frame_worth(&b));
         }
     }
@@ -221,6 +349,10 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/frame/overcommit", test_overcommit_is_never_undone);
+    g_test_add_func("/frame/base-in-use", test_base_pages_in_use_are_wanted);
+    g_test_add_func("/frame/idle", test_idle_frames_come_back_for_free);
+    g_test_add_func("/frame/zero-pages", test_only_a_split_explains_zero_pages);
+    g_test_add_func("/frame/backing", test_all_memory_in_use_is_counted);
     g_test_add_func("/frame/hysteresis", test_use_has_hysteresis);
     g_test_add_func("/frame/too-costly", test_costly_promotions_are_refused);
     g_test_add_func("/frame/flapping", test_flapping_waits_longer);

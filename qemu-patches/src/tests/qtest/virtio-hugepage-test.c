@@ -32,7 +32,7 @@ static Guest *driven_guest(const char *machine_args, const char *properties)
     Guest *guest = guest_new(machine_args, properties);
 
     guest_start(guest);
-    guest_report(guest, 1, 1, VIRTIO_HUGEPAGE_GUEST_BASE, COLD);
+    guest_report(guest, 1, 127, VIRTIO_HUGEPAGE_GUEST_BASE, COLD);
     return guest;
 }
 
@@ -163,10 +163,13 @@ static void test_hottest_first(void)
     WAIT_FOR(guest, guest_in_state(guest, "capped", "wants more"));
     g_assert_cmpint(host_huge_frames(guest, 10, 32), ==, 8);
 
+    /* Hot base pages come after all huge pages in use, and before idle ones. */
+    guest_set(guest, "budget", "48M");
+    WAIT_FOR(guest, host_huge_frames(guest, 18, 24) == 24);
+
     guest_set(guest, "budget", "128M");
-    WAIT_FOR(guest, host_huge_frames(guest, 10, 24) == 24);
+    WAIT_FOR(guest, host_huge_frames(guest, 10, 32) == 32);
     WAIT_FOR(guest, guest_in_state(guest, "settled", ""));
-    g_assert_cmpint(host_huge_frames(guest, 34, 8), ==, 0);
     g_assert_cmpint(guest_figure(guest, "aligned"), ==, 24);
     g_assert_cmphex(qtest_readb(guest->qts, 26 * FRAME_SIZE + 12345), ==, 27);
 }
@@ -286,12 +289,12 @@ static void test_budget(void)
                         guest->host_map[41] == VIRTIO_HUGEPAGE_HOST_HUGE);
     g_assert_false(host_has_advice(guest, 10, " nh"));
 
-    /* Free and misaligned frames go first, then the coldest. */
+    /* Free and idle frames go first, then those with guest base pages. */
     guest_set(guest, "budget", "32M");
-    WAIT_FOR(guest, host_huge_frames(guest, 26, 16) == 0);
-    g_assert_cmpint(host_huge_frames(guest, 10, 16), ==, 16);
+    WAIT_FOR(guest, host_huge_frames(guest, 18, 24) == 8);
+    g_assert_cmpint(host_huge_frames(guest, 26, 8), ==, 8);
     guest_set(guest, "budget", "16M");
-    WAIT_FOR(guest, host_huge_frames(guest, 18, 8) == 0);
+    WAIT_FOR(guest, host_huge_frames(guest, 26, 8) == 0);
     g_assert_cmpint(host_huge_frames(guest, 10, 8), ==, 8);
 
     /* The budget follows the heat. */
@@ -336,6 +339,7 @@ static void test_memory_map(void)
 
     for (size_t i = 0; i < ARRAY_SIZE(frames); i++) {
         fill_with_base_pages(guest, frames[i], 2);
+        guest_report(guest, frames[i] + 1, 1, VIRTIO_HUGEPAGE_GUEST_FREE, COLD);
         guest_report(guest, frames[i], 1, HUGE_PAGE, HOT);
     }
     guest_set(guest, "budget", "128M");

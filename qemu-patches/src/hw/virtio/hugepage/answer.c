@@ -91,7 +91,7 @@ static GBytes *answer_map(const VhpWorker *w, VhpLinkQuery query)
                          sizeof(*runs), nr_runs);
 }
 
-static uint64_t best_misaligned(const VhpRam *ram)
+static uint64_t best_unbacked(const VhpRam *ram)
 {
     uint64_t best = VHP_LINK_NONE;
     int best_worth = -1;
@@ -101,7 +101,8 @@ static uint64_t best_misaligned(const VhpRam *ram)
         for (uint64_t i = 0; i < span->count; i++) {
             const VhpFrame *frame = &span->frames[i];
 
-            if (frame->host != VHP_HOST_HUGE && vhp_frame_wanted(frame) &&
+            if (frame->host != VHP_HOST_HUGE &&
+                (vhp_frame_wanted(frame) || vhp_frame_busy(frame)) &&
                 vhp_frame_worth(frame) > best_worth) {
                 best = span->first + i;
                 best_worth = vhp_frame_worth(frame);
@@ -131,7 +132,7 @@ static GBytes *answer_explain(VhpWorker *w, VhpLinkQuery query)
 {
     const VhpContext *context = &w->context;
     uint64_t asked = le64_to_cpu(query.frame);
-    uint64_t number = asked == VHP_LINK_NONE ? best_misaligned(&w->ram) : asked;
+    uint64_t number = asked == VHP_LINK_NONE ? best_unbacked(&w->ram) : asked;
     const VhpSpan *span = vhp_ram_span_from(&w->ram, number);
     VhpLinkExplanation answer = {
         .id = query.id,

@@ -216,7 +216,10 @@ static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
 
 static int virtio_hugepage_post_load(VirtIODevice *vdev)
 {
-    new_session(VIRTIO_HUGEPAGE(vdev), vdev->status);
+    VirtIOHugepage *vh = VIRTIO_HUGEPAGE(vdev);
+
+    vhp_engine_note_ram_history(vh->engine);
+    new_session(vh, vdev->status);
     return 0;
 }
 
@@ -260,6 +263,9 @@ static void virtio_hugepage_realize(DeviceState *dev, Error **errp)
 
     vhp_orphan_disconnect();
     vh->engine = vhp_engine_attach(&vh->settings);
+    if (dev->hotplugged) {
+        vhp_engine_note_ram_history(vh->engine);
+    }
     vhp_engine_on_round(vh->engine, after_round, vh);
     if (qemu_chr_fe_backend_connected(&vh->chr)) {
         vh->link = vhp_link_new(&vh->chr, vh->engine);

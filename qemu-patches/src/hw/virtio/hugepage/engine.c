@@ -27,6 +27,7 @@ struct VhpEngine {
     QEMUTimer *poll_timer;
     VhpLayout *layout;
     bool dirty_logging;
+    bool ram_has_history;
     VhpRoundFunc *after_round;
     void *opaque;
 };
@@ -90,6 +91,7 @@ static void update_conditions(VhpEngine *engine)
         .incoming = runstate_check(RUN_STATE_INMIGRATE) ||
                     runstate_check(RUN_STATE_RESTORE_VM) ||
                     migration_in_incoming_postcopy() || snapshot,
+        .ram_has_history = engine->ram_has_history,
         .dirty_logging = engine->dirty_logging,
         .pinned = ram_block_discard_is_disabled(),
         .locked = should_mlock(mlock_state),
@@ -100,6 +102,12 @@ static void update_conditions(VhpEngine *engine)
         kick_locked(box);
     }
     box->inputs.conditions = now;
+}
+
+void vhp_engine_note_ram_history(VhpEngine *engine)
+{
+    engine->ram_has_history = true;
+    update_conditions(engine);
 }
 
 void vhp_engine_refresh_layout(VhpEngine *engine)

@@ -51,6 +51,9 @@ GBytes *vhp_engine_take(VhpEngine *engine, VhpPeer peer);
 /* Returns false, and zeroes, if the first round has not ended yet. */
 bool vhp_engine_status(VhpEngine *engine, VhpStatus *status);
 
+/* Call if RAM was loaded, or was in use before the device came. */
+void vhp_engine_note_ram_history(VhpEngine *engine);
+
 /* virtio-mem plugs and unplugs blocks without a memory transaction. */
 void vhp_engine_refresh_layout(VhpEngine *engine);
 

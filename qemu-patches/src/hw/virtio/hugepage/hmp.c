@@ -17,6 +17,18 @@ static void print_figure(Monitor *mon, const char *name, uint64_t figure,
     }
 }
 
+static void print_in_use(Monitor *mon, const VirtioHugepageInUse *in_use)
+{
+    monitor_printf(mon, "MiB in use:\n");
+    print_figure(mon, "backed", in_use->backed / MiB, NULL);
+    print_figure(mon, "  aligned", in_use->aligned / MiB,
+                 in_use->has_aligned ? NULL : "unknown (no driver)");
+    print_figure(mon, "unbacked", in_use->unbacked / MiB, NULL);
+    print_figure(mon, "  sparse", in_use->sparse / MiB, NULL);
+    print_figure(mon, "  swapped", in_use->swapped / MiB, NULL);
+    print_figure(mon, "  left to KSM", in_use->left_to_ksm / MiB, NULL);
+}
+
 void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
 {
     Error *err = NULL;
@@ -34,6 +46,10 @@ void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
                    info->promote ? "on" : "off", info->weight,
                    VirtioHugepageHeatSource_str(info->heat_source),
                    info->daemon ? "connected" : "none");
+
+    if (info->in_use) {
+        print_in_use(mon, info->in_use);
+    }
 
     monitor_printf(mon, "frames of %" PRIu64 " KiB:\n", info->frame_size / KiB);
     print_figure(mon, "all", info->frames, NULL);

@@ -32,6 +32,8 @@ typedef struct VhpConditions {
     uint64_t kvm_huge; /* or VHP_LINK_NONE */
     bool running;
     bool incoming;
+    /* RAM has a past that we did not see, so its holes may be a balloon's. */
+    bool ram_has_history;
     bool dirty_logging;
     bool pinned;
     bool locked;

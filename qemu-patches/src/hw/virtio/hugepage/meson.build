@@ -20,6 +20,7 @@ hugepage_ss.add(files(
   'survey.c',
   'wire.c',
   'worker.c',
+  'policy/backing.c',
   'policy/estimator.c',
   'policy/frame.c',
   'policy/merge-ranges.c',

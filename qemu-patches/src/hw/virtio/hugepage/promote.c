@@ -137,11 +137,15 @@ static void collapse(VhpWorker *w, VhpFrame *frame, uint8_t *address)
     if (ret) {
         w->promotion_failures++;
         /* EBUSY is the cgroup's limit. Neither is this frame's fault. */
-        if (ret == -ENOMEM || ret == -EBUSY) {
-            vhp_backoff_fail(starved, vhp_now_ms());
-        } else {
+        if (ret != -ENOMEM && ret != -EBUSY) {
             vhp_frame_tried(frame, &w->context);
+            return;
         }
+        if (vhp_frame_wanted(frame)) {
+            vhp_backoff_fail(starved, vhp_now_ms());
+        }
+        vhp_backoff_fail(&w->idle_backoff, vhp_now_ms());
+        w->context.supply_ample = false;
         return;
     }
 
@@ -152,6 +156,9 @@ static void collapse(VhpWorker *w, VhpFrame *frame, uint8_t *address)
         w->promotions++;
     }
     vhp_backoff_clear(starved);
+    if (!vhp_frame_wanted(frame)) {
+        vhp_backoff_clear(&w->idle_backoff);
+    }
     w->context.credit -= frame->guest == VHP_GUEST_BOOKED;
     frame->exposed = false;
     vhp_frame_tried(frame, &w->context);

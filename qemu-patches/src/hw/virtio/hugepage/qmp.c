@@ -16,6 +16,22 @@ static bool optional(uint64_t *field, uint64_t figure)
     return figure != VHP_LINK_NONE;
 }
 
+static VirtioHugepageInUse *describe_in_use(const VhpLinkReport *report)
+{
+    VirtioHugepageInUse *in_use = g_new(VirtioHugepageInUse, 1);
+
+    *in_use = (VirtioHugepageInUse){
+        .backed = report->backed_bytes,
+        .has_aligned = report->flags & VHP_REPORT_F_DRIVER,
+        .aligned = report->backed_aligned_bytes,
+        .unbacked = report->unbacked_bytes,
+        .sparse = report->unbacked_sparse_bytes,
+        .swapped = report->unbacked_swapped_bytes,
+        .left_to_ksm = report->unbacked_ksm_bytes,
+    };
+    return in_use;
+}
+
 static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
 {
     const VhpLinkReport *report = &status->report;
@@ -39,6 +55,9 @@ static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
     info->demotions = report->demotions;
     info->unmerges = report->unmerges;
     info->rejected_requests = report->rejected_requests;
+    if (report->flags & VHP_REPORT_F_BACKING) {
+        info->in_use = describe_in_use(report);
+    }
 }
 
 VirtioHugepageInfo *qmp_query_virtio_hugepage(Error **errp)

@@ -17,7 +17,7 @@ static void summarize_node(VhpWorker *w, unsigned id, VhpStatus *status)
         vhp_now_ms());
 
     situation->starved |= starved;
-    situation->promoting |= affordable;
+    situation->promoting |= affordable || node->waiting_idle;
     situation->capped |= node->waiting && !affordable;
 
     status->nodes[status->nr_nodes++] = (VhpLinkNodeReport){
@@ -37,6 +37,19 @@ static uint64_t known_if(bool known, uint64_t figure)
     return known ? figure : VHP_LINK_NONE;
 }
 
+static void report_backing(VhpLinkReport *report, const VhpBacking *backing)
+{
+    uint64_t page_size = qemu_real_host_page_size();
+
+    report->flags |= VHP_REPORT_F_BACKING;
+    report->backed_bytes = backing->backed * page_size;
+    report->backed_aligned_bytes = backing->aligned * page_size;
+    report->unbacked_bytes = backing->unbacked * page_size;
+    report->unbacked_sparse_bytes = backing->sparse * page_size;
+    report->unbacked_swapped_bytes = backing->swapped * page_size;
+    report->unbacked_ksm_bytes = backing->left_to_ksm * page_size;
+}
+
 void vhp_summarize(VhpWorker *w, VhpStatus *status)
 {
     const VhpTally *tally = &w->tally;
@@ -51,6 +64,7 @@ void vhp_summarize(VhpWorker *w, VhpStatus *status)
     w->situation.all_static = tally->static_huge && !w->plan.frames;
     w->situation.over_budget = vhp_plan_over_budget(&w->plan);
     w->situation.irrevocable = vhp_plan_irrevocable(&w->plan);
+    w->situation.backing = tally->backing;
     standing = vhp_standing(&w->situation);
 
     status->budget = vhp_plan_budget(&w->plan);
@@ -82,4 +96,7 @@ void vhp_summarize(VhpWorker *w, VhpStatus *status)
     };
     pstrcpy(status->report.reason, sizeof(status->report.reason),
             standing.reason);
+    if (scanned) {
+        report_backing(&status->report, &tally->backing);
+    }
 }

@@ -105,6 +105,7 @@ void vhp_note_discards(VhpWorker *w)
     }
     w->context.may_fill = !count || w->context.now_s - w->discarded_at_s >=
                                         DISCARD_SETTLE_SECONDS;
+    w->context.never_discarded = !count && !w->in.conditions.ram_has_history;
 }
 
 void vhp_spend_memory(VhpWorker *w, uint64_t bytes)
@@ -195,6 +196,12 @@ void vhp_update_context(VhpWorker *w)
     context->heat_source = heat_source(w);
     context->merge = w->in.settings.merge;
     context->budgeted = vhp_plan_budgeted(&w->plan);
+    context->supply_ample =
+        !vhp_plan_gate_closed(&w->plan, true) &&
+        !vhp_backoff_waiting(&w->idle_backoff, vhp_now_ms());
+    context->ram_is_read = !w->in.conditions.running ||
+                           w->in.conditions.dirty_logging ||
+                           w->in.conditions.incoming;
     context->inhibited = vhp_inhibited(&w->situation);
 }
 
@@ -221,6 +228,7 @@ void vhp_survey(VhpWorker *w)
             vhp_frame_assess(frame, &w->context);
             vhp_plan_add(&w->plan, frame, &w->context);
             tally_frame(&w->tally, frame);
+            vhp_backing_add(&w->tally.backing, frame, &w->context);
         }
     }
 }

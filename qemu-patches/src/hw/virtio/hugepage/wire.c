@@ -115,6 +115,12 @@ GBytes *vhp_wire_report(const VhpStatus *status)
     cpu_to_le64s(&report->demotions);
     cpu_to_le64s(&report->unmerges);
     cpu_to_le64s(&report->rejected_requests);
+    cpu_to_le64s(&report->backed_bytes);
+    cpu_to_le64s(&report->backed_aligned_bytes);
+    cpu_to_le64s(&report->unbacked_bytes);
+    cpu_to_le64s(&report->unbacked_sparse_bytes);
+    cpu_to_le64s(&report->unbacked_swapped_bytes);
+    cpu_to_le64s(&report->unbacked_ksm_bytes);
     for (unsigned i = 0; i < le.nr_nodes; i++) {
         VhpLinkNodeReport *node = &le.nodes[i];
 

@@ -21,6 +21,7 @@ typedef struct VhpTally {
     uint64_t aligned_in_use;
     uint64_t booked;
     uint64_t mergeable;
+    VhpBacking backing;
 } VhpTally;
 
 /* No other thread sees any of this, so nothing here needs a lock. */
@@ -51,6 +52,8 @@ typedef struct VhpWorker {
     /* Limits. They outlast a device reset. */
     VhpBucket step_bucket;
     VhpBucket unmerge_bucket;
+    /* After an idle frame found no huge page. That starves nobody. */
+    VhpBackoff idle_backoff;
     VhpRest round_rest;
     VhpRest scan_rest;
     /* This round's time in scans and copies, which have quotas of their own */
