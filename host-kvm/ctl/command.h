@@ -10,6 +10,7 @@ typedef struct VhpCtl {
     char *root;
     gboolean json;
     gboolean svg;
+    gboolean heat;
     double interval; /* of top, in seconds */
     int count; /* of top's updates; 0 for no end */
     bool colour;

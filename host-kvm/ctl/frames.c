@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "client.h"
+#include "detail.h"
 #include "output.h"
 #include "picture.h"
 
@@ -75,7 +76,8 @@ bool vhp_command_map(const VhpCtl *ctl, char **args, GError **error)
     const char *name = vhp_shown(vhp_json_object(map, "vm"), "name");
     g_autoptr(GPtrArray) runs = vhp_json_objects(map, "runs");
     g_autoptr(VhpPicture) picture =
-        vhp_picture_new(runs, ctl->svg ? SVG_CELLS : TEXT_CELLS);
+        vhp_picture_new(runs, ctl->svg ? SVG_CELLS : TEXT_CELLS,
+                        ctl->heat ? vhp_shade_of_heat : vhp_shade_of_pages);
     g_autofree char *text = ctl->svg ?
                                 vhp_picture_svg(picture, name) :
                                 vhp_picture_text(picture, name, ctl->colour);
@@ -89,7 +91,7 @@ static const char *verdict_meaning(const char *verdict)
     static const char *const meanings[][2] = {
         { "huge", "it is host-huge already" },
         { "promote", "it will be promoted when its turn comes" },
-        { "unwanted", "the guest has no huge page there" },
+        { "unwanted", "it is free, or idle while huge pages are not ample" },
         { "sparse",
           "too little of it is mapped, so promoting would add memory" },
         { "swapped", "it is in the host's swap, and is left there" },
@@ -110,12 +112,6 @@ static const char *verdict_meaning(const char *verdict)
     return "this version has no words for the device's verdict";
 }
 
-static void print_row(const char *label, char *owned, const char *unit)
-{
-    printf("  %-12s%s%s\n", label, owned, unit);
-    g_free(owned);
-}
-
 static char *show_milliseconds(JsonObject *frame, const char *key)
 {
     uint64_t ns = vhp_json_figure(frame, key);
@@ -131,18 +127,18 @@ static void print_frame(JsonObject *frame, const char *verdict)
 
     printf("Frame %" G_GUINT64_FORMAT " (0x%" G_GINT64_MODIFIER "x): %s: %s\n",
            first, first << VHP_FRAME_SHIFT, verdict, verdict_meaning(verdict));
-    print_row("host", g_strdup(vhp_shown(frame, "host")), "");
-    print_row("guest", g_strdup(vhp_shown(frame, "guest")), "");
-    print_row("node", vhp_show_number(frame, "node"), "");
-    print_row("mapped", vhp_show_number(frame, "mapped_percent"), "%");
-    print_row("heat", vhp_show_number(frame, "heat"),
-              has_heat ? " of 255" : "");
-    print_row("worth", vhp_show_number(frame, "worth"), " of 255");
-    print_row("full gain", vhp_show_number(frame, "gain_us_per_second"),
-              " us/s");
-    print_row("horizon", vhp_show_number(frame, "horizon_seconds"), " s");
-    print_row("benefit", show_milliseconds(frame, "benefit_ns"), "");
-    print_row("cost", show_milliseconds(frame, "cost_ns"), "");
+    vhp_print_row("host", g_strdup(vhp_shown(frame, "host")), "");
+    vhp_print_row("guest", g_strdup(vhp_shown(frame, "guest")), "");
+    vhp_print_row("node", vhp_show_number(frame, "node"), "");
+    vhp_print_row("mapped", vhp_show_number(frame, "mapped_percent"), "%");
+    vhp_print_row("heat", vhp_show_number(frame, "heat"),
+                  has_heat ? " of 255" : "");
+    vhp_print_row("worth", vhp_show_number(frame, "worth"), " of 255");
+    vhp_print_row("full gain", vhp_show_number(frame, "gain_us_per_second"),
+                  " us/s");
+    vhp_print_row("horizon", vhp_show_number(frame, "horizon_seconds"), " s");
+    vhp_print_row("benefit", show_milliseconds(frame, "benefit_ns"), "");
+    vhp_print_row("cost", show_milliseconds(frame, "cost_ns"), "");
 }
 
 static bool parse_frame(const char *text, uint64_t *frame, GError **error)
@@ -179,19 +175,12 @@ bool vhp_command_explain(const VhpCtl *ctl, char **args, GError **error)
     JsonObject *vm = vhp_json_object(reply, "vm");
     JsonObject *frame = vhp_json_object(reply, "frame");
 
-    printf("%s: %s: %s\n", vhp_shown(vm, "name"), vhp_shown(vm, "state"),
-           vhp_shown(vm, "reason"));
-    print_row("weight", vhp_show_number(vm, "weight"), "");
-    print_row("demand", vhp_show_frames(vm, "demand", "-"), "");
-    print_row("active", vhp_show_frames(vm, "active", "-"), "");
-    print_row("held", vhp_show_frames(vm, "held", "-"), "");
-    print_row("guaranteed", vhp_show_frames(vm, "guaranteed", "-"), "");
-    print_row("budget", vhp_show_frames(vm, "budget", "none"), "");
-    print_row("heat from", g_strdup(vhp_shown(vm, "heat_source")), "");
+    vhp_print_detail(vm);
     if (frame) {
         print_frame(frame, vhp_shown(reply, "verdict"));
     } else {
-        puts(args[1] ? "That frame is not RAM." : "No frame is misaligned.");
+        puts(args[1] ? "That frame is not RAM." :
+                       "No frame lacks a huge page.");
     }
     return true;
 }

@@ -21,7 +21,7 @@ typedef struct Command {
 
 static const Command commands[] = {
     { "status", "[VM]", 0, 1, vhp_command_status,
-      "Show each VM's state and huge pages" },
+      "Show all VMs, or one in detail" },
     { "top", "", 0, 0, vhp_command_top, "Keep showing them, with rates" },
     { "map", "VM", 1, 1, vhp_command_map, "Draw a VM's frames" },
     { "explain", "VM [FRAME]", 1, 2, vhp_command_explain,
@@ -45,6 +45,7 @@ static const GOptionEntry entries[] = {
       "Where the daemon's sockets are (" VHP_DEFAULT_RUNTIME_DIR ")", "DIR" },
     { "json", 0, 0, G_OPTION_ARG_NONE, &ctl.json, "Print JSON", NULL },
     { "svg", 0, 0, G_OPTION_ARG_NONE, &ctl.svg, "map: print SVG", NULL },
+    { "heat", 0, 0, G_OPTION_ARG_NONE, &ctl.heat, "map: show heat", NULL },
     { "interval", 0, 0, G_OPTION_ARG_DOUBLE, &ctl.interval,
       "top: the time between updates (1)", "SECONDS" },
     { "count", 0, 0, G_OPTION_ARG_INT, &ctl.count, "top: stop after N updates",
@@ -101,6 +102,8 @@ static const Command *choose_command(GError **error)
                     command->name, command->arguments);
     } else if (ctl.svg && (ctl.json || command->run != vhp_command_map)) {
         g_set_error(error, VHP_ERROR, 0, "--svg goes with map, without --json");
+    } else if (ctl.heat && command->run != vhp_command_map) {
+        g_set_error(error, VHP_ERROR, 0, "--heat goes with map");
     } else {
         return command;
     }

@@ -2,6 +2,7 @@
 ctl_lib = static_library('ctl',
   'checks.c',
   'client.c',
+  'detail.c',
   'doctor.c',
   'frames.c',
   'output.c',

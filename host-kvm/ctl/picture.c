@@ -9,6 +9,10 @@
 #define TITLE 40
 #define LINE 20
 
+/* Used in one of the last two samples, or in an earlier one */
+#define HOT_FROM 64
+#define WARM_FROM 2
+
 /* The fills are Okabe and Ito's, which the colour-blind can tell apart. */
 static const struct {
     char symbol;
@@ -26,10 +30,20 @@ static const struct {
                               "huge on the host, guest unknown" },
     [VHP_SHADE_MERGEABLE] = { 'm', VHP_MAGENTA, "#cc79a7", "left to KSM" },
     [VHP_SHADE_BASE] = { '-', VHP_PLAIN, "#aaaaaa", "base pages" },
+    [VHP_SHADE_HOT_BASE] = { 'h', VHP_RED, "#d55e00", "hot, not backed" },
+    [VHP_SHADE_HOT_HUGE] = { 'H', VHP_GREEN, "#009e73", "hot, backed" },
+    [VHP_SHADE_WARM_BASE] = { 'w', VHP_YELLOW, "#e69f00", "warm, not backed" },
+    [VHP_SHADE_WARM_HUGE] = { 'W', VHP_CYAN, "#56b4e9", "warm, backed" },
+    [VHP_SHADE_UNKNOWN_BASE] = { 'u', VHP_MAGENTA, "#cc79a7",
+                                 "heat unknown, not backed" },
+    [VHP_SHADE_UNKNOWN_HUGE] = { 'U', VHP_MAGENTA, "#f0e442",
+                                 "heat unknown, backed" },
+    [VHP_SHADE_COLD_BASE] = { 'c', VHP_PLAIN, "#aaaaaa", "cold, not backed" },
+    [VHP_SHADE_COLD_HUGE] = { 'C', VHP_BLUE, "#0072b2", "cold, backed" },
     [VHP_SHADE_UNBACKED] = { '.', VHP_DIM, "#eeeeee", "no host memory" },
 };
 
-static VhpShade shade_of(JsonObject *run)
+VhpShade vhp_shade_of_pages(JsonObject *run)
 {
     const char *host = vhp_shown(run, "host");
     const char *guest = vhp_shown(run, "guest");
@@ -49,6 +63,27 @@ static VhpShade shade_of(JsonObject *run)
     return g_str_equal(host, "base") ? VHP_SHADE_BASE : VHP_SHADE_UNBACKED;
 }
 
+VhpShade vhp_shade_of_heat(JsonObject *run)
+{
+    const char *host = vhp_shown(run, "host");
+    uint64_t heat = vhp_json_figure(run, "heat");
+    bool huge = g_str_equal(host, "huge");
+
+    if (!huge && !g_str_equal(host, "base")) {
+        return VHP_SHADE_UNBACKED;
+    }
+    if (heat == VHP_LINK_NONE) {
+        return huge ? VHP_SHADE_UNKNOWN_HUGE : VHP_SHADE_UNKNOWN_BASE;
+    }
+    if (heat >= HOT_FROM) {
+        return huge ? VHP_SHADE_HOT_HUGE : VHP_SHADE_HOT_BASE;
+    }
+    if (heat >= WARM_FROM) {
+        return huge ? VHP_SHADE_WARM_HUGE : VHP_SHADE_WARM_BASE;
+    }
+    return huge ? VHP_SHADE_COLD_HUGE : VHP_SHADE_COLD_BASE;
+}
+
 static uint32_t count_of(JsonObject *run)
 {
     uint64_t count = vhp_json_figure(run, "count");
@@ -56,7 +91,8 @@ static uint32_t count_of(JsonObject *run)
     return count <= UINT32_MAX ? count : 0;
 }
 
-static void fill_cells(VhpPicture *picture, const GPtrArray *runs)
+static void fill_cells(VhpPicture *picture, const GPtrArray *runs,
+                       VhpShadeFunc *shade_of)
 {
     uint64_t tally[VHP_SHADE_COUNT];
     uint64_t room = 0;
@@ -90,7 +126,8 @@ static void fill_cells(VhpPicture *picture, const GPtrArray *runs)
     }
 }
 
-VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells)
+VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells,
+                            VhpShadeFunc *shade_of)
 {
     VhpPicture *picture = g_new0(VhpPicture, 1);
     uint64_t frames = 0;
@@ -104,7 +141,7 @@ VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells)
         picture->frames_per_cell *= 2;
     }
     picture->cells = g_array_new(false, false, sizeof(VhpCell));
-    fill_cells(picture, runs);
+    fill_cells(picture, runs, shade_of);
     return picture;
 }
 

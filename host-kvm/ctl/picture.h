@@ -15,6 +15,15 @@ typedef enum VhpShade {
     VHP_SHADE_HOST_HUGE, /* and the guest's side is unknown */
     VHP_SHADE_MERGEABLE,
     VHP_SHADE_BASE,
+    /* By heat, each on host base pages and then on a host huge page */
+    VHP_SHADE_HOT_BASE,
+    VHP_SHADE_HOT_HUGE,
+    VHP_SHADE_WARM_BASE,
+    VHP_SHADE_WARM_HUGE,
+    VHP_SHADE_UNKNOWN_BASE,
+    VHP_SHADE_UNKNOWN_HUGE,
+    VHP_SHADE_COLD_BASE,
+    VHP_SHADE_COLD_HUGE,
     VHP_SHADE_UNBACKED,
     VHP_SHADE_COUNT,
 } VhpShade;
@@ -31,8 +40,13 @@ typedef struct VhpPicture {
     uint64_t totals[VHP_SHADE_COUNT];
 } VhpPicture;
 
-/* @runs holds the admin protocol's run objects. */
-VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells);
+/* The two views of one of the admin protocol's run objects */
+typedef VhpShade VhpShadeFunc(JsonObject *run);
+VhpShadeFunc vhp_shade_of_pages;
+VhpShadeFunc vhp_shade_of_heat;
+
+VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells,
+                            VhpShadeFunc *shade_of);
 void vhp_picture_free(VhpPicture *picture);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpPicture, vhp_picture_free)
 

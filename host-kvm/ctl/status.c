@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "client.h"
+#include "detail.h"
 #include "output.h"
 
 static void append_summary(GString *out, JsonObject *status)
@@ -56,6 +57,11 @@ static void add_common_cells(VhpTable *table, JsonObject *vm)
     vhp_table_add(table, vhp_show_frames(vm, "budget", "none"));
 }
 
+static void add_size(VhpTable *table, JsonObject *vm, const char *key)
+{
+    vhp_table_add(table, vhp_show_bytes(vhp_json_figure(vm, key), "-"));
+}
+
 static GString *render(JsonObject *status, const VhpTable *table, guint rows)
 {
     g_autofree char *text = vhp_table_render(table);
@@ -78,20 +84,25 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
 
     g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
     g_autoptr(VhpTable) table =
-        vhp_table_new(COMMON_HEADINGS ">MERGED\tREASON");
+        vhp_table_new(COMMON_HEADINGS ">MERGED\t>BACKED\t>UNBACKED\tREASON");
 
     for (guint i = 0; i < vms->len; i++) {
         JsonObject *vm = vms->pdata[i];
 
         add_common_cells(table, vm);
-        vhp_table_add(table,
-                      vhp_show_bytes(vhp_json_figure(vm, "merged_bytes"), "-"));
+        add_size(table, vm, "merged_bytes");
+        add_size(table, vm, "backed_bytes");
+        add_size(table, vm, "unbacked_bytes");
         vhp_table_add_text(table, vm, "reason");
     }
 
     g_autoptr(GString) text = render(status, table, vms->len);
 
     fputs(text->str, stdout);
+    if (args[0] && vms->len) {
+        putchar('\n');
+        vhp_print_detail(vms->pdata[0]);
+    }
     return true;
 }
 
@@ -131,7 +142,7 @@ static GString *render_top(JsonObject *status, Screen *screen)
 {
     g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
     g_autoptr(VhpTable) table =
-        vhp_table_new(COMMON_HEADINGS ">PROMOTE/S\t>DEMOTE/S");
+        vhp_table_new(COMMON_HEADINGS ">UNBACKED\t>PROMOTE/S\t>DEMOTE/S");
     g_autoptr(GHashTable) last = screen->vms;
     int64_t now_us = g_get_monotonic_time();
     double seconds = (double)(now_us - screen->time_us) / G_USEC_PER_SEC;
@@ -146,6 +157,7 @@ static GString *render_top(JsonObject *status, Screen *screen)
         JsonObject *before = last ? g_hash_table_lookup(last, key) : NULL;
 
         add_common_cells(table, vm);
+        add_size(table, vm, "unbacked_bytes");
         vhp_table_add(table, show_rate(before, vm, "promotions", seconds));
         vhp_table_add(table, show_rate(before, vm, "demotions", seconds));
         g_hash_table_insert(screen->vms, key, json_object_ref(vm));

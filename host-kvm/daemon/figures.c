@@ -19,6 +19,11 @@ static uint64_t difference(uint64_t whole, uint64_t part)
     return whole == NONE || part == NONE ? NONE : vhp_excess(whole, part);
 }
 
+static uint64_t known_if(bool known, uint64_t figure)
+{
+    return known ? figure : NONE;
+}
+
 static void add_report(VhpLinkNodeReport *sum, const VhpLinkNodeReport *report)
 {
     sum->held += report->held;
@@ -45,6 +50,8 @@ size_t vhp_vm_figures(const VhpVm *vm, VhpFigure out[VHP_MAX_FIGURES])
 {
     const VhpLinkReport *report = &vm->report;
     bool shared = vm->grant && vhp_daemon_limit(vm->daemon) != VHP_UNLIMITED;
+    bool backing = report->flags & VHP_REPORT_F_BACKING;
+    bool driver = report->flags & VHP_REPORT_F_DRIVER;
     VhpLinkNodeReport sum = { 0 };
 
     for (guint i = 0; i < vm->nodes->len; i++) {
@@ -54,6 +61,21 @@ size_t vhp_vm_figures(const VhpVm *vm, VhpFigure out[VHP_MAX_FIGURES])
     const VhpFigure figures[] = {
         { "weight", "", "Weight in force.", vhp_vm_weight(vm) },
         { "frames", "", "Frames of guest memory.", report->frames },
+        { "backed_bytes", "", "Memory in use that is in host huge pages.",
+          known_if(backing, report->backed_bytes) },
+        { "backed_aligned_bytes", "",
+          "Backed memory that is huge in the guest too.",
+          known_if(backing && driver, report->backed_aligned_bytes) },
+        { "unbacked_bytes", "", "Memory in use that is in host base pages.",
+          known_if(backing, report->unbacked_bytes) },
+        { "unbacked_sparse_bytes", "",
+          "Unbacked memory in frames with gaps that may not be filled.",
+          known_if(backing, report->unbacked_sparse_bytes) },
+        { "unbacked_swapped_bytes", "",
+          "Unbacked memory in frames that are partly in swap.",
+          known_if(backing, report->unbacked_swapped_bytes) },
+        { "unbacked_ksm_bytes", "", "Unbacked memory that is left to KSM.",
+          known_if(backing, report->unbacked_ksm_bytes) },
         { "host_huge", "_frames", "Frames that the host maps huge.",
           report->host_huge },
         { "static_huge", "_frames", "Frames on hugetlbfs.",

@@ -6,6 +6,7 @@
 /*
  * A structure's size, and the width of each of its leading fields, for the
  * sake of big-endian hosts. Whatever follows those is single bytes.
+ * A 't' stands for a report's reason, which is text.
  */
 typedef struct Shape {
     size_t size;
@@ -21,7 +22,7 @@ static const Shape fixed_shapes[VHP_LINK_EXPLANATION + 1] = {
     [VHP_LINK_HELLO] = { sizeof(VhpLinkHello), "422" },
     [VHP_LINK_WELCOME] = { sizeof(VhpLinkWelcome), "42244" },
     [VHP_LINK_REPORT] = { sizeof(VhpLinkReport),
-                          "421111111111888888888888888" },
+                          "421111111111888888888888888t888888" },
     [VHP_LINK_GRANT] = { sizeof(VhpLinkGrant), "44444" },
     [VHP_LINK_MAP_QUERY] = { sizeof(VhpLinkQuery), "88" },
     [VHP_LINK_MAP] = { sizeof(VhpLinkQuery), "88" },
@@ -46,6 +47,10 @@ static void swap_fields(const Shape *shape, uint8_t *field)
     for (const char *width = shape->widths; *width; width++) {
         uint8_t *low = field;
 
+        if (*width == 't') {
+            field += sizeof(((VhpLinkReport *)NULL)->reason);
+            continue;
+        }
         field += *width - '0';
         for (uint8_t *high = field - 1; low < high; low++, high--) {
             uint8_t byte = *low;

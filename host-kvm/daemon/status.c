@@ -3,6 +3,7 @@
 
 #include "figures.h"
 #include "observer.h"
+#include "share/next-step.h"
 
 /* A newer device may send values that we have no name for. */
 #define NAME(names, value)                                                     \
@@ -61,6 +62,7 @@ static JsonObject *describe_vm(const VhpVm *vm)
     vhp_json_set_text(object, "cgroup", vm->cgroup);
     vhp_json_set_text(object, "state", vhp_state_name(report->state));
     vhp_json_set_text(object, "reason", reason);
+    vhp_json_set_text(object, "next_step", vhp_next_step(report));
     vhp_json_set_text(object, "merge", NAME(merges, report->merge));
     vhp_json_set_text(object, "heat_source",
                       NAME(heat_sources, report->heat_source));

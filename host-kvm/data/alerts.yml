@@ -22,6 +22,16 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Most huge pages of {{ $labels.domain }} are base pages on the host.
+      - alert: HugepageVmUnbacked
+        expr: >-
+          virtio_hugepage_vm_unbacked_bytes > 128 * 2^20
+          and virtio_hugepage_vm_unbacked_bytes > virtio_hugepage_vm_backed_bytes / 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Over a quarter of the memory that {{ $labels.domain }} uses has no host huge page;
+            hugepagectl status with its name says what would help.
       - alert: HugepageVmOverBudget
         expr: virtio_hugepage_vm_held_frames > virtio_hugepage_vm_budget_frames + 8
         for: 10m

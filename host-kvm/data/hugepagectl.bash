@@ -21,7 +21,7 @@ _hugepagectl() {
     if [[ $previous == --runtime-dir || $previous == --root ]]; then
         compopt -o dirnames
     elif [[ $current == -* ]]; then
-        choices=(--runtime-dir --json --svg --interval --count --root --version --help)
+        choices=(--runtime-dir --json --svg --heat --interval --count --root --version --help)
     elif ((${#words[@]} == 0)); then
         choices=(status top map explain set doctor metrics check-config)
     elif [[ ${words[0]} == check-config ]]; then

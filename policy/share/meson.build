@@ -5,6 +5,7 @@ share_policy = files(
   'donor.c',
   'fragmentation.c',
   'history.c',
+  'next-step.c',
   'scarcity.c',
   'share.c',
   'steady.c',

@@ -14,7 +14,7 @@ VERSION = 1
 NONE = 2**64 - 1
 HEADER = struct.Struct("<4H")
 
-REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE = 1, 2, 4
+REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE, REPORT_BACKING = 1, 2, 4, 8
 NODE_STARVED = 1
 GRANT_HAND_OVER, GRANT_DISTRUST, GRANT_HOST_HEAT = 1, 2, 4
 
@@ -66,7 +66,7 @@ class Welcome(Record):
 
 @dataclass
 class Report(Record):
-    FORMAT = "<IHBBB7x15Q128s"
+    FORMAT = "<IHBBB7x15Q128s6Q"
     flags: int = REPORT_DRIVER | REPORT_PROMOTE
     weight: int = 100
     state: int = 0
@@ -88,6 +88,12 @@ class Report(Record):
     unmerges: int = 0
     rejected_requests: int = 0
     reason: bytes = b""
+    backed_bytes: int = 0
+    backed_aligned_bytes: int = 0
+    unbacked_bytes: int = 0
+    unbacked_sparse_bytes: int = 0
+    unbacked_swapped_bytes: int = 0
+    unbacked_ksm_bytes: int = 0
 
 
 @dataclass

@@ -33,6 +33,32 @@ class Commands(Rig):
         self.assertEqual((top.count("PROMOTE/S"), top.count(" 0.0\n")), (2, 2))
         self.assertNotIn("\x1b", top + self.ctl("status") + self.log())
 
+    def test_status_of_one_vm_says_what_would_help(self):
+        figures = {"backed_bytes": 300 << 20, "unbacked_bytes": 100 << 20}
+        self.add(
+            b"db", flags=link.REPORT_BACKING, heat_source=0, unbacked_ksm_bytes=90 << 20, **figures
+        )
+        self.add(b"old", **figures)
+        self.assertRegex(self.ctl("status"), r"BACKED +UNBACKED +REASON\ndb .* 300M +100M")
+        self.assertRegex(
+            self.ctl("status", "db"),
+            r"(?s)backed +300M, 75% .*unbacked +100M\n.* 90M is left to KSM.*next step .*observe",
+        )
+        db, old = self.status()["vms"]
+        self.assertEqual((db["unbacked_bytes"], db["backed_aligned_bytes"]), (100 << 20, None))
+        self.assertEqual((old["backed_bytes"], old["unbacked_bytes"]), (None, None))
+
+    def test_map_shows_heat(self):
+        vm = self.add(b"vm")
+        heats = [(2, 255), (1, 64), (2, 63), (1, 2), (2, 1), (1, 1), (2, 0), (1, 0), (0, 255)]
+        runs = [link.Run(at, 1, host, 0, heat) for at, (host, heat) in enumerate(heats)]
+        vm.answer = lambda kind, query: vm.link.send(
+            Type.MAP, link.Query(query.id, link.NONE), runs
+        )
+        self.assertIn(" HhWwCcUu.\n", self.ctl("map", "vm", "--heat"))
+        self.assertIn("hot, not backed: 2M", self.ctl("map", "vm", "--heat", "--svg"))
+        self.assertIn("--heat goes with map", self.ctl("status", "--heat", status=2))
+
     def test_naming_a_vm(self):
         identity = uuid.uuid4()
         self.add(b"twin", uuid=identity.bytes)
@@ -70,7 +96,7 @@ class Commands(Rig):
             ),
         )
         self.assertRegex(self.ctl("explain", "vm", "0x600001"), r"(?s)Frame 3 .*costly.*1.500 ms")
-        self.assertIn("No frame is misaligned", self.ctl("explain", "vm"))
+        self.assertIn("No frame lacks a huge page", self.ctl("explain", "vm"))
         vm.answer = lambda kind, query: self.devices.pop().link.socket.shutdown(1)
         vm.step = lambda: vm.take(vm.link.expect(Type.EXPLAIN_QUERY))
         self.assertIn("has left", self.ctl("explain", "vm", status=1))

@@ -77,6 +77,36 @@ class Metrics(Rig):
             self.assertTrue(used)
             self.assertEqual(used - exported, set())
 
+    def test_only_a_vm_that_stays_unbacked_raises_the_alert(self):
+        def vm(name, backed, unbacked):
+            return [
+                {"series": f'virtio_hugepage_vm_{key}_bytes{{domain="{name}"}}', "values": values}
+                for key, values in (("backed", backed), ("unbacked", unbacked))
+            ]
+
+        gib = 1 << 30
+        firing = 'ALERTS{alertname="HugepageVmUnbacked",alertstate="firing"}'
+        test = {
+            "interval": "1m",
+            "input_series": [
+                *vm("stuck", f"{gib}x20", f"{gib}x20"),
+                *vm("mended", f"{gib}x20", f"{gib}x10 0x10"),
+                *vm("mostly-backed", f"{8 * gib}x20", f"{gib}x20"),
+                *vm("idle", "0x20", f"{gib // 16}x20"),
+            ],
+            "promql_expr_test": [
+                {
+                    "expr": f"count by (domain) ({firing})",
+                    "eval_time": "20m",
+                    "exp_samples": [{"labels": '{domain="stuck"}', "value": 1}],
+                }
+            ],
+        }
+        rules = {"rule_files": [str(DATA / "alerts.yml")], "tests": [test]}
+        subprocess.run(
+            ["promtool", "test", "rules", self.write("test.yml", json.dumps(rules))], check=True
+        )
+
     def test_promtool_accepts_everything(self):
         panels = json.loads((DATA / "dashboard.json").read_text())["panels"]
         queries = [t["expr"] for p in panels for t in p["targets"]]

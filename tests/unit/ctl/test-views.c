@@ -14,7 +14,8 @@ static void test_picture_scales(void)
         "{\"first\":2050,\"count\":3,\"host\":\"huge\",\"guest\":\"free\"}]}";
     g_autoptr(JsonObject) document = vhp_document_parse(map, strlen(map), NULL);
     g_autoptr(GPtrArray) runs = vhp_json_objects(document, "runs");
-    g_autoptr(VhpPicture) picture = vhp_picture_new(runs, 4);
+    g_autoptr(VhpPicture) picture =
+        vhp_picture_new(runs, 4, vhp_shade_of_pages);
     g_autofree char *text = vhp_picture_text(picture, "vm", false);
 
     g_assert_true(g_str_has_prefix(text, "vm: one cell is 8M\n      0 #-gh\n"));

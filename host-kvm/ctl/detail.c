@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "detail.h"
+
+#include <stdio.h>
+
+#include "output.h"
+
+void vhp_print_row(const char *label, char *owned, const char *unit)
+{
+    printf("  %-12s%s%s\n", label, owned, unit);
+    g_free(owned);
+}
+
+static char *show_size(JsonObject *vm, const char *key)
+{
+    return vhp_show_bytes(vhp_json_figure(vm, key), "-");
+}
+
+static void print_cause(JsonObject *vm, const char *key, const char *cause)
+{
+    uint64_t bytes = vhp_json_figure(vm, key);
+
+    if (bytes && bytes != VHP_LINK_NONE) {
+        vhp_print_row("  of that", show_size(vm, key), cause);
+    }
+}
+
+static void print_memory_in_use(JsonObject *vm)
+{
+    uint64_t backed = vhp_json_figure(vm, "backed_bytes");
+    uint64_t unbacked = vhp_json_figure(vm, "unbacked_bytes");
+    double in_use = (double)backed + (double)unbacked;
+    g_autofree char *share =
+        backed == VHP_LINK_NONE || unbacked == VHP_LINK_NONE || in_use == 0 ?
+            g_strdup("") :
+            g_strdup_printf(", %d%% of the memory in use",
+                            (int)(100 * (double)backed / in_use));
+
+    vhp_print_row("backed", show_size(vm, "backed_bytes"), share);
+    print_cause(vm, "backed_aligned_bytes", " is huge in the guest too");
+    vhp_print_row("unbacked", show_size(vm, "unbacked_bytes"), "");
+    print_cause(vm, "unbacked_ksm_bytes", " is left to KSM");
+    print_cause(vm, "unbacked_swapped_bytes", " is partly in the host's swap");
+    print_cause(vm, "unbacked_sparse_bytes", " is in frames with gaps");
+}
+
+void vhp_print_detail(JsonObject *vm)
+{
+    printf("%s: %s: %s\n", vhp_shown(vm, "name"), vhp_shown(vm, "state"),
+           vhp_shown(vm, "reason"));
+    print_memory_in_use(vm);
+    vhp_print_row("weight", vhp_show_number(vm, "weight"), "");
+    vhp_print_row("demand", vhp_show_frames(vm, "demand", "-"), "");
+    vhp_print_row("active", vhp_show_frames(vm, "active", "-"), "");
+    vhp_print_row("held", vhp_show_frames(vm, "held", "-"), "");
+    vhp_print_row("guaranteed", vhp_show_frames(vm, "guaranteed", "-"), "");
+    vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"), "");
+    vhp_print_row("heat from", g_strdup(vhp_shown(vm, "heat_source")), "");
+    vhp_print_row("merge", g_strdup(vhp_shown(vm, "merge")), "");
+    vhp_print_row("next step", g_strdup(vhp_shown(vm, "next_step")), "");
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* One VM at length, for status and explain. */
+#ifndef VHP_DETAIL_H
+#define VHP_DETAIL_H
+
+#include "command.h"
+
+/* An indented line with a label. It frees @owned. */
+void vhp_print_row(const char *label, char *owned, const char *unit);
+
+/* Its memory in use, its share, and what would help next */
+void vhp_print_detail(JsonObject *vm);
+
+#endif
