@@ -4,9 +4,9 @@
  * All need CAP_SYS_ADMIN and the first PID namespace, and fail with ENODEV once
  * the device is gone. Fields named "reserved" must be zero.
  *
- * A range is an aligned 2 MiB of a process's private anonymous memory. An
- * address space has an ID that is never used again: a request that names a
- * process which has since exited or called exec fails with ESRCH.
+ * A range is an aligned 2 MiB of a process's private anonymous memory, or of its
+ * shared memory. An address space has an ID that is never used again: a request
+ * that names a process which has since exited or called exec fails with ESRCH.
  */
 #ifndef _LINUX_VIRTIO_HUGEPAGE_AGENT_H
 #define _LINUX_VIRTIO_HUGEPAGE_AGENT_H
@@ -22,6 +22,8 @@
 #define VH_STATE_PLACING	(1 << 0)
 /* The host makes huge pages for guest-huge frames. */
 #define VH_STATE_HOST_PROMOTING	(1 << 1)
+/* A frame that is not booked may be new to the host. Advice brings booked ones. */
+#define VH_STATE_RECYCLING	(1 << 2)
 
 /* Counts are frames. */
 struct vh_agent_state {
@@ -39,6 +41,21 @@ struct vh_agent_state {
 #define VH_RANGE_LOCKED		(1 << 3) /* mlock */
 /* A host-huge frame is booked on the range's node, or it can be promoted in place in one. */
 #define VH_RANGE_FRAME_READY	(1 << 4)
+/* Some frame is booked on its node. It has host memory, though perhaps no huge page. */
+#define VH_RANGE_FRAME_BOOKED	(1 << 5)
+
+/*
+ * Shared anonymous memory, SysV, memfd or tmpfs. Its counts are of the memory itself,
+ * whoever has it mapped. A survey lists it for the first process, with the use of all.
+ */
+#define VH_RANGE_SHARED		(1 << 6)
+/* A file on tmpfs, where the mount's huge= counts instead of shmem_enabled */
+#define VH_RANGE_MOUNTED	(1 << 7)
+#define VH_RANGE_MOUNT_NEVER	(1 << 8)
+/* Its address and its offset are not both aligned, so no huge page can be mapped there. */
+#define VH_RANGE_SKEWED		(1 << 9)
+/* The memory is a huge page, which this process maps in pieces. Each such one is listed. */
+#define VH_RANGE_PIECEMEAL	(1 << 10)
 
 /* Counts are base pages. */
 struct vh_agent_range {
@@ -107,5 +124,7 @@ struct vh_agent_advice {
 #define VH_AGENT_PROCESS	_IOWR(VH_AGENT_IOCTL, 0xe3, struct vh_agent_process)
 #define VH_AGENT_PREFAULT	_IOW(VH_AGENT_IOCTL, 0xe4, struct vh_agent_prefault)
 #define VH_AGENT_ADVISE		_IOW(VH_AGENT_IOCTL, 0xe5, struct vh_agent_advice)
+/* The surveys of the next 10 s list shared memory too. ENOTTY: this driver cannot. */
+#define VH_AGENT_SURVEY_SHARED	_IO(VH_AGENT_IOCTL, 0xe6)
 
 #endif /* _LINUX_VIRTIO_HUGEPAGE_AGENT_H */

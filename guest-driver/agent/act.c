@@ -92,8 +92,7 @@ typedef enum Outcome {
     OUTCOME_STOP,
 } Outcome;
 
-static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd,
-                       unsigned *seeds)
+static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
 {
     const VhpGuest *guest = &agent->guest;
     VhpRange *range = turn->range;
@@ -107,7 +106,7 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd,
         back_off(agent, range);
         return OUTCOME_SETTLED;
     }
-    if (!vhp_take_frame(guest, range, seeds)) {
+    if (!vhp_supply_take(&agent->supply, guest, range)) {
         return OUTCOME_NO_FRAME;
     }
     if (!vhp_bucket_take(&agent->promotions, guest->rules.promotions_per_second,
@@ -115,7 +114,11 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd,
         return OUTCOME_STOP;
     }
 
-    int error = run_timed(agent, VHP_OP_PROMOTE, range_collapse, pidfd, range);
+    /* Remapping is so cheap that it would spoil the estimate. */
+    int error =
+        verdict == VHP_VERDICT_REMAP ?
+            range_collapse(pidfd, range) :
+            run_timed(agent, VHP_OP_PROMOTE, range_collapse, pidfd, range);
 
     log_outcome(agent, vhp_verdict_text(verdict), range, estimate, error);
     if (!error) {
@@ -131,19 +134,20 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd,
     return OUTCOME_STOP;
 }
 
-size_t agent_promote(Agent *agent)
+void agent_promote(Agent *agent)
 {
     VhpQueue queue = vhp_queue_promotions(&agent->guest, &agent->tracker);
-    unsigned seeds = vhp_seeds_left(&agent->tracker), without_frame = 0;
+    unsigned without_frame = 0;
     bool stop = vhp_backoff_waiting(&agent->starved, agent->guest.now_ms);
     size_t waiting = queue.count;
 
+    vhp_supply_begin(&agent->supply, &agent->tracker, agent->left_waiting);
     for (size_t i = 0; i < queue.count && !stop && agent_has_time(agent); i++) {
         int pidfd = open_and_inspect(agent, queue.turns[i].range);
         Outcome outcome = OUTCOME_SETTLED;
 
         if (pidfd >= 0) {
-            outcome = promote(agent, &queue.turns[i], pidfd, &seeds);
+            outcome = promote(agent, &queue.turns[i], pidfd);
             close(pidfd);
         }
         waiting -= outcome == OUTCOME_SETTLED;
@@ -151,7 +155,7 @@ size_t agent_promote(Agent *agent)
         stop = outcome == OUTCOME_STOP || without_frame == MAX_WITHOUT_FRAME;
     }
     vhp_queue_clear(&queue);
-    return waiting;
+    agent->left_waiting = waiting;
 }
 
 /* It leaves half of the round's time for the splits. */

@@ -5,6 +5,7 @@
 
 #include "guest/eager.h"
 #include "guest/stock.h"
+#include "guest/supply.h"
 #include "system.h"
 
 #define ROUND_MS 1000
@@ -26,12 +27,16 @@ typedef struct Agent {
     VhpStock stock;
     CpuTimes cpu_times;
     EagerProcess *eager;
+    VhpSupply supply;
+    size_t left_waiting;
     VhpBucket promotions;
     /* After a collapse found no memory */
     VhpBackoff starved;
     uint64_t last_took_ns[VHP_OP_COUNT];
     size_t count_cursor;
     bool warned_of_denial;
+    /* By verdict, for the settings that stand in the way */
+    int64_t quiet_until_ms[VHP_VERDICT_COUNT];
 
     /* Within a round. The driver is closed between them, so it can unload. */
     int driver;
@@ -53,8 +58,8 @@ bool agent_check_pressure(Agent *agent);
 
 /* act.c */
 
-/* Returns how many promotions still wait. */
-size_t agent_promote(Agent *agent);
+/* Sets left_waiting to how many promotions still wait. */
+void agent_promote(Agent *agent);
 void agent_relieve_pressure(Agent *agent);
 
 /* prefault.c */

@@ -38,8 +38,11 @@ int driver_open(struct vh_agent_state *state)
     }
     if (error) {
         close(driver);
+        return error;
     }
-    return error ?: driver;
+    /* The first drivers refuse, and list private memory alone. */
+    ask(driver, VH_AGENT_SURVEY_SHARED, NULL);
+    return driver;
 }
 
 const char *driver_error_text(int error)

@@ -74,6 +74,7 @@ int agent_begin_round(Agent *agent)
     guest->now_ms = system_now_ms();
     guest->driver_flags = state.flags;
     guest->thp_enabled = system_thp_enabled();
+    guest->shmem = system_shmem_mode();
     guest->fmfi_permille = system_fmfi_permille(state.booked);
     agent_check_pressure(agent);
     vhp_estimator_forget(&guest->estimator);

@@ -9,18 +9,42 @@
 #include "driver.h"
 #include "files.h"
 
+#define REMIND_AFTER_MS (INT64_C(6) * 3600 * 1000)
+
+/* Names each setting that keeps memory in use from huge pages, but rarely. */
+static void report_obstacles(Agent *agent, const VhpProcess *process)
+{
+    const VhpGuest *guest = &agent->guest;
+
+    for (size_t i = 0; i < process->count; i++) {
+        const VhpRange *range = &process->ranges[i];
+        VhpVerdict verdict = vhp_judge_promotion(guest, process, range);
+
+        if (vhp_verdict_remedy(verdict) && vhp_range_in_use(range) &&
+            guest->now_ms >= agent->quiet_until_ms[verdict]) {
+            warnx("shared memory of pid %u is in use, but gets no huge pages "
+                  "(%s): %s",
+                  process->pid, vhp_verdict_text(verdict),
+                  vhp_verdict_remedy(verdict));
+            agent->quiet_until_ms[verdict] = guest->now_ms + REMIND_AFTER_MS;
+        }
+    }
+}
+
 static void run_round(Agent *agent)
 {
-    size_t waiting = 0;
-
+    for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
+        report_obstacles(agent, &agent->tracker.processes[i]);
+    }
     if (agent->guest.pressure) {
+        agent->left_waiting = 0;
         agent_relieve_pressure(agent);
     } else {
-        waiting = agent_promote(agent);
+        agent_promote(agent);
         agent_prefault(agent);
     }
-    driver_advise(agent->driver,
-                  vhp_stock_advice(&agent->guest, &agent->stock, waiting));
+    driver_advise(agent->driver, vhp_stock_advice(&agent->guest, &agent->stock,
+                                                  agent->left_waiting));
 }
 
 static const char *state_text(const Agent *agent, int error)
@@ -33,7 +57,7 @@ static const char *state_text(const Agent *agent, int error)
     }
     return agent->guest.thp_enabled ?
                "running" :
-               "transparent huge pages are set to never, so none are made";
+               "transparent huge pages are set to never, so none are made of private memory";
 }
 
 static void reload(Agent *agent, const char *config)

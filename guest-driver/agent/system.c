@@ -76,6 +76,25 @@ bool system_thp_enabled(void)
     return mode && !strstr(mode, "[never]");
 }
 
+VhpShmemMode system_shmem_mode(void)
+{
+    char line[LINE_BYTES];
+    const char *mode = find_line(THP_FOLDER "/shmem_enabled", "", line);
+
+    if (!mode || strstr(mode, "[deny]")) {
+        return VHP_SHMEM_DENY;
+    }
+    if (strstr(mode, "[force]")) {
+        return VHP_SHMEM_FORCE;
+    }
+    if (strstr(mode, "[never]")) {
+        return VHP_SHMEM_NEVER;
+    }
+    mode = find_line(THP_FOLDER "/hugepages-2048kB/shmem_enabled", "", line);
+    return mode && strstr(mode, "[never]") ? VHP_SHMEM_NEVER :
+                                             VHP_SHMEM_ALLOWED;
+}
+
 Memory system_memory(void)
 {
     return (Memory){ find_number("/proc/meminfo", "MemAvailable") / 1024,

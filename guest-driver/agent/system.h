@@ -4,7 +4,7 @@
 #define AGENT_SYSTEM_H
 
 #include "guest/mapping.h"
-#include "guest/settings.h"
+#include "guest/verdict.h"
 
 typedef struct Memory {
     uint32_t available_mib;
@@ -26,6 +26,7 @@ uint64_t system_own_cpu_ns(void);
 
 /* What cannot be read counts as the answer that makes the agent do least. */
 bool system_thp_enabled(void);
+VhpShmemMode system_shmem_mode(void);
 Memory system_memory(void);
 unsigned system_fmfi_permille(uint64_t booked_frames);
 unsigned system_busy_percent(CpuTimes *last);

@@ -22,8 +22,8 @@ static VhpProcess *find_process(Agent *agent, uint64_t space, uint32_t pid)
             return process;
         }
     }
-    warnx("process %u has no 2 MiB of its own anonymous memory that is a "
-          "quarter mapped",
+    warnx("process %u has no 2 MiB of its own that is a quarter mapped; "
+          "shared memory is listed for the first process that maps it",
           pid);
     return NULL;
 }
@@ -88,6 +88,8 @@ int command_explain(Agent *agent, const Options *options)
     if (!process) {
         return EXIT_FAILURE;
     }
+    const char *remedy = NULL;
+
     explain_guest(agent, process);
     printf("%-14s %6s %4s %9s %4s %10s %7s %-7s %s\n", "ADDRESS", "MAPPED",
            "USED", "HOST-HUGE", "HEAT", "BENEFIT-US", "COST-US", "BY",
@@ -95,14 +97,18 @@ int command_explain(Agent *agent, const Options *options)
     for (size_t i = 0; i < process->count; i++) {
         const VhpRange *range = &process->ranges[i];
         VhpEstimate estimate = vhp_promotion_estimate(guest, range);
+        VhpVerdict verdict = vhp_judge_promotion(guest, process, range);
 
+        remedy = remedy ?: vhp_verdict_remedy(verdict);
         printf("%-#14" PRIx64 " %6u %4u %9u %4u %10" PRIu64 " %7" PRIu64
                " %-7s %s\n",
                (uint64_t)range->seen.address, range->seen.mapped, range->used,
                range->seen.on_host_huge, vhp_history_heat(&range->history),
                estimate.benefit_ns / 1000, estimate.cost_ns / 1000,
-               range->profiled ? "profile" : "use",
-               vhp_verdict_text(vhp_judge_promotion(guest, process, range)));
+               range->profiled ? "profile" : "use", vhp_verdict_text(verdict));
+    }
+    if (remedy) {
+        printf("\nFor huge pages in its shared memory, %s.\n", remedy);
     }
     return EXIT_SUCCESS;
 }

@@ -24,6 +24,7 @@ static DEFINE_SPINLOCK(exchange_lock);
 static struct vh_survey *newest;
 static u64 last_sequence;
 static u64 listening_until;
+static u64 shared_wanted_until;
 static struct vh_agent_advice last_advice;
 static u64 advised_until;
 
@@ -62,11 +63,12 @@ void vh_survey_publish(struct vh_survey *survey)
 struct vh_survey *vh_survey_begin(void)
 {
 	struct vh_survey *survey;
+	bool wanted, with_shared;
 	size_t room;
-	bool wanted;
 
 	spin_lock(&exchange_lock);
 	wanted = time_before64(get_jiffies_64(), listening_until);
+	with_shared = time_before64(get_jiffies_64(), shared_wanted_until);
 	room = newest ? (size_t)newest->count + newest->missed : 0;
 	spin_unlock(&exchange_lock);
 	if (!wanted) {
@@ -80,6 +82,8 @@ struct vh_survey *vh_survey_begin(void)
 	if (survey) {
 		kref_init(&survey->ref);
 		survey->room = room;
+		survey->with_shared = with_shared;
+		xa_init(&survey->segments);
 	}
 	return survey;
 }
@@ -96,7 +100,15 @@ bool vh_agent_advice(struct vh_agent_advice *advice)
 	return fresh;
 }
 
-static int take_advice(const struct vh_agent_advice *advice)
+static int want_shared(void)
+{
+	spin_lock(&exchange_lock);
+	shared_wanted_until = get_jiffies_64() + PATIENCE;
+	spin_unlock(&exchange_lock);
+	return 0;
+}
+
+static int take_advice(struct virtio_hugepage *vh, const struct vh_agent_advice *advice)
 {
 	if (advice->reserved)
 		return -EINVAL;
@@ -104,6 +116,8 @@ static int take_advice(const struct vh_agent_advice *advice)
 	last_advice = *advice;
 	advised_until = get_jiffies_64() + PATIENCE;
 	spin_unlock(&exchange_lock);
+	if (advice->wanted)
+		vh_kick(vh);
 	return 0;
 }
 
@@ -116,6 +130,8 @@ static int read_state(struct virtio_hugepage *vh, struct vh_agent_state *state)
 		state->flags |= VH_STATE_PLACING;
 	if (READ_ONCE(vh->host_promoting))
 		state->flags |= VH_STATE_HOST_PROMOTING;
+	if (vh_can_recycle(vh))
+		state->flags |= VH_STATE_RECYCLING;
 	state->booked = READ_ONCE(vh->pool.count);
 	for_each_node(nid)
 		state->demand += READ_ONCE(vh->pool.nodes[nid].demand);
@@ -153,9 +169,12 @@ static int ask_device(unsigned int command, union request *request)
 	int ret = -ENODEV;
 
 	down_read(&removal_lock);
-	if (device)
-		ret = command == VH_AGENT_STATE ? read_state(device, &request->state) :
-						  vh_inspect_range(device, &request->range);
+	if (device && command == VH_AGENT_STATE)
+		ret = read_state(device, &request->state);
+	else if (device && command == VH_AGENT_ADVISE)
+		ret = take_advice(device, &request->advice);
+	else if (device)
+		ret = vh_inspect_range(device, &request->range);
 	up_read(&removal_lock);
 	return ret;
 }
@@ -165,6 +184,7 @@ static int serve(unsigned int command, union request *request)
 	switch (command) {
 	case VH_AGENT_STATE:
 	case VH_AGENT_INSPECT:
+	case VH_AGENT_ADVISE:
 		return ask_device(command, request);
 	case VH_AGENT_SURVEY:
 		return read_survey(&request->survey);
@@ -172,8 +192,8 @@ static int serve(unsigned int command, union request *request)
 		return vh_describe_process(&request->process);
 	case VH_AGENT_PREFAULT:
 		return vh_prefault(&request->prefault);
-	case VH_AGENT_ADVISE:
-		return take_advice(&request->advice);
+	case VH_AGENT_SURVEY_SHARED:
+		return want_shared();
 	default:
 		return -ENOTTY;
 	}

@@ -120,6 +120,8 @@ bool vh_wants_unbacked(struct virtio_hugepage *vh, int nid)
 	struct vh_agent_advice advice;
 	unsigned long wanted = vh_agent_advice(&advice) ? advice.preback : node->demand;
 
+	if (vh->recycling)
+		wanted += advice.wanted;
 	return frames_held(node) < min(wanted, MAX_UNBACKED);
 }
 
@@ -147,6 +149,9 @@ static bool should_book(struct virtio_hugepage *vh, struct vh_frame *frame, u8 h
 	if (!vh->can_redirect)
 		return count < node->to_realign;
 	vh_agent_advice(&advice);
+	/* On a healthy host, only the agent's promotions need frames. */
+	if (!vh->scarce)
+		return count < advice.wanted;
 	needed = max_t(unsigned long, 2 * node->demand, advice.prezero) + advice.wanted +
 		 node->to_realign;
 	return !frame->expired || count < needed ||

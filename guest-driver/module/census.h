@@ -14,6 +14,8 @@
 struct vh_census {
 	unsigned long frames;
 	unsigned long free;
+	/* Free, and without host memory */
+	unsigned long free_unbacked;
 	unsigned long host_huge;
 	unsigned long guest_huge;
 	unsigned long aligned;
@@ -21,7 +23,7 @@ struct vh_census {
 	unsigned long on_base_pages;
 	/* On host base pages, whatever the guest has there */
 	unsigned long host_base;
-	/* Lately used by a process */
+	/* Lately used */
 	unsigned long in_use;
 	unsigned long aligned_in_use;
 	/* Frames that are being filled, and the base pages that they still hold for that */

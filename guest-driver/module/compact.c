@@ -8,7 +8,6 @@
 
 #include "driver.h"
 #include "trace.h"
-#include "victim.h"
 
 static unsigned int compact_percent = 10;
 module_param(compact_percent, uint, 0644);
@@ -113,7 +112,7 @@ static bool count_folio(struct folio *folio, struct vh_contents *contents)
  * Returns false if something in the frame should not move. That includes a
  * balloon's pages, for which the host would have to find memory again.
  */
-static bool read_contents(struct vh_frame *frame, struct vh_contents *contents)
+bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents)
 {
 	unsigned long pfn = frame->pfn;
 
@@ -143,7 +142,7 @@ static void rate(struct vh_frame *frame, struct vh_contents *contents)
 	*contents = (struct vh_contents){};
 	frame->rated_at = jiffies;
 	frame->score = 0;
-	if (!read_contents(frame, contents)) {
+	if (!vh_read_contents(frame, contents)) {
 		vh_frame_postpone(frame);
 		return;
 	}

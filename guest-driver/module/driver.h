@@ -15,6 +15,7 @@
 #include "census.h"
 #include "compat.h"
 #include "tuner.h"
+#include "victim.h"
 #include "virtio_hugepage.h"
 #include "virtio_hugepage_agent.h"
 
@@ -27,8 +28,11 @@
 #define VH_FRAME_PAGES		(1UL << VH_FRAME_ORDER)
 #define VH_CHUNK_FRAMES		512
 #define VH_QUEUE_BUFFERS	8
-/* The newest sample in a frame's history */
+/* The newest sample in a frame's history, and the two newest */
 #define VH_JUST_USED		0x80
+#define VH_LATELY_USED		0xc0
+/* How many of a frame's pages are watched for reads and writes */
+#define VH_CACHE_PROBES		16
 
 struct vh_frame {
 	/* In a pool list while it is booked. The pool's lock guards it. */
@@ -36,6 +40,8 @@ struct vh_frame {
 	unsigned long pfn;
 	/* While it is handed out page by page */
 	struct vh_parcel __rcu *parcel;
+	/* It has base pages of a range that the agent is promoting. Its requests set this. */
+	bool vacating;
 
 	/* All else belongs to the worker. */
 	unsigned long booked_at;
@@ -47,10 +53,15 @@ struct vh_frame {
 	u32 score;
 	u16 used;
 	u16 clean;
+	/* For recycling: its free pages when they were last counted */
+	u16 holes;
 	u8 host;
 	u8 state;
 	/* One bit for each of the last samples, set if it was used */
 	u8 history;
+	u8 probes[VH_CACHE_PROBES];
+	u8 probe_offset;
+	u8 find_lasts;
 	u8 told_state;
 	u8 told_heat;
 	u8 failures;
@@ -58,6 +69,8 @@ struct vh_frame {
 	bool usable : 1;
 	bool hugetlb : 1;
 	bool misaligned : 1;
+	/* Much of it is the kernel's own, whose use cannot be measured. */
+	bool opaque : 1;
 	/* Its booking timed out: book it again only to meet demand. */
 	bool expired : 1;
 	/* The guest has told the host that it needs no memory there. */
@@ -136,6 +149,7 @@ enum vh_event {
 	VH_YIELDS,
 	VH_REALIGNMENTS,
 	VH_COMPACTIONS,
+	VH_RECYCLINGS,
 	VH_PARCELS,
 	VH_NR_EVENTS,
 };
@@ -187,6 +201,10 @@ struct virtio_hugepage {
 	unsigned long lately_promoted;
 	bool scanned;
 	bool scarce;
+	/* Promotions are under way, and should get frames that have host memory. */
+	bool recycling;
+	unsigned long recycle_until;
+	unsigned long recount_from;
 	struct vh_compaction compaction;
 	struct vh_timeout timeout;
 
@@ -194,6 +212,7 @@ struct virtio_hugepage {
 	unsigned long redirect_until;
 	u64 round_ns;
 	u64 sample_ns;
+	unsigned long cache_samples;
 	unsigned long sampled_at;
 	unsigned long sample_due;
 	unsigned long demand_fades_at;
@@ -249,7 +268,11 @@ bool vh_frame_pair_is_free(const struct vh_frame *frame);
 
 /* heat.c */
 void vh_sample_heat(struct virtio_hugepage *vh);
-u8 vh_frame_heat(const struct vh_frame *frame);
+u8 vh_frame_heat(const struct virtio_hugepage *vh, const struct vh_frame *frame);
+
+/* cache.c */
+void vh_sample_cache(struct virtio_hugepage *vh);
+void vh_stop_sampling_cache(struct virtio_hugepage *vh);
 
 /* pool.c */
 int vh_pool_init(struct virtio_hugepage *vh);
@@ -310,7 +333,13 @@ bool vh_realign(struct virtio_hugepage *vh);
 
 /* compact.c */
 unsigned int vh_fmfi(struct virtio_hugepage *vh, int only_nid);
+bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents);
 bool vh_compact(struct virtio_hugepage *vh);
+
+/* recycle.c */
+bool vh_can_recycle(struct virtio_hugepage *vh);
+void vh_update_recycling(struct virtio_hugepage *vh);
+bool vh_recycle(struct virtio_hugepage *vh);
 
 /* timeout.c */
 void vh_tune_timeout(struct virtio_hugepage *vh);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Samples which frames are in use, from the accessed bits in every process's
- * page tables. The kernel's own accesses, as for read(2), are not seen.
+ * page tables. cache.c adds the kernel's own accesses, as for read(2).
  */
 #include <linux/page_idle.h>
 #include <linux/pid.h>
@@ -33,9 +33,13 @@ struct heat_walk {
 	bool used_before;
 };
 
-u8 vh_frame_heat(const struct vh_frame *frame)
+u8 vh_frame_heat(const struct virtio_hugepage *vh, const struct vh_frame *frame)
 {
-	if (!frame->usable || frame->hugetlb)
+	/* The first sample of page cache only sets the probes. */
+	bool unseen_use = frame->state == VIRTIO_HUGEPAGE_GUEST_BASE &&
+			  (frame->opaque || vh->cache_samples < 2);
+
+	if (!frame->usable || frame->hugetlb || (unseen_use && !(frame->history & VH_LATELY_USED)))
 		return VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
 	return max_t(u8, frame->history, VIRTIO_HUGEPAGE_HEAT_COLD);
 }
@@ -103,7 +107,11 @@ static unsigned long sample_at(struct heat_walk *walk, struct vm_area_struct *vm
 	walk->used = 0;
 	next = vh_visit_table(walk->mm, addr, vma->vm_end, sample_table, walk);
 	range.used = walk->used;
-	if (walk->survey && vh_is_range(vma, addr))
+	if (!walk->survey)
+		return next;
+	if (walk->survey->with_shared && vh_is_shared_memory(vma))
+		return vh_survey_shared(walk->vh, walk->survey, vma, range, next);
+	if (vh_is_range(vma, addr))
 		vh_survey_range(walk->vh, walk->survey, vma, range);
 	return next;
 }
@@ -182,8 +190,11 @@ void vh_sample_heat(struct virtio_hugepage *vh)
 		frame->history >>= periods;
 	walk.survey = vh_survey_begin();
 	sample_processes(&walk);
-	if (walk.survey)
+	if (walk.survey) {
+		vh_forget_segments(walk.survey);
 		vh_survey_publish(walk.survey);
+	}
+	vh_sample_cache(vh);
 
 	/* A CPU does not set the bit again while it has the entry in its TLB. */
 	if (walk.cleared_any)

@@ -56,7 +56,7 @@ static void kick_from_irq_work(struct irq_work *work)
 /* Patching text takes the CPU hotplug lock, so not under hotplug_lock. */
 static void update_hooks(struct virtio_hugepage *vh)
 {
-	bool active = vh->scarce && !vh->broken && vh->can_redirect;
+	bool active = (vh->scarce || vh->recycling) && !vh->broken && vh->can_redirect;
 	int err;
 
 	if (READ_ONCE(vh->pool.count) || vh->census.parcels)
@@ -66,7 +66,7 @@ static void update_hooks(struct virtio_hugepage *vh)
 		vh_lose_redirect(vh, err);
 		vh_pool_release_all(vh);
 	}
-	vh_set_free_watch(vh, active);
+	vh_set_free_watch(vh, active && vh->scarce);
 }
 
 /* Returns how long the scan took, and in @more whether work is left. */
@@ -81,16 +81,22 @@ static u64 tend_frames(struct virtio_hugepage *vh, bool *more)
 	start = ktime_get_ns();
 	vh_scan(vh);
 	took = ktime_get_ns() - start;
+	vh_update_recycling(vh);
+	if (!vh->scarce && !vh->recycling) {
+		vh_pool_release_all(vh);
+		return took;
+	}
+
+	vh_expire_bookings(vh);
+	*more = vh_book(vh);
+	if (vh->recycling)
+		*more |= vh_recycle(vh);
 	if (vh->scarce) {
-		vh_expire_bookings(vh);
-		*more = vh_book(vh);
 		if (!*more)
 			*more = vh_compact(vh);
 		if (vh_redirect_is_on() || !vh->can_redirect)
 			*more |= vh_realign(vh);
 		vh_list_runs(vh);
-	} else {
-		vh_pool_release_all(vh);
 	}
 	return took;
 }
@@ -120,6 +126,7 @@ static void run_round(struct work_struct *work)
 	}
 	if (vh->broken) {
 		vh_pool_release_all(vh);
+		vh_stop_sampling_cache(vh);
 		vh_timeout_pause(vh);
 	}
 	update_hooks(vh);
@@ -185,6 +192,7 @@ static void stop_device(struct virtio_hugepage *vh)
 	set_running(vh, false);
 	cancel_delayed_work_sync(&vh->work);
 	vh_timeout_pause(vh);
+	vh_stop_sampling_cache(vh);
 	vh_queues_exit(vh);
 	vh_pool_release_all(vh);
 }

@@ -172,7 +172,8 @@ struct page *vh_place_base(struct virtio_hugepage *vh, struct vm_area_struct *vm
 		return NULL;
 	space = vh_space_id(vma->vm_mm);
 	parcel = vh_parcel_find(space, range);
-	if (!parcel) {
+	/* On a healthy host, what is booked is for the agent's promotions. */
+	if (!parcel && READ_ONCE(vh->scarce)) {
 		consider_parcel(vh, vma, range);
 		parcel = vh_parcel_find(space, range);
 	}

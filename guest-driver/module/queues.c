@@ -254,7 +254,7 @@ void vh_send_guest_map(struct virtio_hugepage *vh)
 
 	WRITE_ONCE(vh->report_pending, false);
 	vh_for_each_frame(vh, frame) {
-		u8 heat = with_heat ? vh_frame_heat(frame) : VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
+		u8 heat = with_heat ? vh_frame_heat(vh, frame) : VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
 		u64 number = frame->pfn >> VH_FRAME_ORDER;
 
 		if (frame->state == frame->told_state && heat == frame->told_heat)

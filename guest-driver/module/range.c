@@ -4,9 +4,6 @@
 
 #include "space.h"
 
-/* So a survey has at most four ranges for each frame, whatever processes do. */
-#define MIN_OWN_PAGES		(VH_FRAME_PAGES / 4)
-
 struct range_walk {
 	struct virtio_hugepage *vh;
 	struct vh_agent_range *range;
@@ -14,15 +11,15 @@ struct range_walk {
 	/* One frame, and how many pages are at their own offsets in it */
 	struct vh_frame *home;
 	unsigned int at_home;
-	bool hold_huge_page;
+	/* The agent is about to act on it. */
+	bool inspecting;
 	struct folio *held;
 };
 
 bool vh_is_range(struct vm_area_struct *vma, unsigned long addr)
 {
 	return vma_is_anonymous(vma) && !(vma->vm_flags & (VM_SHARED | VM_SPECIAL)) &&
-	       IS_ALIGNED(addr, HPAGE_PMD_SIZE) && addr >= vma->vm_start &&
-	       addr + HPAGE_PMD_SIZE <= vma->vm_end;
+	       vh_holds_range(vma, addr);
 }
 
 static u16 flags_of(struct vm_area_struct *vma)
@@ -51,15 +48,12 @@ static bool is_shared(struct page *page)
 /* Returns the first page, if they are the process's own. */
 static struct page *count_pages(struct range_walk *walk, unsigned long pfn, unsigned int pages)
 {
-	struct vh_frame *frame = vh_frame_find(walk->vh, pfn >> VH_FRAME_ORDER);
 	struct page *page = pfn_to_online_page(pfn);
 
 	/* Of the pages that are not anonymous, only the zero pages get here. */
 	if (page && !folio_test_anon(page_folio(page)))
 		return NULL;
-	walk->range->mapped += pages;
-	if (frame && READ_ONCE(frame->host) == VIRTIO_HUGEPAGE_HOST_HUGE)
-		walk->range->on_host_huge += pages;
+	vh_range_count(walk->vh, walk->range, pfn, pages, walk->inspecting);
 	if (!page || is_shared(page)) {
 		walk->range->foreign += pages;
 		return NULL;
@@ -78,7 +72,7 @@ static void count_huge_page(struct range_walk *walk, pmd_t pmd)
 		return;
 	}
 	page = count_pages(walk, pmd_pfn(pmd), VH_FRAME_PAGES);
-	if (page && walk->hold_huge_page) {
+	if (page && walk->inspecting) {
 		walk->held = page_folio(page);
 		folio_get(walk->held);
 	}
@@ -132,8 +126,8 @@ static void describe(struct range_walk *walk, struct vm_area_struct *vma)
 	range->flags = flags_of(vma);
 	vh_visit_table(vma->vm_mm, range->address, range->address + HPAGE_PMD_SIZE, count_table,
 		       walk);
-	if (collapses_in_place(walk) || (walk->nid != NUMA_NO_NODE && vh_redirect_is_on() &&
-					 vh_pool_has_backed(walk->vh, walk->nid)))
+	range->flags |= vh_range_frame_flags(walk->vh, walk->nid);
+	if (collapses_in_place(walk))
 		range->flags |= VH_RANGE_FRAME_READY;
 }
 
@@ -144,12 +138,7 @@ void vh_survey_range(struct virtio_hugepage *vh, struct vh_survey *survey,
 	struct range_walk walk = { .vh = vh, .range = &range };
 
 	describe(&walk, vma);
-	if (range.mapped < range.foreign + MIN_OWN_PAGES)
-		return;
-	if (survey->count < survey->room)
-		survey->ranges[survey->count++] = range;
-	else
-		survey->missed++;
+	vh_survey_add(survey, &range);
 }
 
 static unsigned int count_zero_pages(struct folio *folio)
@@ -168,7 +157,7 @@ static unsigned int count_zero_pages(struct folio *folio)
 
 int vh_inspect_range(struct virtio_hugepage *vh, struct vh_agent_range *range)
 {
-	struct range_walk walk = { .vh = vh, .range = range, .hold_huge_page = true };
+	struct range_walk walk = { .vh = vh, .range = range, .inspecting = true };
 	struct mm_struct *mm = vh_lock_space(range->pid, range->space);
 	struct vm_area_struct *vma;
 	int ret = -EFAULT;
@@ -179,6 +168,8 @@ int vh_inspect_range(struct virtio_hugepage *vh, struct vh_agent_range *range)
 	vma = vma_lookup(mm, range->address);
 	if (vma && vh_is_range(vma, range->address)) {
 		describe(&walk, vma);
+		ret = 0;
+	} else if (vma && vh_is_shared_memory(vma) && vh_describe_shared(vh, vma, range, true)) {
 		ret = 0;
 	}
 	vh_unlock_space(mm);

@@ -129,6 +129,7 @@ static void note_state(struct virtio_hugepage *vh, struct vh_frame *frame, u8 st
 
 	if (state == VIRTIO_HUGEPAGE_GUEST_FREE || state == VIRTIO_HUGEPAGE_GUEST_BOOKED) {
 		frame->history = 0;
+		frame->find_lasts = 0;
 	} else if (state != frame->state && vh->scanned) {
 		/* Somebody took it. Once it is freed, it goes back in the bucket. */
 		frame->history |= VH_JUST_USED;
@@ -143,6 +144,7 @@ static void note_state(struct virtio_hugepage *vh, struct vh_frame *frame, u8 st
 		frame->filled_at = jiffies;
 		frame->score = 0;
 		frame->rated_at = 0;
+		frame->holes = 0;
 	}
 	if (misaligned && !frame->misaligned)
 		frame->wait_until = jiffies + NOTICE_GRACE;
@@ -172,6 +174,9 @@ static void count_frame(struct vh_census *census, struct vh_frame *frame)
 	if (frame->state == VIRTIO_HUGEPAGE_GUEST_BASE)
 		return;
 	census->free += !guest_huge;
+	if (frame->state == VIRTIO_HUGEPAGE_GUEST_FREE)
+		census->free_unbacked +=
+			frame->host == VIRTIO_HUGEPAGE_HOST_UNBACKED || frame->reported_free;
 	census->on_base_pages += frame->host == VIRTIO_HUGEPAGE_HOST_BASE;
 }
 

@@ -71,6 +71,7 @@ FIGURE_ATTR(expiries, atomic_long_read(&vh->events[VH_EXPIRIES]));
 FIGURE_ATTR(yields, atomic_long_read(&vh->events[VH_YIELDS]));
 FIGURE_ATTR(realignments, atomic_long_read(&vh->events[VH_REALIGNMENTS]));
 FIGURE_ATTR(compactions, atomic_long_read(&vh->events[VH_COMPACTIONS]));
+FIGURE_ATTR(recyclings, atomic_long_read(&vh->events[VH_RECYCLINGS]));
 FIGURE_ATTR(compact_ms, READ_ONCE(vh->compaction.spent_ns) / NSEC_PER_MSEC);
 FIGURE_ATTR(timeout_ms, READ_ONCE(vh->timeout.ms));
 
@@ -93,6 +94,7 @@ static struct attribute *vh_attrs[] = {
 	&dev_attr_yields.attr,
 	&dev_attr_realignments.attr,
 	&dev_attr_compactions.attr,
+	&dev_attr_recyclings.attr,
 	&dev_attr_compact_ms.attr,
 	&dev_attr_timeout_ms.attr,
 	&dev_attr_timeout_signal.attr,

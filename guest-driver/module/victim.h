@@ -56,6 +56,21 @@ static inline __u32 vh_victim_score(const struct vh_contents *contents, __u8 his
 	return 1 + 16 * benefit / (2 * used + 1);
 }
 
+/* Emptying a frame drops its clean page cache. Where memory is not short, little may go. */
+static inline _Bool vh_may_drop_cache(const struct vh_contents *contents)
+{
+	return contents->clean <= VH_VICTIM_MAX_ACTIVE;
+}
+
+/*
+ * Whether to empty a frame that promotions are vacating. The next ones take most of
+ * a full frame's pages anyway, so it is copied only if they would otherwise stop.
+ */
+static inline _Bool vh_worth_finishing(const struct vh_contents *contents, _Bool starving)
+{
+	return starving || contents->used <= VH_VICTIM_PAGES / 4;
+}
+
 /* Any host-huge frame comes before any other. */
 static inline __u64 vh_victim_rank(__u32 score, _Bool host_huge)
 {

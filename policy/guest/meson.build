@@ -9,6 +9,7 @@ guest_policy = files(
   'record.c',
   'settings.c',
   'stock.c',
+  'supply.c',
   'text.c',
   'tracker.c',
   'verdict.c',

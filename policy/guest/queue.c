@@ -5,7 +5,6 @@
 
 #include "../share/share.h"
 
-#define MAX_SEEDS 8
 /* A range that lies wholly on type-2 frames counts this many times more. */
 #define TYPE2_BONUS 3
 
@@ -112,32 +111,4 @@ void vhp_queue_clear(VhpQueue *queue)
 {
     free(queue->turns);
     *queue = (VhpQueue){ 0 };
-}
-
-unsigned vhp_seeds_left(const VhpTracker *tracker)
-{
-    unsigned seeds = MAX_SEEDS;
-
-    for (size_t i = 0; seeds && i < tracker->range_count; i++) {
-        const VhpRange *range = &tracker->ranges[i];
-
-        seeds -= range->promoted && !vhp_range_aligned(range) &&
-                 (range->history.bits || range->profiled);
-    }
-    return seeds;
-}
-
-bool vhp_take_frame(const VhpGuest *guest, const VhpRange *range,
-                    unsigned *seeds)
-{
-    if (!(guest->driver_flags & VH_STATE_PLACING) ||
-        guest->driver_flags & VH_STATE_HOST_PROMOTING ||
-        range->seen.flags & VH_RANGE_FRAME_READY) {
-        return true;
-    }
-    if (!*seeds || !vhp_range_is_type2(range)) {
-        return false;
-    }
-    --*seeds;
-    return true;
 }

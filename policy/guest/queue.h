@@ -30,15 +30,4 @@ VhpQueue vhp_queue_promotions(const VhpGuest *guest, VhpTracker *tracker);
 VhpQueue vhp_queue_splits(const VhpGuest *guest, VhpTracker *tracker);
 void vhp_queue_clear(VhpQueue *queue);
 
-/*
- * How many ranges may still be promoted without a booked frame. When base pages
- * fill every host-huge frame, only that empties one, and the driver realigns
- * the huge page afterwards.
- */
-unsigned vhp_seeds_left(const VhpTracker *tracker);
-
-/* Whether there is a frame for the range. That may use up one of @seeds. */
-bool vhp_take_frame(const VhpGuest *guest, const VhpRange *range,
-                    unsigned *seeds);
-
 #endif

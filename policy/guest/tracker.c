@@ -148,8 +148,11 @@ void vhp_range_promoted(VhpProcess *process, VhpRange *range)
     process->added += holes;
     process->mapped += holes;
     range->seen.mapped = VHP_RANGE_PAGES;
-    range->seen.on_host_huge =
-        range->seen.flags & VH_RANGE_FRAME_READY ? VHP_RANGE_PAGES : 0;
+    if (!(range->seen.flags & VH_RANGE_PIECEMEAL)) {
+        range->seen.on_host_huge =
+            range->seen.flags & VH_RANGE_FRAME_READY ? VHP_RANGE_PAGES : 0;
+    }
+    range->seen.flags &= ~VH_RANGE_PIECEMEAL;
     range->seen.flags |= VH_RANGE_HUGE;
     range->promoted = true;
     vhp_backoff_clear(&range->backoff);

@@ -66,6 +66,11 @@ static inline bool vhp_range_huge(const VhpRange *range)
     return range->seen.flags & VH_RANGE_HUGE;
 }
 
+static inline bool vhp_range_shared(const VhpRange *range)
+{
+    return range->seen.flags & VH_RANGE_SHARED;
+}
+
 static inline bool vhp_range_aligned(const VhpRange *range)
 {
     return vhp_range_huge(range) && range->seen.on_host_huge;

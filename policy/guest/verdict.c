@@ -22,13 +22,17 @@ const char *vhp_verdict_text(VhpVerdict verdict)
 {
     static const char *const texts[VHP_VERDICT_COUNT] = {
         [VHP_VERDICT_PROMOTE] = "promote",
+        [VHP_VERDICT_REMAP] = "map as one page",
         [VHP_VERDICT_PREALLOCATE] = "preallocate",
         [VHP_VERDICT_HUGE] = "already huge",
         [VHP_VERDICT_GONE] = "not in the last survey",
         [VHP_VERDICT_SWITCHED_OFF] = "THP or promotion is off",
         [VHP_VERDICT_FORBIDDEN] = "the process forbids it",
+        [VHP_VERDICT_SHMEM_OFF] = "shmem_enabled forbids it",
+        [VHP_VERDICT_MOUNT_OFF] = "its tmpfs has huge=never",
+        [VHP_VERDICT_SKEWED] = "mapped at an unaligned address",
         [VHP_VERDICT_NOT_ADVISED] = "not advised",
-        [VHP_VERDICT_FOREIGN] = "shared or swapped out",
+        [VHP_VERDICT_FOREIGN] = "copy-on-write or swapped out",
         [VHP_VERDICT_PRESSURE] = "memory is short",
         [VHP_VERDICT_SPARSE] = "too little is mapped",
         [VHP_VERDICT_SHRUNK] = "the process freed parts",
@@ -40,6 +44,22 @@ const char *vhp_verdict_text(VhpVerdict verdict)
     };
 
     return texts[verdict];
+}
+
+const char *vhp_verdict_remedy(VhpVerdict verdict)
+{
+    switch (verdict) {
+    case VHP_VERDICT_SHMEM_OFF:
+        return "write advise to /sys/kernel/mm/transparent_hugepage/"
+               "shmem_enabled, then restart the program";
+    case VHP_VERDICT_MOUNT_OFF:
+        return "remount it with huge=advise, then restart the program";
+    case VHP_VERDICT_SKEWED:
+        return "restart the program, if it began before huge pages were "
+               "allowed there";
+    default:
+        return NULL;
+    }
 }
 
 bool vhp_range_in_use(const VhpRange *range)
@@ -87,6 +107,22 @@ VhpEstimate vhp_promotion_estimate(const VhpGuest *guest, const VhpRange *range)
     return estimate;
 }
 
+/* MADV_COLLAPSE overrides "never", so heeding it is up to us. */
+static VhpVerdict judge_shared(const VhpGuest *guest, uint16_t flags)
+{
+    if (guest->shmem == VHP_SHMEM_DENY ||
+        (guest->shmem == VHP_SHMEM_NEVER && !(flags & VH_RANGE_MOUNTED))) {
+        return VHP_VERDICT_SHMEM_OFF;
+    }
+    if (flags & VH_RANGE_MOUNT_NEVER && guest->shmem != VHP_SHMEM_FORCE) {
+        return VHP_VERDICT_MOUNT_OFF;
+    }
+    if (flags & VH_RANGE_SKEWED) {
+        return VHP_VERDICT_SKEWED;
+    }
+    return flags & VH_RANGE_PIECEMEAL ? VHP_VERDICT_REMAP : VHP_VERDICT_PROMOTE;
+}
+
 static VhpVerdict judge_permission(const VhpGuest *guest, const VhpRange *range)
 {
     if (range->missed) {
@@ -95,7 +131,9 @@ static VhpVerdict judge_permission(const VhpGuest *guest, const VhpRange *range)
     if (vhp_range_huge(range)) {
         return VHP_VERDICT_HUGE;
     }
-    if (!guest->thp_enabled || guest->rules.promote == VHP_SCOPE_OFF) {
+    /* Shared memory has settings of its own. */
+    if (guest->rules.promote == VHP_SCOPE_OFF ||
+        (!guest->thp_enabled && !vhp_range_shared(range))) {
         return VHP_VERDICT_SWITCHED_OFF;
     }
     if (range->seen.flags & VH_RANGE_FORBIDDEN) {
@@ -109,7 +147,11 @@ static VhpVerdict judge_permission(const VhpGuest *guest, const VhpRange *range)
     if (range->seen.foreign) {
         return VHP_VERDICT_FOREIGN;
     }
-    return guest->pressure ? VHP_VERDICT_PRESSURE : VHP_VERDICT_PROMOTE;
+    if (guest->pressure) {
+        return VHP_VERDICT_PRESSURE;
+    }
+    return vhp_range_shared(range) ? judge_shared(guest, range->seen.flags) :
+                                     VHP_VERDICT_PROMOTE;
 }
 
 static VhpVerdict judge_holes(const VhpGuest *guest, const VhpProcess *process,
@@ -155,6 +197,12 @@ VhpVerdict vhp_judge_promotion(const VhpGuest *guest, const VhpProcess *process,
 {
     VhpVerdict verdict = judge_permission(guest, range);
 
+    /* The huge page is there already, so this takes no memory and no copy. */
+    if (verdict == VHP_VERDICT_REMAP) {
+        return vhp_backoff_waiting(&range->backoff, guest->now_ms) ?
+                   VHP_VERDICT_WAITING :
+                   verdict;
+    }
     if (vhp_verdict_promotes(verdict)) {
         verdict = judge_holes(guest, process, range);
     }
@@ -175,7 +223,7 @@ VhpVerdict vhp_judge_promotion(const VhpGuest *guest, const VhpProcess *process,
 bool vhp_range_splittable(const VhpGuest *guest, const VhpRange *range)
 {
     return vhp_range_huge(range) && !range->missed && !range->seen.foreign &&
-           !(range->seen.flags & VH_RANGE_LOCKED) &&
+           !(range->seen.flags & (VH_RANGE_LOCKED | VH_RANGE_SHARED)) &&
            !vhp_backoff_waiting(&range->backoff, guest->now_ms);
 }
 

@@ -7,6 +7,14 @@
 #include "settings.h"
 #include "tracker.h"
 
+/* What the guest's shmem_enabled says of huge pages for shared memory */
+typedef enum VhpShmemMode {
+    VHP_SHMEM_DENY, /* nowhere */
+    VHP_SHMEM_NEVER, /* only on a tmpfs that is mounted for them */
+    VHP_SHMEM_ALLOWED, /* except on a tmpfs that is not */
+    VHP_SHMEM_FORCE, /* everywhere */
+} VhpShmemMode;
+
 /* All that a verdict depends on, apart from the range and its process */
 typedef struct VhpGuest {
     VhpGuestRules rules;
@@ -15,16 +23,21 @@ typedef struct VhpGuest {
     uint32_t driver_flags; /* VH_STATE_* */
     unsigned fmfi_permille;
     bool thp_enabled;
+    VhpShmemMode shmem;
     bool pressure;
 } VhpGuest;
 
 typedef enum VhpVerdict {
     VHP_VERDICT_PROMOTE,
+    VHP_VERDICT_REMAP,
     VHP_VERDICT_PREALLOCATE,
     VHP_VERDICT_HUGE,
     VHP_VERDICT_GONE,
     VHP_VERDICT_SWITCHED_OFF,
     VHP_VERDICT_FORBIDDEN,
+    VHP_VERDICT_SHMEM_OFF,
+    VHP_VERDICT_MOUNT_OFF,
+    VHP_VERDICT_SKEWED,
     VHP_VERDICT_NOT_ADVISED,
     VHP_VERDICT_FOREIGN,
     VHP_VERDICT_PRESSURE,
@@ -44,6 +57,9 @@ static inline bool vhp_verdict_promotes(VhpVerdict verdict)
 }
 
 const char *vhp_verdict_text(VhpVerdict verdict);
+
+/* What the guest's administrator can do about a verdict, or NULL */
+const char *vhp_verdict_remedy(VhpVerdict verdict);
 
 VhpVerdict vhp_judge_promotion(const VhpGuest *guest, const VhpProcess *process,
                                const VhpRange *range);

@@ -2,6 +2,7 @@
 /* Verdicts, queues, the tracker and the stock of frames */
 #include "guest.h"
 #include "guest/stock.h"
+#include "guest/supply.h"
 
 #define RANGES 64
 
@@ -174,25 +175,26 @@ static void test_type2_first(Fixture *f, gconstpointer unused)
 
 static void test_frames_are_waited_for(Fixture *f, gconstpointer unused)
 {
-    unsigned promoted = 0, seeds = 0;
+    VhpSupply supply = { 0 };
+    unsigned promoted = 0;
 
     f->seen[1].flags = VH_RANGE_FRAME_READY;
     for (int i = 2; i < RANGES; i++) {
         f->seen[i].on_host_huge = 512;
     }
     watch(f, 3);
-    g_assert_true(vhp_take_frame(&f->guest, &f->tracker.ranges[0], &seeds));
+    g_assert_true(vhp_supply_take(&supply, &f->guest, f->tracker.ranges));
     f->guest.driver_flags = VH_STATE_PLACING | VH_STATE_HOST_PROMOTING;
-    g_assert_true(vhp_take_frame(&f->guest, &f->tracker.ranges[0], &seeds));
+    g_assert_true(vhp_supply_take(&supply, &f->guest, f->tracker.ranges));
 
     f->guest.driver_flags = VH_STATE_PLACING;
     for (int round = 0; round < 3; round++) {
-        seeds = vhp_seeds_left(&f->tracker);
+        vhp_supply_begin(&supply, &f->tracker, 0);
         for (int i = 0; i < RANGES; i++) {
             VhpRange *range = &f->tracker.ranges[i];
 
             if (!vhp_range_huge(range) &&
-                vhp_take_frame(&f->guest, range, &seeds)) {
+                vhp_supply_take(&supply, &f->guest, range)) {
                 vhp_range_promoted(f->tracker.processes, range);
                 promoted++;
             }
@@ -200,6 +202,72 @@ static void test_frames_are_waited_for(Fixture *f, gconstpointer unused)
     }
     g_assert_false(vhp_range_huge(&f->tracker.ranges[0]));
     g_assert_cmpuint(promoted, ==, 1 + 8);
+}
+
+static unsigned take_new_frames(VhpSupply *supply, const Fixture *f)
+{
+    unsigned taken = 0;
+
+    while (vhp_supply_take(supply, &f->guest, f->tracker.ranges)) {
+        g_assert_cmpuint(++taken, <, 1000);
+    }
+    return taken;
+}
+
+static void test_new_frames_are_rationed(Fixture *f, gconstpointer unused)
+{
+    VhpSupply supply = { 0 };
+
+    f->seen[1].flags = VH_RANGE_FRAME_BOOKED;
+    watch(f, 3);
+    f->guest.driver_flags = VH_STATE_RECYCLING;
+    /* The driver may have free frames with host memory to offer. */
+    g_assert_cmpuint(take_new_frames(&supply, f), ==, 0);
+    vhp_supply_begin(&supply, &f->tracker, RANGES);
+    g_assert_cmpuint(take_new_frames(&supply, f), ==, 16);
+
+    for (int i = 0; i < 100; i++) {
+        g_assert_true(
+            vhp_supply_take(&supply, &f->guest, &f->tracker.ranges[1]));
+    }
+    g_assert_cmpuint(take_new_frames(&supply, f), ==, 3);
+    f->guest.now_ms += 20000;
+    g_assert_cmpuint(take_new_frames(&supply, f), ==, 2);
+    f->guest.now_ms += 86400000;
+    g_assert_cmpuint(take_new_frames(&supply, f), ==, 16);
+}
+
+static void test_shared_memory_heeds_settings(Fixture *f, gconstpointer unused)
+{
+    const uint16_t mounted = VH_RANGE_MOUNTED;
+    const uint16_t never = VH_RANGE_MOUNTED | VH_RANGE_MOUNT_NEVER;
+    const struct {
+        VhpShmemMode mode;
+        uint16_t flags;
+        VhpVerdict verdict;
+    } cases[] = {
+        { VHP_SHMEM_ALLOWED, 0, VHP_VERDICT_PROMOTE },
+        { VHP_SHMEM_ALLOWED, never, VHP_VERDICT_MOUNT_OFF },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_SKEWED, VHP_VERDICT_SKEWED },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_FORBIDDEN, VHP_VERDICT_FORBIDDEN },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_PIECEMEAL, VHP_VERDICT_REMAP },
+        { VHP_SHMEM_NEVER, 0, VHP_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_NEVER, VH_RANGE_PIECEMEAL, VHP_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_NEVER, mounted, VHP_VERDICT_PROMOTE },
+        { VHP_SHMEM_DENY, mounted, VHP_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_FORCE, never, VHP_VERDICT_PROMOTE },
+    };
+
+    /* That setting is for private memory. */
+    f->guest.thp_enabled = false;
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        f->guest.shmem = cases[i].mode;
+        f->seen[0].flags = VH_RANGE_SHARED | cases[i].flags;
+        watch(f, 3);
+        g_assert_cmpint(vhp_judge_promotion(&f->guest, f->tracker.processes,
+                                            f->tracker.ranges),
+                        ==, cases[i].verdict);
+    }
 }
 
 static unsigned turns_of_first(Fixture *f, size_t supply)
@@ -332,6 +400,8 @@ int main(int argc, char **argv)
     ADD(exec_and_absence);
     ADD(type2_first);
     ADD(frames_are_waited_for);
+    ADD(new_frames_are_rationed);
+    ADD(shared_memory_heeds_settings);
     ADD(weights);
     ADD(splits);
     ADD(pressure);
