@@ -3,7 +3,7 @@
 
 from typing import Any
 
-from harness import initramfs, paths
+from harness import initramfs, page_cache, paths
 from harness.channel import CommandError
 from harness.paths import Kernel
 from harness.probe import Picture
@@ -24,7 +24,7 @@ def vm_options(kernel: Kernel | None = None) -> dict[str, Any]:
     }
     return {
         "kernel": kernel,
-        "root": initramfs.build("clutter", kernel, files, ["loop", "ext4", "crc32c_generic"]),
+        "root": initramfs.build("clutter", kernel, files, page_cache.MODULES),
         "device": "promote=off",
         "prealloc": True,
     }
@@ -86,9 +86,8 @@ def pin_fragments(vm: Vm) -> None:
 
 def fill_page_cache(vm: Vm) -> None:
     """Reads a sparse file as large as RAM, which needs no disk."""
+    page_cache.mount(vm)
     vm.shell.run(
-        "modprobe -qa crc32c_generic loop ext4; mkdir /mnt && truncate -s 8M /tmp/disk"
-        " && mke2fs -F -b 4096 /tmp/disk && mount -t ext4 -o loop /tmp/disk /mnt"
-        f" && truncate -s {vm.meminfo_mib('MemTotal'):.0f}M /mnt/file"
+        f"truncate -s {vm.meminfo_mib('MemTotal'):.0f}M /mnt/file"
         " && dd if=/mnt/file of=/dev/null bs=1M"
     )

@@ -24,15 +24,22 @@ class Daemon:
         self._host = host
         self._log = host.new_path("daemon.log")
         self.runtime_dir = runtime_dir or host.new_path("run")
-        config_file = host.new_path("config")
+        self._config_file = host.new_path("config")
         host.run(["mkdir", self.runtime_dir])
-        host.run(["sh", "-c", f'printf %s "$0" >{config_file}', config])
+        self._write_config(config)
         self._argv = [
             *(str(paths.DAEMON), "--runtime-dir", str(self.runtime_dir)),
-            *("--config", str(config_file)),
+            *("--config", str(self._config_file)),
             *(("--limit", limit) if limit else ()),
         ]
         self.start()
+
+    def _write_config(self, config: str) -> None:
+        self._host.run(["sh", "-c", f'printf %s "$0" >{self._config_file}', config])
+
+    def reload(self, config: str) -> None:
+        self._write_config(config)
+        self._host.run(["kill", "-HUP", str(self.pid)])
 
     def start(self) -> None:
         self.pid = self._host.start(self._argv, self._log)

@@ -109,7 +109,7 @@ def build(name: str, kernel: Kernel, files: dict[str, Path], modules: Iterable[s
     return archive
 
 
-def _guest_files(kernel: Kernel) -> dict[str, Path]:
+def guest_files(kernel: Kernel) -> dict[str, Path]:
     return {
         "/bin/workload": paths.WORKLOAD,
         "/bin/virtio-hugepage-agent": AGENT,
@@ -119,27 +119,35 @@ def _guest_files(kernel: Kernel) -> dict[str, Path]:
 
 def for_guest(kernel: Kernel, more: dict[str, Path] | None = None) -> Path:
     name = "-".join(["guest", *(Path(target).name for target in more or ())])
-    files = _guest_files(kernel) | (more or {})
+    files = guest_files(kernel) | (more or {})
     return build(name, kernel, files, ["virtio_balloon", "virtio_mem"])
 
 
-def _servers(*names: str) -> dict[str, Path]:
+def fetch_servers() -> None:
     subprocess.run([paths.ROOT / "scripts/steps/servers"], check=True)
+
+
+def server_libraries(*programs: Path) -> dict[str, Path]:
+    """What programs from build/servers are linked to, each at its path in a guest"""
+    unpacked = f"LD_LIBRARY_PATH={SERVERS}/usr/lib/x86_64-linux-gnu"
+    libraries = _libraries("env", unpacked, "ldd", *programs)
+    return {library.removeprefix(str(SERVERS)): Path(library) for library in libraries}
+
+
+def _servers(*names: str) -> dict[str, Path]:
+    fetch_servers()
     # Debian's redis-server is a link to this one, which goes by the name that it is run as.
     programs = {"redis-server": "redis-check-rdb"}
     files = {f"/bin/{name}": SERVERS / "usr/bin" / programs.get(name, name) for name in names}
-    unpacked = f"LD_LIBRARY_PATH={SERVERS}/usr/lib/x86_64-linux-gnu"
-    for library in _libraries("env", unpacked, "ldd", *files.values()):
-        files[library.removeprefix(str(SERVERS))] = Path(library)
-    return files
+    return files | server_libraries(*files.values())
 
 
 def for_redis(kernel: Kernel) -> Path:
-    return build("redis", kernel, _guest_files(kernel) | _servers("redis-server", "redis-cli"))
+    return build("redis", kernel, guest_files(kernel) | _servers("redis-server", "redis-cli"))
 
 
 def for_benchmark(kernel: Kernel) -> Path:
     files = _servers("redis-server", "redis-cli", "redis-benchmark", "memcached", "memcaslap")
     tools = (paths.FRAGMENTER, paths.HOSTPROBE, paths.TIMING)
     files |= {f"/bin/{tool.name}": tool for tool in tools}
-    return build("benchmark", kernel, _guest_files(kernel) | files, ["virtio_balloon"])
+    return build("benchmark", kernel, guest_files(kernel) | files, ["virtio_balloon"])

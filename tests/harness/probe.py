@@ -3,6 +3,7 @@
 
 import random
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +13,9 @@ from harness.vm import Vm
 
 FRAME_BYTES = 2 << 20
 FRAMES_PER_CALL = 128
+
+# Some memory of the guest: for each frame, how many of its pages lie there
+Pages = Counter[int]
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,10 @@ class HostProbe:
             if mark == "H"
         }
 
+    def backed(self, pages: Pages) -> float:
+        """The share of the pages that lie in host huge pages"""
+        return sum(pages[frame] for frame in self.host_huge()) / pages.total()
+
     def advice(self) -> set[str]:
         """The flags that any mapping of guest RAM has"""
         smaps = self._qemu.host.read(f"/proc/{self._qemu.pid}/smaps")
@@ -144,6 +152,12 @@ class Probe(HostProbe):
 
     def coverage(self, region: str = "heap") -> float:
         return self.picture(region).coverage
+
+
+def locate(vm: Vm, arguments: str) -> Pages:
+    """tests/programs/locate.c has the arguments."""
+    words = (word.split(":") for word in vm.shell.run(f"locate {arguments}").split())
+    return Pages({int(frame): int(pages) for frame, pages in words})
 
 
 def ranges_in(vm: Vm, pid: int, start: int, end: int) -> dict[int, int | None]:

@@ -68,6 +68,12 @@ def reuse(vm: Vm) -> Picture:
     return Probe(vm).picture()
 
 
+def allocate_base_heap(vm: Vm, mib: int) -> None:
+    """A hot heap of base pages, with 16 KiB of other allocations after each 2 MiB"""
+    vm.shell.run("echo madvise >/sys/kernel/mm/transparent_hugepage/enabled")
+    vm.workload.do(f"alloc heap {mib} plain other {mib // 128} base", "hot heap")
+
+
 def await_bookings(vm: Vm, frames: int, seconds: float = 60) -> None:
     wait_for(
         vm.driver_state,

@@ -2,10 +2,9 @@
 /*
  * The guest's workload. It reads one command a line and answers with one line.
  *
- *   alloc NAME MIB KIND ...  maps and fills regions, a bit of each in turn.
- *                            KIND is huge, base, plain (without advice) or
- *                            twins (huge, and with only a few different pages,
- *                            for KSM to find). KIND/N fills only the first N
+ *   alloc NAME MIB KIND ...  maps and fills regions, up to 2 MiB of each in
+ * turn. KIND is huge, base, plain (without advice) or twins (huge, and with
+ * only a few different pages, for KSM to find). KIND/N fills only the first N
  *                            pages of each 2 MiB
  *   advise NAME huge|base
  *   hot NAME, cold NAME      starts or stops reading a region all the time
@@ -42,7 +41,7 @@
 #define MAX_REGIONS 16
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint64_t))
 #define TWIN_KINDS 64
-#define FILL_TURNS 128
+#define MIN_FILL_TURNS 128
 #define READ_STRIDE (64 * PAGE_BYTES)
 #define ROAM_READS 1024
 #define READ_PAUSE_US 100000
@@ -236,6 +235,7 @@ static void allocate(void)
 {
     static uint64_t seed;
     Region *added[MAX_REGIONS];
+    uint64_t turns = MIN_FILL_TURNS;
     size_t count = 0;
 
     for (const char *name = next_word(); *name; name = next_word()) {
@@ -249,11 +249,12 @@ static void allocate(void)
         region->pages = bytes / PAGE_BYTES;
         region->seed = ++seed;
         region->twins = !strcmp(kind, "twins");
+        turns = bytes / FRAME_BYTES > turns ? bytes / FRAME_BYTES : turns;
     }
-    for (uint64_t turn = 0; turn < FILL_TURNS; turn++) {
+    for (uint64_t turn = 0; turn < turns; turn++) {
         for (size_t i = 0; i < count; i++) {
-            fill(added[i], added[i]->pages * turn / FILL_TURNS,
-                 added[i]->pages * (turn + 1) / FILL_TURNS);
+            fill(added[i], added[i]->pages * turn / turns,
+                 added[i]->pages * (turn + 1) / turns);
         }
     }
 }

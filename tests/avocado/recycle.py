@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The agent's promotions do not make the VM larger on the host."""
+
+from harness import scenarios
+from harness.agent import Agent
+from harness.case import VmTest
+from harness.probe import Probe
+from harness.waiting import wait_for
+
+
+class Recycle(VmTest):
+    """:avocado: enable"""
+
+    def growth_mib(self, vm):
+        before = vm.rss_mib()
+        Agent(vm)
+        self.await_coverage(vm, 0.95, seconds=240)
+        return vm.rss_mib() - before
+
+    def test_on_a_healthy_host(self):
+        vm = self.boot(memory_mib=2560)
+        scenarios.allocate_base_heap(vm, 1024)
+        size = vm.rss_mib()
+        self.assertLessEqual(self.growth_mib(vm), 0.08 * size)
+        self.assertEqual(vm.driver_state()["state"], "healthy")
+        wait_for(
+            vm.driver_state,
+            lambda state: (state["booked"], state["hooked"]) == ("0", "0"),
+            what="the driver to step back",
+        )
+
+    def test_where_the_host_has_split_everything(self):
+        vm = self.boot()
+        scenarios.allocate_base_heap(vm, 256)
+        Probe(vm).split_share(1)
+        self.assertLess(self.growth_mib(vm), 128)
+
+    def test_without_recycling(self):
+        vm = self.boot()
+        vm.set_parameter("recycle", 0)
+        scenarios.allocate_base_heap(vm, 256)
+        self.assertGreater(self.growth_mib(vm), 192)

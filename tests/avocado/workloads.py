@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Real programs at their default settings get host huge pages for all their hot memory."""
+
+import time
+
+from harness import scenarios, servers
+from harness.agent import THP, Agent
+from harness.case import VmTest
+from harness.daemon import Daemon
+from harness.postgres import Postgres
+from harness.probe import Probe
+from harness.rivals import LIMIT, Rivals
+from harness.waiting import wait_for
+
+
+class Database(VmTest):
+    """:avocado: enable"""
+
+    def await_backed(self, vm, *memories):
+        probe = Probe(vm)
+        wait_for(
+            lambda: min(map(probe.backed, memories)),
+            lambda backed: backed >= 0.95,
+            what="the memory to be backed",
+        )
+
+    def test_buffers_and_page_cache_come_back(self):
+        daemon = Daemon(self.host)
+        vm = self.boot(driver=False, **servers.vm_options(**daemon.vm_options("db")))
+        db, probe = Postgres(vm), Probe(vm)
+        db.warm_up()
+        buffers, cache = db.buffers(), db.page_cache()
+        for driver in (False, True):
+            if driver:
+                vm.load_driver()
+            vm.set("promote", False)
+            self.await_state(vm, "disabled", "promote is off")
+            probe.split_share(scenarios.SPLIT_SHARE, seed=driver)
+            self.assertLess(max(probe.backed(buffers), probe.backed(cache)), 0.7)
+            lost = (buffers + cache).total() * 4096 * (1 - probe.backed(buffers + cache))
+            wait_for(
+                lambda: daemon.ask("status")["vms"][0]["unbacked_bytes"],
+                lambda unbacked, lost=lost: unbacked >= 0.8 * lost,
+                what="status to show the loss",
+            )
+            vm.set("promote", True)
+            self.await_backed(vm, buffers, cache)
+            wait_for(
+                lambda: vm.query()["in-use"],
+                lambda in_use: in_use["unbacked"] < 0.05 * in_use["backed"],
+                what="QMP to show the recovery",
+            )
+
+        self.assertRegex(daemon.ctl("status", "db"), "next step .*shmem_enabled=advise")
+        agent = Agent(vm)
+        wait_for(lambda: "shmem_enabled forbids it" in agent.log(), what="the agent's advice")
+        self.assertEqual(vm.meminfo_mib("ShmemHugePages"), 0)
+        db.verify()
+
+    def test_buffers_are_aligned_in_every_backend(self):
+        vm = self.boot(**servers.vm_options())
+        vm.shell.run(f"echo advise >{THP}/shmem_enabled")
+        db = Postgres(vm)
+        backends = db.warm_up()
+
+        def await_coverage():
+            wait_for(
+                lambda: min(map(db.coverage, backends)),
+                lambda coverage: coverage >= 0.9,
+                seconds=120,
+                pause=1,
+                what="the buffers to be aligned",
+            )
+
+        self.assertEqual(max(map(db.coverage, backends)), 0)
+        Probe(vm).split_share(1)
+        Agent(vm)
+        await_coverage()
+        backends += db.start_load(1)
+        Probe(vm).split_share(1)
+        await_coverage()
+        db.verify()
+
+    def test_a_database_keeps_its_share_beside_a_jvm(self):
+        daemon = Daemon(self.host, config=LIMIT)
+        rivals = Rivals(daemon, self.boot)
+        wait_for(
+            rivals.backed,
+            lambda backed: backed[0] >= 0.95 and backed[1] < 0.8,
+            seconds=120,
+            what="the shares",
+        )
+        # Longer than any heat lasts that is not renewed
+        for _ in range(45):
+            time.sleep(1)
+            self.assertGreaterEqual(rivals.backed()[0], 0.95)
+        daemon.reload("")
+        wait_for(rivals.backed, lambda backed: min(backed) >= 0.95, what="both to be backed")
+        rivals.verify()
+
+
+class NoDriver(VmTest):
+    """:avocado: enable"""
+
+    def test_a_heap_recovers(self):
+        vm = self.boot(driver=False)
+        scenarios.allocate_heap(vm)
+        outcome = scenarios.recover(vm, seconds=30)
+        self.assertLess(outcome.before.coverage, 0.6)
+        self.assertGreaterEqual(outcome.after.coverage, 0.95)
