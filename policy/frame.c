@@ -177,6 +177,11 @@ uint8_t vhp_frame_worth(const VhpFrame *frame)
     }
 }
 
+uint16_t vhp_frame_rank(const VhpFrame *frame)
+{
+    return class_of(frame) << 8 | vhp_frame_worth(frame);
+}
+
 /* Whether it is idle, yet gets a huge page because that costs nobody memory */
 static bool restorable(const VhpFrame *frame, const VhpContext *context)
 {

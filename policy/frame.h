@@ -110,6 +110,10 @@ bool vhp_frame_active(const VhpFrame *frame);
 /* The share of the full gain that a host huge page brings here */
 uint8_t vhp_frame_worth(const VhpFrame *frame);
 
+/* Frames get huge pages from the highest rank down, and lose them upwards. */
+#define VHP_RANK_MAX 0x7ff
+uint16_t vhp_frame_rank(const VhpFrame *frame);
+
 VhpEstimate vhp_frame_estimate(const VhpFrame *frame,
                                const VhpContext *context);
 

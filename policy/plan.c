@@ -99,7 +99,7 @@ void vhp_plan_add(VhpPlan *plan, VhpFrame *frame, const VhpContext *context)
 {
     VhpNodePlan *node = &plan->nodes[frame->node];
     bool active = vhp_frame_active(frame);
-    uint8_t worth = vhp_frame_worth(frame);
+    uint16_t rank = vhp_frame_rank(frame);
 
     if (frame->is_static) {
         return;
@@ -117,13 +117,13 @@ void vhp_plan_add(VhpPlan *plan, VhpFrame *frame, const VhpContext *context)
         /* One that would not split goes last, or it would block the list. */
         if (vhp_frame_may_demote(frame, context)) {
             shortlist_offer(&node->victims, frame,
-                            frame->stuck ? 0 : 1 + VHP_WORTH_MAX - worth);
+                            frame->stuck ? 0 : 1 + VHP_RANK_MAX - rank);
         }
     }
     if (vhp_frame_verdict(frame, context) == VHP_VERDICT_PROMOTE) {
         node->waiting += vhp_frame_wanted(frame);
         node->waiting_idle += !vhp_frame_wanted(frame);
-        shortlist_offer(&node->candidates, frame, worth);
+        shortlist_offer(&node->candidates, frame, rank);
     }
 }
 

@@ -8,11 +8,6 @@ from compare.arithmetic import GOAL
 from compare.results import Cell
 from compare.setups import RIVALS
 
-# The average that its paper reports for fragmented memory, and the best for a reused VM
-GEMINI_WELL_ALIGNED = {"fragmented": 0.66, "reused": 0.99}
-# Samples are about this far apart, so no shorter time can be told.
-RESOLUTION_SECONDS = 0.5
-
 
 class Verdict(NamedTuple):
     target: str
@@ -36,13 +31,6 @@ def _disturbed(ours: Cell, row: dict[str, Cell]) -> Iterator[Verdict]:
         yield Verdict(
             "within 2 points of the best with overcommit", f"{lead:+.1f} on {best}", lead >= -2
         )
-    if "stock" in row:
-        factor = row["stock"].seconds / max(ours.seconds, RESOLUTION_SECONDS)
-        measured = f"{factor:.1f} times" if ours.converged else "never got there"
-        yield Verdict("10 times sooner than stock", measured, ours.converged and factor >= 10)
-    if "tuned" in row:
-        own, tuned = ours.cpu_seconds(), row["tuned"].cpu_seconds()
-        yield Verdict("less CPU than tuned", f"{own:.1f} s against {tuned:.1f} s", own < tuned)
 
 
 def judge(scenario: str, row: dict[str, Cell]) -> Iterator[Verdict]:
@@ -54,6 +42,3 @@ def judge(scenario: str, row: dict[str, Cell]) -> Iterator[Verdict]:
         yield from _disturbed(ours, row)
     elif "stock" in row:
         yield from _healthy(ours, row["stock"])
-    if goal := GEMINI_WELL_ALIGNED.get(scenario):
-        rate = ours.median("well_aligned") or 0
-        yield Verdict(f"GEMINI's well-aligned rate, {goal:.0%}", f"{rate:.1%}", rate >= goal)

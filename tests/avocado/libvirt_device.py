@@ -93,6 +93,11 @@ class LifeCycle(VmTest):
         self.assertLess(outcome.before.coverage, 0.6)
         self.assertGreaterEqual(outcome.after.coverage, 0.95)
         wait_for(lambda: int(vm.stats()["promotions"]) > promotions, what="the device's own count")
+        wait_for(
+            vm.stats,
+            lambda stats: int(stats["backed_aligned_bytes"]) > 8 * int(stats["unbacked_bytes"]),
+            what="domstats to show the heap as backed",
+        )
 
     def round_trip(self, vm):
         device = element(vm)

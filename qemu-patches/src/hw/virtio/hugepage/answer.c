@@ -94,7 +94,7 @@ static GBytes *answer_map(const VhpWorker *w, VhpLinkQuery query)
 static uint64_t best_unbacked(const VhpRam *ram)
 {
     uint64_t best = VHP_LINK_NONE;
-    int best_worth = -1;
+    int best_rank = -1;
 
     for (const VhpSpan *span = vhp_ram_span_from(ram, 0); span;
          span = vhp_ram_span_after(ram, span)) {
@@ -103,9 +103,9 @@ static uint64_t best_unbacked(const VhpRam *ram)
 
             if (frame->host != VHP_HOST_HUGE &&
                 (vhp_frame_wanted(frame) || vhp_frame_busy(frame)) &&
-                vhp_frame_worth(frame) > best_worth) {
+                vhp_frame_rank(frame) > best_rank) {
                 best = span->first + i;
-                best_worth = vhp_frame_worth(frame);
+                best_rank = vhp_frame_rank(frame);
             }
         }
     }
