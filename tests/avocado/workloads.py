@@ -51,7 +51,11 @@ class Database(VmTest):
                 what="QMP to show the recovery",
             )
 
-        self.assertRegex(daemon.ctl("status", "db"), "next step .*shmem_enabled=advise")
+        wait_for(
+            lambda: daemon.ctl("status", "db"),
+            lambda status: "set shmem_enabled=advise" in status,
+            what="status to name the next step",
+        )
         agent = Agent(vm)
         wait_for(lambda: "shmem_enabled forbids it" in agent.log(), what="the agent's advice")
         self.assertEqual(vm.meminfo_mib("ShmemHugePages"), 0)

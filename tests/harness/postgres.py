@@ -53,7 +53,8 @@ class Postgres:
         )
 
     def _backends(self) -> set[int]:
-        rows = self.ask("select pid from pg_stat_activity where application_name = 'pgbench'")
+        """Not the one that pgbench opens first, for a moment"""
+        rows = self.ask("select pid from pg_stat_activity where query like 'SELECT abalance%'")
         return set(map(int, rows.split()))
 
     def warm_up(self) -> list[int]:
