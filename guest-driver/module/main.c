@@ -1,146 +1,59 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Virtio huge page driver: keeps the guest's huge pages on frames that the
- * host also backs with huge pages. This file has its life cycle and its worker.
+ * Virtio huge page driver: keeps the guest's huge pages on frames (aligned 2 MiB
+ * of guest memory) that the host also backs with huge pages.
+ *
+ * While the host is "healthy", the driver only reports what each frame holds and how
+ * hot it is. While host huge pages are "scarce", it books free host-huge frames into
+ * a pool, and hands them to huge page allocations. A device that breaks the protocol
+ * makes it "broken": it gives everything back and stops.
+ *
+ * There is one page allocator to hook, so there is one device, and each part keeps
+ * its state to itself. A part uses only those above it:
+ *
+ *   compat/     all that differs between kernels
+ *   base/       the table of frames, the worker, page table walks
+ *   pool/       booked frames, and giving them back
+ *   transport/  the virtqueues
+ *   scan/       what each frame holds, and what each node needs
+ *   place/      the hooks in the page allocator
+ *   booking/    which free frames to book, and for how long
+ *   compact/    moving pages, to empty a frame or to realign a huge page
+ *   agent/      the agent's character device
+ *   heat/       which frames are in use
+ *
+ * One worker runs all jobs (round.c). The locks, outermost first:
+ *
+ *   vh_memory_lock       keeps memory online while the worker looks at it
+ *   vh_reservation_lock  reservations; taken inside the page allocator
+ *   the pool's lock      the lists of booked frames; likewise
  */
 #include <linux/module.h>
-#include <linux/slab.h>
 #include <linux/virtio_config.h>
 
-#include "driver.h"
-
-#define CREATE_TRACE_POINTS
-#include "trace.h"
+#include "agent/ioctl.h"
+#include "base/instance.h"
+#include "base/worker.h"
+#include "booking/book.h"
+#include "booking/claim.h"
+#include "booking/timeout.h"
+#include "compact/compact.h"
+#include "compact/recycle.h"
+#include "heat/heat.h"
+#include "place/hooks.h"
+#include "place/offsets.h"
+#include "pool/hotplug.h"
+#include "pool/pool.h"
+#include "pool/reservation.h"
+#include "pool/yield.h"
+#include "round.h"
+#include "scan/scan.h"
+#include "sysfs.h"
+#include "transport/queues.h"
 
 static unsigned int virtio_id = VIRTIO_ID_HUGEPAGE;
 module_param(virtio_id, uint, 0444);
 MODULE_PARM_DESC(virtio_id, "The virtio device ID to bind to (default 57)");
-
-#define ROUND_INTERVAL		HZ
-#define MIN_REST		(HZ / 50)
-/* Rounds rest this many times as long as their scan and their messages take. */
-#define REST_FACTOR		20
-/* Patching kernel text is slow: keep the redirect through a short lull. */
-#define REDIRECT_LINGER		(10 * HZ)
-
-static void set_running(struct virtio_hugepage *vh, bool running)
-{
-	unsigned long flags;
-
-	spin_lock_irqsave(&vh->work_lock, flags);
-	vh->running = running;
-	spin_unlock_irqrestore(&vh->work_lock, flags);
-}
-
-static void queue_round(struct virtio_hugepage *vh, unsigned long when)
-{
-	unsigned long now = jiffies, flags;
-
-	spin_lock_irqsave(&vh->work_lock, flags);
-	if (vh->running)
-		mod_delayed_work(vh->wq, &vh->work, time_after(when, now) ? when - now : 0);
-	spin_unlock_irqrestore(&vh->work_lock, flags);
-}
-
-/* Asks for a round as soon as the quota allows. Any context may. */
-void vh_kick(struct virtio_hugepage *vh)
-{
-	queue_round(vh, READ_ONCE(vh->rest_until));
-}
-
-static void kick_from_irq_work(struct irq_work *work)
-{
-	vh_kick(container_of(work, struct virtio_hugepage, kick_work));
-}
-
-/* Patching text takes the CPU hotplug lock, so not under hotplug_lock. */
-static void update_hooks(struct virtio_hugepage *vh)
-{
-	bool active = (vh->scarce || vh->recycling) && !vh->broken && vh->can_redirect;
-	int err;
-
-	if (READ_ONCE(vh->pool.count) || vh->census.parcels)
-		vh->redirect_until = jiffies + REDIRECT_LINGER;
-	err = vh_set_redirect(active && time_before(jiffies, vh->redirect_until));
-	if (err && vh->can_redirect) {
-		vh_lose_redirect(vh, err);
-		vh_pool_release_all(vh);
-	}
-	vh_set_free_watch(vh, active && vh->scarce);
-}
-
-/* Returns how long the scan took, and in @more whether work is left. */
-static u64 tend_frames(struct virtio_hugepage *vh, bool *more)
-{
-	u64 start, took;
-
-	guard(mutex)(&vh->hotplug_lock);
-	if (vh->offlining || vh->hibernating)
-		return 0;
-
-	start = ktime_get_ns();
-	vh_scan(vh);
-	took = ktime_get_ns() - start;
-	vh_update_recycling(vh);
-	if (!vh->scarce && !vh->recycling) {
-		vh_pool_release_all(vh);
-		return took;
-	}
-
-	vh_expire_bookings(vh);
-	*more = vh_book(vh);
-	if (vh->recycling)
-		*more |= vh_recycle(vh);
-	if (vh->scarce) {
-		if (!*more)
-			*more = vh_compact(vh);
-		if (vh_redirect_is_on() || !vh->can_redirect)
-			*more |= vh_realign(vh);
-		vh_list_runs(vh);
-	}
-	return took;
-}
-
-static void run_round(struct work_struct *work)
-{
-	struct virtio_hugepage *vh = container_of(work, struct virtio_hugepage, work.work);
-	unsigned long rest, interval;
-	bool more = false;
-	u64 start, took;
-
-	if (time_before(jiffies, vh->rest_until)) {
-		vh_kick(vh);
-		return;
-	}
-
-	start = ktime_get_ns();
-	vh_receive_host_map(vh);
-	took = ktime_get_ns() - start;
-	vh_tune_timeout(vh);
-	if (vh->host_known && !vh->broken) {
-		took += tend_frames(vh, &more);
-		vh_sample_heat(vh);
-		start = ktime_get_ns();
-		vh_send_guest_map(vh);
-		took += ktime_get_ns() - start;
-	}
-	if (vh->broken) {
-		vh_pool_release_all(vh);
-		vh_stop_sampling_cache(vh);
-		vh_timeout_pause(vh);
-	}
-	update_hooks(vh);
-	if (vh->broken) {
-		set_running(vh, false);
-		return;
-	}
-
-	rest = max_t(unsigned long, MIN_REST, vh_rest_after(&vh->round_ns, took, REST_FACTOR));
-	interval = more ? rest : max_t(unsigned long, rest, ROUND_INTERVAL);
-	WRITE_ONCE(vh->rest_until, jiffies + rest);
-	/* This leaves an earlier kick alone. */
-	queue_delayed_work(vh->wq, &vh->work, interval);
-}
 
 /* The ID is not ours alone, so this runs before anything is written. */
 static int vh_validate(struct virtio_device *vdev)
@@ -161,9 +74,8 @@ static int vh_validate(struct virtio_device *vdev)
 	return 0;
 }
 
-static int start_device(struct virtio_hugepage *vh)
+static int start_device(struct virtio_device *vdev)
 {
-	struct virtio_device *vdev = vh->vdev;
 	u32 frame_shift = HPAGE_PMD_SHIFT;
 	u64 frame_sizes;
 	int ret;
@@ -177,143 +89,86 @@ static int start_device(struct virtio_hugepage *vh)
 		return -EOPNOTSUPP;
 	}
 
-	ret = vh_queues_init(vh);
-	if (ret)
-		return ret;
-	virtio_device_ready(vdev);
-	virtqueue_kick(vh->vqs[VIRTIO_HUGEPAGE_VQ_HOST]);
-	set_running(vh, true);
-	vh_kick(vh);
-	return 0;
+	ret = vh_queues_start();
+	if (!ret)
+		vh_worker_start(vh_run_round);
+	return ret;
 }
 
-static void stop_device(struct virtio_hugepage *vh)
+static void stop_device(void)
 {
-	set_running(vh, false);
-	cancel_delayed_work_sync(&vh->work);
-	vh_timeout_pause(vh);
-	vh_stop_sampling_cache(vh);
-	vh_queues_exit(vh);
-	vh_pool_release_all(vh);
+	vh_worker_stop();
+	vh_queues_stop();
+	vh_end_jobs();
 }
 
-static struct virtio_hugepage *vh_alloc(struct virtio_device *vdev)
+/* Each may use those before it. */
+static const struct {
+	int (*init)(void);
+	void (*exit)(void);
+} parts[] = {
+	{ NULL, vh_frames_exit },
+	{ vh_worker_init, vh_worker_exit },
+	{ vh_pool_init, vh_pool_exit },
+	{ vh_reservations_init, vh_reservations_exit },
+	{ vh_yield_init, vh_yield_exit },
+	{ vh_hotplug_init, vh_hotplug_exit },
+	{ vh_transport_init },
+	{ vh_scan_init, vh_scan_exit },
+	{ vh_offsets_init, vh_offsets_exit },
+	{ vh_hooks_init, vh_hooks_exit },
+	{ vh_timeout_init },
+	{ vh_claim_init },
+	{ vh_booking_init, vh_booking_exit },
+	{ vh_compact_init, vh_compact_exit },
+	{ vh_recycle_init },
+	{ vh_agent_init, vh_agent_exit },
+	{ vh_heat_init },
+};
+
+static void exit_parts(unsigned int count)
 {
-	struct virtio_hugepage *vh = kzalloc(sizeof(*vh), GFP_KERNEL);
-
-	if (!vh)
-		return NULL;
-	vh->wq = alloc_ordered_workqueue("virtio-hugepage", WQ_FREEZABLE);
-	if (!vh->wq)
-		goto free;
-	/* They race with whoever would break up a freed huge page. */
-	vh->booking_wq = alloc_workqueue("virtio-hugepage-book", WQ_UNBOUND | WQ_HIGHPRI, 0);
-	if (!vh->booking_wq)
-		goto destroy_wq;
-	vh->vdev = vdev;
-	INIT_DELAYED_WORK(&vh->work, run_round);
-	spin_lock_init(&vh->work_lock);
-	init_irq_work(&vh->kick_work, kick_from_irq_work);
-	mutex_init(&vh->hotplug_lock);
-	xa_init(&vh->chunks);
-	vh->rest_until = jiffies;
-	vh->redirect_until = jiffies;
-	vh->sampled_at = jiffies;
-	vh->sample_due = jiffies;
-	vh->demand_fades_at = jiffies;
-	vh->quota_due = jiffies;
-	vh->compaction.credited_ns = ktime_get_ns();
-	return vh;
-
-destroy_wq:
-	destroy_workqueue(vh->wq);
-free:
-	kfree(vh);
-	return NULL;
-}
-
-static void vh_free(struct virtio_hugepage *vh)
-{
-	destroy_workqueue(vh->wq);
-	destroy_workqueue(vh->booking_wq);
-	vh_frames_free(vh);
-	kvfree(vh->offsets);
-	kfree(vh);
+	while (count--) {
+		if (parts[count].exit)
+			parts[count].exit();
+	}
+	vh_instance_release();
 }
 
 static int vh_probe(struct virtio_device *vdev)
 {
-	struct virtio_hugepage *vh = vh_alloc(vdev);
-	int ret;
+	int ret = vh_instance_claim(vdev);
+	unsigned int count;
 
-	if (!vh)
-		return -ENOMEM;
-	vdev->priv = vh;
-
-	ret = vh_offsets_init(vh) ?: vh_pool_init(vh);
 	if (ret)
-		goto free;
-	ret = vh_hooks_init(vh);
+		return ret;
+	for (count = 0; count < ARRAY_SIZE(parts); count++) {
+		ret = parts[count].init ? parts[count].init() : 0;
+		if (ret)
+			break;
+	}
+	ret = ret ?: start_device(vdev);
 	if (ret)
-		goto exit_pool;
-	ret = vh_hotplug_init(vh);
-	if (ret)
-		goto exit_hooks;
-	ret = vh_hibernate_init(vh);
-	if (ret)
-		goto exit_hotplug;
-	ret = vh_agent_init(vh);
-	if (ret)
-		goto exit_hibernate;
-	ret = start_device(vh);
-	if (!ret)
-		return 0;
-
-	vh_agent_exit();
-exit_hibernate:
-	vh_hibernate_exit(vh);
-exit_hotplug:
-	vh_hotplug_exit(vh);
-exit_hooks:
-	vh_hooks_exit(vh);
-exit_pool:
-	vh_pool_exit(vh);
-free:
-	vh_free(vh);
+		exit_parts(count);
 	return ret;
 }
 
 static void vh_remove(struct virtio_device *vdev)
 {
-	struct virtio_hugepage *vh = vdev->priv;
-
-	stop_device(vh);
-	vh_agent_exit();
-	vh_hibernate_exit(vh);
-	vh_hotplug_exit(vh);
-	vh_hooks_exit(vh);
-	vh_pool_exit(vh);
-	vh_free(vh);
+	stop_device();
+	exit_parts(ARRAY_SIZE(parts));
 }
 
 static int __maybe_unused vh_freeze(struct virtio_device *vdev)
 {
-	stop_device(vdev->priv);
+	stop_device();
 	return 0;
 }
 
 static int __maybe_unused vh_restore(struct virtio_device *vdev)
 {
 	/* A hibernated guest may wake up in another VM. */
-	return vh_validate(vdev) ?: start_device(vdev->priv);
-}
-
-static void vh_config_changed(struct virtio_device *vdev)
-{
-	struct virtio_hugepage *vh = vdev->priv;
-
-	atomic_set(&vh->config_changed, 1);
-	vh_kick(vh);
+	return vh_validate(vdev) ?: start_device(vdev);
 }
 
 static struct virtio_device_id id_table[] = {

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The driver's state, in the device's "hugepage" directory. Counts are of frames. */
 #include <linux/device.h>
-#include <linux/sysfs.h>
 
-#include "driver.h"
-
-static struct virtio_hugepage *dev_to_vh(struct device *dev)
-{
-	return dev_to_virtio(dev)->priv;
-}
+#include "base/instance.h"
+#include "booking/timeout.h"
+#include "compact/compact.h"
+#include "place/hooks.h"
+#include "place/redirect.h"
+#include "pool/pool.h"
+#include "scan/scan.h"
+#include "sysfs.h"
+#include "transport/queues.h"
 
 static ssize_t mode_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	if (!READ_ONCE(dev_to_vh(dev)->can_redirect))
+	if (!vh_can_redirect())
 		return sysfs_emit(buf, "fallback\n");
 	return sysfs_emit(buf, "%s\n", __is_defined(VH_HAVE_PAGE_SOURCE) ? "native" : "redirect");
 }
@@ -26,11 +27,9 @@ static DEVICE_ATTR_RO(collapse);
 
 static ssize_t state_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
-	struct virtio_hugepage *vh = dev_to_vh(dev);
-
-	if (READ_ONCE(vh->broken))
+	if (vh_broken())
 		return sysfs_emit(buf, "broken\n");
-	return sysfs_emit(buf, "%s\n", READ_ONCE(vh->scarce) ? "scarce" : "healthy");
+	return sysfs_emit(buf, "%s\n", vh_scarce() ? "scarce" : "healthy");
 }
 static DEVICE_ATTR_RO(state);
 
@@ -42,7 +41,7 @@ static ssize_t timeout_signal_show(struct device *dev, struct device_attribute *
 		[VH_SIGNAL_TLB_MISSES] = "tlb-misses",
 	};
 
-	return sysfs_emit(buf, "%s\n", names[READ_ONCE(dev_to_vh(dev)->timeout.signal)]);
+	return sysfs_emit(buf, "%s\n", names[vh_timeout_signal()]);
 }
 static DEVICE_ATTR_RO(timeout_signal);
 
@@ -50,30 +49,28 @@ static DEVICE_ATTR_RO(timeout_signal);
 static ssize_t name##_show(struct device *dev, struct device_attribute *attr,	\
 			   char *buf)						\
 {										\
-	struct virtio_hugepage *vh __maybe_unused = dev_to_vh(dev);		\
-										\
 	return sysfs_emit(buf, "%lu\n", (unsigned long)(value));		\
 }										\
 static DEVICE_ATTR_RO(name)
 
 FIGURE_ATTR(hooked, vh_redirect_is_on());
-FIGURE_ATTR(frames, READ_ONCE(vh->census.frames));
-FIGURE_ATTR(host_huge, READ_ONCE(vh->census.host_huge));
-FIGURE_ATTR(guest_huge, READ_ONCE(vh->census.guest_huge));
-FIGURE_ATTR(aligned, READ_ONCE(vh->census.aligned));
-FIGURE_ATTR(booked, READ_ONCE(vh->pool.count));
-FIGURE_ATTR(filling, READ_ONCE(vh->census.parcels));
-FIGURE_ATTR(unfilled_pages, READ_ONCE(vh->census.parcel_pages));
-FIGURE_ATTR(parcels, atomic_long_read(&vh->events[VH_PARCELS]));
-FIGURE_ATTR(bookings, atomic_long_read(&vh->events[VH_BOOKINGS]));
-FIGURE_ATTR(placements, atomic_long_read(&vh->events[VH_PLACEMENTS]));
-FIGURE_ATTR(expiries, atomic_long_read(&vh->events[VH_EXPIRIES]));
-FIGURE_ATTR(yields, atomic_long_read(&vh->events[VH_YIELDS]));
-FIGURE_ATTR(realignments, atomic_long_read(&vh->events[VH_REALIGNMENTS]));
-FIGURE_ATTR(compactions, atomic_long_read(&vh->events[VH_COMPACTIONS]));
-FIGURE_ATTR(recyclings, atomic_long_read(&vh->events[VH_RECYCLINGS]));
-FIGURE_ATTR(compact_ms, READ_ONCE(vh->compaction.spent_ns) / NSEC_PER_MSEC);
-FIGURE_ATTR(timeout_ms, READ_ONCE(vh->timeout.ms));
+FIGURE_ATTR(frames, READ_ONCE(vh_census()->frames));
+FIGURE_ATTR(host_huge, READ_ONCE(vh_census()->host_huge));
+FIGURE_ATTR(guest_huge, READ_ONCE(vh_census()->guest_huge));
+FIGURE_ATTR(aligned, READ_ONCE(vh_census()->aligned));
+FIGURE_ATTR(booked, vh_pool_count());
+FIGURE_ATTR(filling, READ_ONCE(vh_census()->reserved));
+FIGURE_ATTR(unfilled_pages, READ_ONCE(vh_census()->reserved_pages));
+FIGURE_ATTR(parcels, vh_events(VH_RESERVATIONS));
+FIGURE_ATTR(bookings, vh_events(VH_BOOKINGS));
+FIGURE_ATTR(placements, vh_events(VH_PLACEMENTS));
+FIGURE_ATTR(expiries, vh_events(VH_EXPIRIES));
+FIGURE_ATTR(yields, vh_events(VH_YIELDS));
+FIGURE_ATTR(realignments, vh_events(VH_REALIGNMENTS));
+FIGURE_ATTR(compactions, vh_events(VH_COMPACTIONS));
+FIGURE_ATTR(recyclings, vh_events(VH_RECYCLINGS));
+FIGURE_ATTR(compact_ms, vh_compact_ms());
+FIGURE_ATTR(timeout_ms, vh_timeout_ms());
 
 static struct attribute *vh_attrs[] = {
 	&dev_attr_mode.attr,

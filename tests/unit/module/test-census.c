@@ -2,7 +2,7 @@
 /* When the driver takes host huge pages for scarce */
 #include <glib.h>
 
-#include "census.h"
+#include "scan/census.h"
 
 static void test_whole_frames_decide(void)
 {

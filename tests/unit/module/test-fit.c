@@ -2,7 +2,7 @@
 /* Runs of frames, next-fit, and the offsets of VMAs and their parts */
 #include <glib.h>
 
-#include "fit.h"
+#include "place/fit.h"
 
 #define FRAMES 256
 

@@ -2,7 +2,8 @@
 /* Compaction's ranking, quota and back-off */
 #include <glib.h>
 
-#include "victim.h"
+#include "compact/victim.h"
+#include "scan/census.h"
 
 #define SECOND_NS 1000000000LL
 

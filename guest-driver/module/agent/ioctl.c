@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/capability.h>
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/pid_namespace.h>
+#include <linux/uaccess.h>
+
+#include "agent/ioctl.h"
+#include "agent/process.h"
+#include "agent/range.h"
+#include "agent/survey.h"
+#include "base/advice.h"
+#include "base/instance.h"
+#include "base/worker.h"
+#include "compact/recycle.h"
+#include "place/hooks.h"
+#include "pool/pool.h"
+#include "scan/scan.h"
+#include "transport/queues.h"
+
+/* An open file outlives the device. Requests hold this while they use it. */
+static DECLARE_RWSEM(removal_lock);
+static bool has_device;
+
+union request {
+	struct vh_agent_state state;
+	struct vh_agent_survey survey;
+	struct vh_agent_range range;
+	struct vh_agent_process process;
+	struct vh_agent_prefault prefault;
+	struct vh_agent_advice advice;
+};
+
+static int take_advice(const struct vh_agent_advice *advice)
+{
+	if (advice->reserved)
+		return -EINVAL;
+	vh_set_advice(advice);
+	if (advice->wanted)
+		vh_kick();
+	return 0;
+}
+
+static int read_state(struct vh_agent_state *state)
+{
+	int nid;
+
+	state->version = VH_AGENT_VERSION;
+	if (vh_scarce() && vh_can_redirect() && !vh_broken())
+		state->flags |= VH_STATE_PLACING;
+	if (vh_host_promoting())
+		state->flags |= VH_STATE_HOST_PROMOTING;
+	if (vh_can_recycle())
+		state->flags |= VH_STATE_RECYCLING;
+	state->booked = vh_pool_count();
+	for_each_node(nid)
+		state->demand += READ_ONCE(vh_needs(nid)->demand);
+	state->sequence = vh_survey_listen();
+	return 0;
+}
+
+static int ask_device(unsigned int command, union request *request)
+{
+	int ret = -ENODEV;
+
+	down_read(&removal_lock);
+	if (has_device && command == VH_AGENT_STATE)
+		ret = read_state(&request->state);
+	else if (has_device && command == VH_AGENT_ADVISE)
+		ret = take_advice(&request->advice);
+	else if (has_device)
+		ret = vh_inspect_range(&request->range);
+	up_read(&removal_lock);
+	return ret;
+}
+
+static int serve(unsigned int command, union request *request)
+{
+	switch (command) {
+	case VH_AGENT_STATE:
+	case VH_AGENT_INSPECT:
+	case VH_AGENT_ADVISE:
+		return ask_device(command, request);
+	case VH_AGENT_SURVEY:
+		return vh_survey_read(&request->survey);
+	case VH_AGENT_PROCESS:
+		return vh_describe_process(&request->process);
+	case VH_AGENT_PREFAULT:
+		return vh_prefault(&request->prefault);
+	case VH_AGENT_SURVEY_SHARED:
+		vh_survey_want_shared();
+		return 0;
+	default:
+		return -ENOTTY;
+	}
+}
+
+/* The answers defeat address randomisation, and their PIDs are global. */
+static bool may_ask(void)
+{
+	return capable(CAP_SYS_ADMIN) && task_active_pid_ns(current) == &init_pid_ns;
+}
+
+static long agent_ioctl(struct file *file, unsigned int command, unsigned long arg)
+{
+	void __user *user = (void __user *)arg;
+	size_t size = _IOC_SIZE(command);
+	union request request;
+	int ret;
+
+	/* Again, since the file may have been passed on. */
+	if (!may_ask())
+		return -EPERM;
+	if (!READ_ONCE(has_device))
+		return -ENODEV;
+	if (_IOC_TYPE(command) != VH_AGENT_IOCTL || size > sizeof(request))
+		return -ENOTTY;
+
+	memset(&request, 0, sizeof(request));
+	if ((_IOC_DIR(command) & _IOC_WRITE) && copy_from_user(&request, user, size))
+		return -EFAULT;
+	ret = serve(command, &request);
+	if (!ret && (_IOC_DIR(command) & _IOC_READ) && copy_to_user(user, &request, size))
+		return -EFAULT;
+	return ret;
+}
+
+static int agent_open(struct inode *inode, struct file *file)
+{
+	return may_ask() ? nonseekable_open(inode, file) : -EPERM;
+}
+
+static const struct file_operations agent_fops = {
+	.owner = THIS_MODULE,
+	.open = agent_open,
+	.unlocked_ioctl = agent_ioctl,
+};
+
+static struct miscdevice agent_device = {
+	.name = VH_AGENT_DEVICE,
+	.fops = &agent_fops,
+	.mode = 0600,
+};
+
+static void set_has_device(bool has)
+{
+	down_write(&removal_lock);
+	WRITE_ONCE(has_device, has);
+	up_write(&removal_lock);
+}
+
+int vh_agent_init(void)
+{
+	int ret;
+
+	set_has_device(true);
+	agent_device.minor = MISC_DYNAMIC_MINOR;
+	agent_device.parent = &vh_vdev()->dev;
+	ret = misc_register(&agent_device);
+	if (ret)
+		set_has_device(false);
+	return ret;
+}
+
+void vh_agent_exit(void)
+{
+	misc_deregister(&agent_device);
+	set_has_device(false);
+	vh_survey_publish(NULL);
+}

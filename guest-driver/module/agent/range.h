@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Describes a range of a process to the agent, from its page table. */
+#ifndef VIRTIO_HUGEPAGE_RANGE_H
+#define VIRTIO_HUGEPAGE_RANGE_H
+
+#include "agent/survey.h"
+#include "base/space.h"
+
+bool vh_is_range(struct vm_area_struct *vma, unsigned long addr);
+void vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
+		     struct vh_agent_range range);
+int vh_inspect_range(struct vh_agent_range *range);
+
+#endif

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/irq_work.h>
+#include <linux/workqueue.h>
+
+#include "base/worker.h"
+
+static struct {
+	struct workqueue_struct *wq;
+	struct delayed_work work;
+	struct irq_work kick_work;
+	/* Guards @round, so that none is queued once the worker has stopped */
+	spinlock_t lock;
+	void (*round)(void);
+	unsigned long rest_until;
+} worker;
+
+static void set_round(void (*round)(void))
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&worker.lock, flags);
+	WRITE_ONCE(worker.round, round);
+	spin_unlock_irqrestore(&worker.lock, flags);
+}
+
+void vh_kick(void)
+{
+	unsigned long now = jiffies, when = READ_ONCE(worker.rest_until), flags;
+
+	spin_lock_irqsave(&worker.lock, flags);
+	if (worker.round)
+		mod_delayed_work(worker.wq, &worker.work, time_after(when, now) ? when - now : 0);
+	spin_unlock_irqrestore(&worker.lock, flags);
+}
+
+static void kick_from_irq_work(struct irq_work *work)
+{
+	vh_kick();
+}
+
+void vh_kick_later(void)
+{
+	irq_work_queue(&worker.kick_work);
+}
+
+static void run_work(struct work_struct *work)
+{
+	void (*round)(void) = READ_ONCE(worker.round);
+
+	if (time_before(jiffies, worker.rest_until))
+		vh_kick();
+	else if (round)
+		round();
+}
+
+void vh_worker_schedule(unsigned long rest, unsigned long interval)
+{
+	WRITE_ONCE(worker.rest_until, jiffies + rest);
+	/* This leaves an earlier kick alone. */
+	queue_delayed_work(worker.wq, &worker.work, interval);
+}
+
+void vh_worker_retire(void)
+{
+	set_round(NULL);
+}
+
+void vh_worker_start(void (*round)(void))
+{
+	set_round(round);
+	vh_kick();
+}
+
+void vh_worker_stop(void)
+{
+	set_round(NULL);
+	cancel_delayed_work_sync(&worker.work);
+}
+
+int vh_worker_init(void)
+{
+	INIT_DELAYED_WORK(&worker.work, run_work);
+	init_irq_work(&worker.kick_work, kick_from_irq_work);
+	spin_lock_init(&worker.lock);
+	worker.rest_until = jiffies;
+	worker.wq = alloc_ordered_workqueue("virtio-hugepage", WQ_FREEZABLE);
+	return worker.wq ? 0 : -ENOMEM;
+}
+
+void vh_worker_exit(void)
+{
+	irq_work_sync(&worker.kick_work);
+	destroy_workqueue(worker.wq);
+}

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The worker runs one round at a time, and rests between two. State that is
+ * said to be the worker's needs no lock.
+ */
+#ifndef VIRTIO_HUGEPAGE_WORKER_H
+#define VIRTIO_HUGEPAGE_WORKER_H
+
+#include <linux/jiffies.h>
+#include <linux/minmax.h>
+
+int vh_worker_init(void);
+void vh_worker_exit(void);
+
+/* From now on, @round is called whenever one is due. */
+void vh_worker_start(void (*round)(void));
+/* Waits for the round that is under way. */
+void vh_worker_stop(void);
+
+/*
+ * A round calls this to ask for the next one within @interval. No kick brings it
+ * sooner than @rest. Both are in jiffies.
+ */
+void vh_worker_schedule(unsigned long rest, unsigned long interval);
+/* Or this, to have no more. */
+void vh_worker_retire(void);
+
+/* Asks for a round as soon as the rest is over. Any context may. */
+void vh_kick(void);
+/* The same for a caller that may hold the scheduler's or a workqueue's locks */
+void vh_kick_later(void);
+
+/*
+ * How long a job should rest, in jiffies, to use 1/@factor of the time. One slow
+ * run means nothing, because the host may have stopped us in the middle of it.
+ */
+static inline unsigned long vh_rest_after(u64 *last_ns, u64 took_ns, unsigned int factor)
+{
+	u64 typical_ns = min(took_ns, *last_ns);
+
+	*last_ns = took_ns;
+	return nsecs_to_jiffies(typical_ns * factor);
+}
+
+#endif

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/instance.h"
+#include "base/trace.h"
+#include "booking/claim.h"
+#include "compact/realign.h"
+#include "place/hooks.h"
+#include "pool/pool.h"
+#include "scan/scan.h"
+
+#define SLICE (HZ / 10)
+
+/* Clean page cache would be dropped rather than moved. */
+static bool can_move(struct vh_frame *frame)
+{
+	struct folio *folio = pfn_folio(frame->pfn);
+	bool movable;
+
+	if (!folio_try_get(folio))
+		return false;
+	movable = pfn_folio(frame->pfn) == folio && folio_test_pmd_mappable(folio) &&
+		  folio_test_swapbacked(folio) && !folio_maybe_dma_pinned(folio);
+	folio_put(folio);
+	return movable;
+}
+
+/*
+ * The kernel migrates the huge page, and the redirect hands it a booked frame
+ * to migrate to. Without the redirect, a frame that was freed a moment ago is
+ * the likeliest to be handed out; if it is not, a later round tries again.
+ */
+static void realign_frame(struct vh_frame *frame, struct list_head *emptied)
+{
+	struct page *page = vh_can_redirect() ? NULL : vh_pool_take(vh_frame_nid(frame));
+	int ret;
+
+	if (page)
+		__free_pages(page, VH_FRAME_ORDER);
+	ret = vh_claim(frame);
+	trace_virtio_hugepage_realign(frame->pfn, ret);
+	if (ret)
+		return;
+	list_add(&pfn_to_page(frame->pfn)->lru, emptied);
+	frame->misaligned = false;
+	vh_count(VH_REALIGNMENTS);
+}
+
+bool vh_realign(void)
+{
+	unsigned long deadline = jiffies + SLICE;
+	struct vh_frame *frame;
+	struct page *page, *next;
+	LIST_HEAD(emptied);
+	bool moved;
+
+	vh_for_each_frame(frame) {
+		if (!vh_should_realign(frame) || !vh_pool_has_backed(vh_frame_nid(frame)))
+			continue;
+		if (!can_move(frame))
+			continue;
+		if (!vh_take_claim_quota(deadline))
+			break;
+		realign_frame(frame, &emptied);
+	}
+
+	/* Only now, or the next huge page might have moved into one of these. */
+	moved = !list_empty(&emptied);
+	list_for_each_entry_safe(page, next, &emptied, lru)
+		__free_pages(page, VH_FRAME_ORDER);
+	return moved;
+}

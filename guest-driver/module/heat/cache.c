@@ -1,0 +1,174 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/mm.h>
+
+#include "heat/cache.h"
+#include "pool/hotplug.h"
+#include "pool/reservation.h"
+
+#define PROBE_STRIDE		(VH_FRAME_PAGES / VH_CACHE_PROBES)
+/* Odd, so that every page has its turn, and neighbours are not next */
+#define OFFSET_STEP		13
+
+/* The probes see so few pages that one find must count for several samples. */
+#define HOT_SAMPLES	12
+
+/* A probe is zero, or one of these. The low bits are the folio's level. */
+#define PROBE_WATCHING		0x80
+#define PROBE_BORROWED		0x40
+
+/* A frame's heat is unknown if so many probes hit pages whose use cannot be seen. */
+#define OPAQUE_FROM		(VH_CACHE_PROBES / 4)
+#define OPAQUE_UNTIL		1
+
+static unsigned long nr_samples;
+
+bool vh_cache_use_is_known(void)
+{
+	return nr_samples >= 2;
+}
+
+static struct page *probed_page(const struct vh_frame *frame, unsigned int probe)
+{
+	return pfn_to_page(frame->pfn + probe * PROBE_STRIDE + frame->probe_offset);
+}
+
+/* Returns a reference, or NULL. */
+static struct folio *get_cache_folio(struct page *page)
+{
+	struct folio *folio = page_folio(page);
+
+	if (!PageLRU(page) || PageAnon(page) || !folio_try_get(folio))
+		return NULL;
+	if (page_folio(page) == folio && folio_test_lru(folio) && !folio_test_anon(folio))
+		return folio;
+	folio_put(folio);
+	return NULL;
+}
+
+/* It rises with each access, on the classic LRU and on the multi-generation one. */
+static u8 level_of(struct folio *folio)
+{
+	unsigned long refs = READ_ONCE(*folio_flags(folio, 0)) & LRU_REFS_MASK;
+
+	return folio_test_referenced(folio) + 2 * folio_test_active(folio) +
+	       folio_test_workingset(folio) + (refs >> LRU_REFS_PGOFF);
+}
+
+static bool level_is_highest(struct folio *folio)
+{
+	unsigned long flags = READ_ONCE(*folio_flags(folio, 0));
+
+	if (!folio_test_referenced(folio))
+		return false;
+	if (flags & LRU_GEN_MASK)
+		return folio_test_workingset(folio) && (flags & LRU_REFS_MASK) == LRU_REFS_MASK;
+	return folio_test_active(folio);
+}
+
+static u8 start_probe(struct folio *folio)
+{
+	if (!level_is_highest(folio))
+		return PROBE_WATCHING | level_of(folio);
+	folio_clear_referenced(folio);
+	return PROBE_BORROWED;
+}
+
+/* Returns whether the folio has been used. */
+static bool end_probe(struct folio *folio, u8 probe)
+{
+	bool used;
+
+	if (probe != PROBE_BORROWED)
+		return level_of(folio) > (probe & ~PROBE_WATCHING);
+	used = folio_test_referenced(folio);
+	folio_set_referenced(folio);
+	return used;
+}
+
+static bool end_probes(struct vh_frame *frame)
+{
+	bool used = false;
+	unsigned int i;
+
+	for (i = 0; i < VH_CACHE_PROBES; i++) {
+		struct folio *folio = NULL;
+
+		if (frame->probes[i] && pfn_to_online_page(frame->pfn))
+			folio = get_cache_folio(probed_page(frame, i));
+		if (folio) {
+			used |= end_probe(folio, frame->probes[i]);
+			folio_put(folio);
+		}
+		frame->probes[i] = 0;
+	}
+	return used;
+}
+
+/* Slab, page tables and the like */
+static bool is_kernel_page(struct page *page)
+{
+	return !PageLRU(page) && !PageOffline(page) && (vh_page_has_user(page) || PageSlab(page));
+}
+
+static void start_probes(struct vh_frame *frame)
+{
+	struct folio *last = NULL;
+	unsigned int opaque = 0, i;
+
+	for (i = 0; i < VH_CACHE_PROBES; i++) {
+		struct page *page = probed_page(frame, i);
+		struct folio *folio = get_cache_folio(page);
+
+		if (!folio) {
+			opaque += is_kernel_page(page);
+			continue;
+		}
+		/* The kernel does not note accesses to what it cannot evict, such as ramfs. */
+		if (folio_test_unevictable(folio))
+			opaque += !folio_mapped(folio);
+		else if (folio != last)
+			frame->probes[i] = start_probe(folio);
+		last = folio;
+		folio_put(folio);
+	}
+	frame->opaque = frame->opaque ? opaque > OPAQUE_UNTIL : opaque >= OPAQUE_FROM;
+}
+
+void vh_sample_cache(void)
+{
+	struct vh_frame *frame;
+
+	guard(mutex)(&vh_memory_lock);
+	if (vh_memory_is_changing())
+		return;
+
+	vh_for_each_frame(frame) {
+		/* Probes that find use stay, since few of the frame's pages may have any. */
+		if (end_probes(frame))
+			frame->hot_samples_left = HOT_SAMPLES;
+		else
+			frame->probe_offset = (frame->probe_offset + OFFSET_STEP) % PROBE_STRIDE;
+		if (frame->hot_samples_left) {
+			frame->hot_samples_left--;
+			frame->history |= VH_JUST_USED;
+		}
+
+		/* The scan's word on the frame may be older than an offlining. */
+		if (frame->usable && pfn_to_online_page(frame->pfn) &&
+		    frame->state == VIRTIO_HUGEPAGE_GUEST_BASE && !vh_frame_reserved(frame))
+			start_probes(frame);
+		else
+			frame->opaque = false;
+	}
+	nr_samples++;
+}
+
+void vh_stop_sampling_cache(void)
+{
+	struct vh_frame *frame;
+
+	guard(mutex)(&vh_memory_lock);
+	vh_for_each_frame(frame)
+		end_probes(frame);
+	nr_samples = 0;
+}

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Samples the use that page tables do not show: reads and writes of page cache.
+ *
+ * For each such access, the kernel advances some flags of the folio, by which
+ * reclaim later judges it. We note those flags for a few folios of each frame,
+ * and look at the next sample whether they have advanced. That adds nothing to
+ * read(2) itself.
+ *
+ * The flags of a much used folio have nowhere left to go, so we borrow its
+ * PG_referenced until the next sample. Its other flags keep it from reclaim.
+ *
+ * All of this runs in the worker, under vh_memory_lock.
+ */
+#ifndef VIRTIO_HUGEPAGE_CACHE_H
+#define VIRTIO_HUGEPAGE_CACHE_H
+
+#include <linux/types.h>
+
+/* Call once a sample, after the frames' histories have moved on. */
+void vh_sample_cache(void);
+/* Gives back what was borrowed. Call when the worker has stopped. */
+void vh_stop_sampling_cache(void);
+/* The first sample only sets the probes. */
+bool vh_cache_use_is_known(void);
+
+#endif

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/kprobes.h>
+#include <linux/memory.h>
+#include <linux/suspend.h>
+
+#include "base/instance.h"
+#include "pool/hotplug.h"
+#include "pool/yield.h"
+
+DEFINE_MUTEX(vh_memory_lock);
+static bool offlining;
+static bool hibernating;
+/* Without a handler unless it is registered */
+static struct kprobe isolation_probe;
+
+bool vh_memory_is_changing(void)
+{
+	return offlining || hibernating;
+}
+
+/* A booked frame cannot be migrated, so it must go before its memory can. */
+static int on_memory_hotplug(struct notifier_block *nb, unsigned long action, void *arg)
+{
+	guard(mutex)(&vh_memory_lock);
+	offlining = action == MEM_GOING_OFFLINE;
+	if (offlining)
+		vh_yield_all();
+	return NOTIFY_OK;
+}
+
+/*
+ * The notifier is not enough. Outside ZONE_MOVABLE, offlining fails on a booked
+ * frame before it calls any, and virtio-mem unplugs through alloc_contig_range(),
+ * which calls none. Both begin by isolating their pages.
+ */
+static int on_isolation(struct kprobe *probe, struct pt_regs *regs)
+{
+	vh_yield_range(regs_get_kernel_argument(regs, 0),
+			    regs_get_kernel_argument(regs, 1));
+	return 0;
+}
+
+/*
+ * The kernel makes room for a hibernation image before it freezes any device.
+ * It takes booked frames for data that must be saved, and may then find no room.
+ */
+static int on_pm_event(struct notifier_block *nb, unsigned long event, void *unused)
+{
+	guard(mutex)(&vh_memory_lock);
+	hibernating = event == PM_HIBERNATION_PREPARE || event == PM_RESTORE_PREPARE;
+	if (hibernating)
+		vh_yield_all();
+	return NOTIFY_OK;
+}
+
+static struct notifier_block memory_nb = { .notifier_call = on_memory_hotplug };
+static struct notifier_block pm_nb = { .notifier_call = on_pm_event };
+
+int vh_hotplug_init(void)
+{
+	int ret;
+
+	offlining = false;
+	hibernating = false;
+	ret = register_memory_notifier(&memory_nb);
+	if (ret)
+		return ret;
+	ret = register_pm_notifier(&pm_nb);
+	if (ret) {
+		unregister_memory_notifier(&memory_nb);
+		return ret;
+	}
+
+	isolation_probe = (struct kprobe){
+		.symbol_name = "start_isolate_page_range",
+		.pre_handler = on_isolation,
+	};
+	ret = register_kprobe(&isolation_probe);
+	if (ret) {
+		isolation_probe.pre_handler = NULL;
+		dev_notice(&vh_vdev()->dev,
+			   "no kprobe (%pe): bookings may delay unplugging memory\n", ERR_PTR(ret));
+	}
+	return 0;
+}
+
+void vh_hotplug_exit(void)
+{
+	if (isolation_probe.pre_handler)
+		unregister_kprobe(&isolation_probe);
+	unregister_pm_notifier(&pm_nb);
+	unregister_memory_notifier(&memory_nb);
+}

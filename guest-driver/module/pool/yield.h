@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Gives booked frames and reservations back when somebody else needs the memory. */
+#ifndef VIRTIO_HUGEPAGE_YIELD_H
+#define VIRTIO_HUGEPAGE_YIELD_H
+
+#include <linux/types.h>
+
+int vh_yield_init(void);
+void vh_yield_exit(void);
+
+/* Returns the number of base pages. */
+unsigned long vh_yield_all(void);
+/* Somebody else needs these very pages. It does not sleep. */
+void vh_yield_range(unsigned long pfn, unsigned long end_pfn);
+
+/* Whether memory was short a moment ago, so that nothing is to be booked ahead */
+bool vh_under_pressure(void);
+
+#endif

@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "base/worker.h"
+#include "booking/book.h"
+#include "booking/timeout.h"
+#include "compact/compact.h"
+#include "compact/realign.h"
+#include "compact/recycle.h"
+#include "heat/cache.h"
+#include "heat/heat.h"
+#include "place/hooks.h"
+#include "place/offsets.h"
+#include "place/redirect.h"
+#include "pool/hotplug.h"
+#include "pool/yield.h"
+#include "round.h"
+#include "scan/scan.h"
+#include "transport/queues.h"
+
+#define ROUND_INTERVAL		HZ
+#define MIN_REST		(HZ / 50)
+/* Rounds rest this many times as long as their scan and their messages take. */
+#define REST_FACTOR		20
+
+static u64 round_ns;
+
+/* Returns how long the scan took, and in @more whether work is left. */
+static u64 tend_frames(bool *more)
+{
+	u64 start, took;
+
+	guard(mutex)(&vh_memory_lock);
+	if (vh_memory_is_changing())
+		return 0;
+
+	start = ktime_get_ns();
+	vh_scan();
+	took = ktime_get_ns() - start;
+	vh_update_recycling();
+	if (!vh_scarce() && !vh_recycling()) {
+		vh_yield_all();
+		return took;
+	}
+
+	vh_expire_bookings();
+	*more = vh_book(vh_recycling());
+	if (vh_recycling())
+		*more |= vh_recycle();
+	if (vh_scarce()) {
+		/* Before the first sample of heat, every frame looks cold. */
+		if (!*more && vh_heat_sampled())
+			*more = vh_compact();
+		if (vh_redirect_is_on() || !vh_can_redirect())
+			*more |= vh_realign();
+		vh_list_runs();
+	}
+	return took;
+}
+
+void vh_end_jobs(void)
+{
+	vh_timeout_pause();
+	vh_stop_sampling_cache();
+	vh_yield_all();
+}
+
+void vh_run_round(void)
+{
+	unsigned long rest;
+	bool more = false;
+	u64 start, took;
+
+	start = ktime_get_ns();
+	vh_receive_host_map();
+	took = ktime_get_ns() - start;
+	vh_tune_timeout();
+	if (vh_host_known() && !vh_broken()) {
+		took += tend_frames(&more);
+		vh_sample_heat();
+		start = ktime_get_ns();
+		vh_send_guest_map(vh_frame_heat);
+		took += ktime_get_ns() - start;
+	}
+	if (vh_broken()) {
+		vh_end_jobs();
+		vh_update_hooks(false);
+		vh_worker_retire();
+		return;
+	}
+	vh_update_hooks(vh_scarce() || vh_recycling());
+
+	rest = max_t(unsigned long, MIN_REST, vh_rest_after(&round_ns, took, REST_FACTOR));
+	vh_worker_schedule(rest, more ? rest : max_t(unsigned long, rest, ROUND_INTERVAL));
+}

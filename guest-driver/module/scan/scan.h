@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Goes over all frames, and works out what each node needs. Only the worker scans. */
+#ifndef VIRTIO_HUGEPAGE_SCAN_H
+#define VIRTIO_HUGEPAGE_SCAN_H
+
+#include "base/frames.h"
+#include "scan/census.h"
+
+/* In frames, as of the last scan */
+struct vh_node_needs {
+	/* Lately taken for huge pages */
+	unsigned long demand;
+	/* Misaligned huge pages that are due to move */
+	unsigned long to_realign;
+	/* Host-huge, and free or booked */
+	unsigned long ready;
+};
+
+int vh_scan_init(void);
+void vh_scan_exit(void);
+void vh_scan(void);
+
+/* Others than the worker must read these with READ_ONCE(). */
+const struct vh_census *vh_census(void);
+const struct vh_node_needs *vh_needs(int nid);
+
+/* Whether the host is short of huge pages. Otherwise it is "healthy". */
+bool vh_scarce(void);
+
+bool vh_should_realign(const struct vh_frame *frame);
+
+/*
+ * The free memory fragmentation index, in percent: of one node, or with
+ * NUMA_NO_NODE of all. Booked frames count as free.
+ */
+unsigned int vh_fmfi(int only_nid);
+
+#endif

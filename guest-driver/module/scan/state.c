@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/memory_hotplug.h>
+#include <linux/mmzone.h>
+
+#include "pool/pool.h"
+#include "scan/state.h"
+
+/* virtio-mem unplugs parts of a block that stays online, and a balloon may hold a frame. */
+static bool is_given_up(struct page *first)
+{
+	unsigned long i;
+
+	for (i = 0; i < VH_FRAME_PAGES; i++) {
+		if (!PageOffline(first + i))
+			return false;
+	}
+	return true;
+}
+
+static bool is_usable(unsigned long pfn)
+{
+	struct page *first = pfn_to_online_page(pfn);
+	struct page *last = pfn_to_online_page(pfn + VH_FRAME_PAGES - 1);
+
+	return first && last && !PageReserved(first) && !PageReserved(last) &&
+	       page_zone(first) == page_zone(last) && !is_given_up(first);
+}
+
+/* The free block that holds all of the frame at @pfn, or NULL */
+static struct page *free_block_of(unsigned long pfn)
+{
+	unsigned int order;
+
+	for (order = VH_FRAME_ORDER; order <= MAX_PAGE_ORDER; order++) {
+		struct page *head = pfn_to_page(round_down(pfn, 1UL << order));
+
+		if (PageBuddy(head) && READ_ONCE(page_private(head)) >= order)
+			return head;
+	}
+	return NULL;
+}
+
+/* A page that was just freed sits on a per-CPU list, with no flag to say so. */
+static bool has_no_user(struct page *first)
+{
+	unsigned long i;
+
+	for (i = 0; i < VH_FRAME_PAGES; i++) {
+		struct page *page = first + i;
+
+		if (vh_page_has_user(page) || PageSlab(page) || PageOffline(page))
+			return false;
+	}
+	return true;
+}
+
+/* Whether the frame is in a larger free block, or in one that is away being reported */
+bool vh_frame_pair_is_free(const struct vh_frame *frame)
+{
+	unsigned long other = frame->pfn ^ VH_FRAME_PAGES;
+
+	return is_usable(other) && has_no_user(pfn_to_page(other)) &&
+	       has_no_user(pfn_to_page(frame->pfn));
+}
+
+/* Whether it is free now, which may be long after the scan */
+bool vh_frame_is_free(const struct vh_frame *frame)
+{
+	struct page *block = free_block_of(frame->pfn);
+
+	if (block)
+		return !PageReported(block);
+	/* A block that is being reported looks the same, and is the host's by then. */
+	if (vh_reports_free_pages() && vh_frame_pair_is_free(frame) &&
+	    !free_block_of(frame->pfn ^ VH_FRAME_PAGES))
+		return false;
+	return has_no_user(pfn_to_page(frame->pfn));
+}
+
+static bool is_huge_mapped(struct vh_frame *frame, struct page *page)
+{
+	struct folio *folio = page_folio(page);
+	bool huge;
+
+	/* Without a reference, a folio may turn into a tail page, so test only pages. */
+	if (!PageCompound(page) || !folio_try_get(folio))
+		return false;
+	huge = page_folio(page) == folio && folio_test_pmd_mappable(folio) &&
+	       folio_entire_mapcount(folio) > 0;
+	frame->hugetlb = huge && folio_test_hugetlb(folio);
+	folio_put(folio);
+	return huge;
+}
+
+u8 vh_frame_read_state(struct vh_frame *frame)
+{
+	struct page *page, *block;
+
+	frame->hugetlb = false;
+	frame->reported_free = false;
+	frame->usable = is_usable(frame->pfn);
+	if (!frame->usable)
+		return VIRTIO_HUGEPAGE_GUEST_BASE;
+	if (vh_frame_booked(frame))
+		return VIRTIO_HUGEPAGE_GUEST_BOOKED;
+
+	block = free_block_of(frame->pfn);
+	if (block) {
+		frame->reported_free = PageReported(block);
+		return VIRTIO_HUGEPAGE_GUEST_FREE;
+	}
+	page = pfn_to_page(frame->pfn);
+	if (is_huge_mapped(frame, page))
+		return VIRTIO_HUGEPAGE_GUEST_HUGE;
+	return has_no_user(page) ? VIRTIO_HUGEPAGE_GUEST_FREE : VIRTIO_HUGEPAGE_GUEST_BASE;
+}
