@@ -15,10 +15,12 @@ add_project_arguments(
   language: 'c',
 )
 
-wire_dep = declare_dependency(include_directories: 'include')
+wire_dep = declare_dependency(include_directories: include_directories('.', 'include'))
 glib_dep = dependency('glib-2.0', version: '>= 2.74')
 
 subdir('policy')
+subdir('lib')
+subdir('engine')
 subdir('host-kvm')
 subdir('guest-driver/agent')
 subdir('tests/unit')

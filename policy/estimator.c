@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "estimator.h"
+#include "policy/estimator.h"
 
 #define MAX_SAMPLE_NS 10000000000ULL
 #define LEARN_DIVISOR 8

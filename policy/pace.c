@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "pace.h"
+#include "policy/pace.h"
 
 #define US_PER_S 1000000
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "threshold.h"
+#include "policy/threshold.h"
 
 static uint8_t level(uint8_t value, uint8_t fallback, uint8_t bound)
 {

@@ -1,18 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * Promotes and splits. A survey is seconds old, so each range is inspected and
- * judged again just before anything is done to it.
- */
+#include "act.h"
+
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "agent.h"
 #include "driver.h"
-#include "guest/queue.h"
-#include "share/arith.h"
+#include "observe.h"
+#include "policy/arith.h"
+#include "policy/guest/queue.h"
 
 /* Filling holes must not be what takes a cgroup to its limit. */
 #define CGROUP_ROOM_BYTES (8 * VHP_RANGE_BYTES)
@@ -96,10 +94,10 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
 {
     const VhpGuest *guest = &agent->guest;
     VhpRange *range = turn->range;
-    VhpVerdict verdict = vhp_judge_promotion(guest, turn->process, range);
+    VhpRangeVerdict verdict = vhp_judge_promotion(guest, turn->process, range);
     VhpEstimate estimate = vhp_promotion_estimate(guest, range);
 
-    if (!vhp_verdict_promotes(verdict)) {
+    if (!vhp_range_verdict_promotes(verdict)) {
         return OUTCOME_SETTLED;
     }
     if (!cgroup_has_room(agent, range)) {
@@ -116,11 +114,11 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
 
     /* Remapping is so cheap that it would spoil the estimate. */
     int error =
-        verdict == VHP_VERDICT_REMAP ?
+        verdict == VHP_RANGE_VERDICT_REMAP ?
             range_collapse(pidfd, range) :
             run_timed(agent, VHP_OP_PROMOTE, range_collapse, pidfd, range);
 
-    log_outcome(agent, vhp_verdict_text(verdict), range, estimate, error);
+    log_outcome(agent, vhp_range_verdict_text(verdict), range, estimate, error);
     if (!error) {
         vhp_range_promoted(turn->process, range);
         vhp_backoff_clear(&agent->starved);

@@ -3,7 +3,7 @@
 #ifndef AGENT_COMMANDS_H
 #define AGENT_COMMANDS_H
 
-#include "agent.h"
+#include "state.h"
 
 /* For bad arguments and files, after which a restart is of no use */
 #define EXIT_BAD_INPUT 2

@@ -107,7 +107,7 @@ int driver_describe(int driver, uint32_t pid, struct vh_agent_process *process)
 }
 
 int driver_prefault(int driver, const struct vh_agent_process *process,
-                    VhpSpan piece)
+                    VhpAddressSpan piece)
 {
     struct vh_agent_prefault request = {
         .space = process->space,

@@ -3,7 +3,7 @@
 #ifndef AGENT_DRIVER_H
 #define AGENT_DRIVER_H
 
-#include "guest/tracker.h"
+#include "policy/guest/tracker.h"
 
 #define DRIVER_PATH "/dev/" VH_AGENT_DEVICE
 
@@ -15,7 +15,7 @@ int driver_update_tracker(int driver, VhpTracker *tracker, uint64_t *sequence);
 int driver_inspect(int driver, VhpRange *range);
 int driver_describe(int driver, uint32_t pid, struct vh_agent_process *process);
 int driver_prefault(int driver, const struct vh_agent_process *process,
-                    VhpSpan piece);
+                    VhpAddressSpan piece);
 int driver_advise(int driver, struct vh_agent_advice advice);
 
 /* @pidfd must have been opened before the range was last inspected. */

@@ -8,10 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-typedef struct Contents {
-    char *bytes;
-    size_t size;
-} Contents;
+#include "profile-file.h"
 
 static bool report(const char *path, const VhpTextError *error)
 {
@@ -23,37 +20,14 @@ static bool report(const char *path, const VhpTextError *error)
     return false;
 }
 
-/* Reads one byte too many, for the parser to notice. */
-static bool read_file(const char *path, Contents *contents, VhpTextError *error)
-{
-    FILE *file = fopen(path, "re");
-    bool ok;
-
-    *error = (VhpTextError){ 0 };
-    *contents = (Contents){ file ? malloc(VHP_TEXT_MAX_BYTES + 1) : NULL, 0 };
-    if (contents->bytes) {
-        contents->size =
-            fread(contents->bytes, 1, VHP_TEXT_MAX_BYTES + 1, file);
-    }
-    ok = contents->bytes && !ferror(file);
-    if (!ok) {
-        vhp_text_fail(error, "%s", strerror(errno));
-    }
-    if (file) {
-        fclose(file);
-    }
-    return ok;
-}
-
 bool load_profile(VhpProfile *profile, const char *path)
 {
     VhpTextError error;
-    Contents contents;
-    bool ok = read_file(path, &contents, &error) &&
-              vhp_profile_parse(profile, contents.bytes, contents.size, &error);
+    g_autoptr(GBytes) bytes = vhp_text_load(path, &error);
 
-    free(contents.bytes);
-    return ok || report(path, &error);
+    return (bytes && vhp_profile_parse(profile, g_bytes_get_data(bytes, NULL),
+                                       g_bytes_get_size(bytes), &error)) ||
+           report(path, &error);
 }
 
 /* A relative name starts at the configuration file's folder. */
@@ -79,7 +53,7 @@ static bool load_profile_of(VhpProgram *program, const char *config)
 }
 
 /* A process is known by the file that it runs, whatever link started it. */
-static bool resolve_program(VhpSettings *settings, VhpProgram *program,
+static bool resolve_program(VhpAgentSettings *settings, VhpProgram *program,
                             const char *config)
 {
     char *real = realpath(program->path, NULL);
@@ -101,19 +75,19 @@ static bool resolve_program(VhpSettings *settings, VhpProgram *program,
     return !program->profile_path || load_profile_of(program, config);
 }
 
-bool load_settings(VhpSettings *settings, const char *path)
+bool load_settings(VhpAgentSettings *settings, const char *path)
 {
     VhpTextError error;
-    Contents contents;
+    g_autoptr(GBytes) bytes = NULL;
     bool ok;
 
     if (!path && access(AGENT_CONFIG_FILE, F_OK) < 0 && errno == ENOENT) {
         return vhp_settings_parse(settings, "", 0, &error);
     }
     path = path ?: AGENT_CONFIG_FILE;
-    ok = read_file(path, &contents, &error) &&
-         vhp_settings_parse(settings, contents.bytes, contents.size, &error);
-    free(contents.bytes);
+    bytes = vhp_text_load(path, &error);
+    ok = bytes && vhp_settings_parse(settings, g_bytes_get_data(bytes, NULL),
+                                     g_bytes_get_size(bytes), &error);
     if (!ok) {
         return report(path, &error);
     }

@@ -3,7 +3,7 @@
 #ifndef AGENT_FILES_H
 #define AGENT_FILES_H
 
-#include "guest/settings.h"
+#include "settings.h"
 
 bool load_profile(VhpProfile *profile, const char *path);
 
@@ -11,6 +11,6 @@ bool load_profile(VhpProfile *profile, const char *path);
  * Loads the file and the profiles that it names. A NULL @path means the usual
  * file, which need not exist.
  */
-bool load_settings(VhpSettings *settings, const char *path);
+bool load_settings(VhpAgentSettings *settings, const char *path);
 
 #endif

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "agent.h"
 #include "commands.h"
 #include "files.h"
 
@@ -107,7 +108,7 @@ static int run(Agent *agent, Options *options, int count, char **words)
 {
     int (*command)(Agent *, const Options *) = command_serve;
     const char *name = count ? words[0] : "";
-    VhpSettings settings;
+    VhpAgentSettings settings;
 
     if (count == 2 && !strcmp(name, "check-profile")) {
         return check_profile(words[1]);

@@ -1,6 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+# The readers of its files, which tests link too
+agent_files_lib = static_library('agent-files',
+  'profile-file.c',
+  'settings.c',
+  dependencies: [lib_dep, policy_dep],
+)
+agent_files_dep = declare_dependency(
+  link_with: agent_files_lib,
+  include_directories: '.',
+  dependencies: [lib_dep, policy_dep],
+)
+
+# Static, so that one binary serves every guest. Sanitizers rule that out.
+static = get_option('b_sanitize') == 'none'
 agent = executable('virtio-hugepage-agent',
   'act.c',
+  'agent.c',
   'driver.c',
   'files.c',
   'main.c',
@@ -13,9 +28,8 @@ agent = executable('virtio-hugepage-agent',
     '-DAGENT_CONFIG_FILE="@0@"'.format(config_dir / 'agent.conf'),
     '-DAGENT_VERSION="@0@"'.format(meson.project_version()),
   ],
-  dependencies: policy_dep,
-  # Static, so that one binary serves every guest. Sanitizers rule that out.
-  link_args: get_option('b_sanitize') == 'none' ? ['-static-pie'] : [],
+  dependencies: [agent_files_dep, dependency('glib-2.0', static: static)],
+  link_args: static ? ['-static-pie', '-Wl,--gc-sections'] : [],
   pie: true,
   install: true,
   install_dir: get_option('sbindir'),

@@ -1,31 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Keeps the agent's picture of the guest up to date. */
+#include "observe.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "agent.h"
 #include "driver.h"
-
-void agent_configure(Agent *agent, const VhpSettings *settings)
-{
-    const VhpGuestRules *rules = &settings->rules;
-
-    agent_forget_prefaults(agent);
-    vhp_settings_clear(&agent->settings);
-    agent->settings = *settings;
-    agent->guest.rules = *rules;
-    agent->cpu_mhz = system_cpu_mhz();
-    vhp_estimator_init(&agent->guest.estimator);
-    vhp_estimator_tune(&agent->guest.estimator, rules->gain_us_per_s,
-                       rules->horizon_seconds);
-}
-
-void agent_clear(Agent *agent)
-{
-    agent_forget_prefaults(agent);
-    vhp_settings_clear(&agent->settings);
-    vhp_tracker_clear(&agent->tracker);
-}
 
 static void apply_program(Agent *agent, VhpProcess *process)
 {
@@ -78,8 +57,8 @@ int agent_begin_round(Agent *agent)
     guest->fmfi_permille = system_fmfi_permille(state.booked);
     agent_check_pressure(agent);
     vhp_estimator_forget(&guest->estimator);
-    vhp_stock_note(&agent->stock, state.demand,
-                   system_busy_percent(&agent->cpu_times));
+    vhp_reserve_note(&agent->reserve, state.demand,
+                     system_busy_percent(&agent->cpu_times));
 
     agent->new_survey = state.sequence && state.sequence != agent->sequence &&
                         !driver_update_tracker(agent->driver, &agent->tracker,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Faults in what the eager rows of a program's profile name. */
+#include "prefault.h"
+
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
@@ -7,15 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "agent.h"
 #include "driver.h"
+#include "observe.h"
 
 typedef struct Target {
     Agent *agent;
     struct vh_agent_process process;
 } Target;
 
-static bool fault_piece(void *opaque, VhpSpan piece)
+static bool fault_piece(void *opaque, VhpAddressSpan piece)
 {
     Target *target = opaque;
     Agent *agent = target->agent;
@@ -91,7 +92,7 @@ static void prefault_process(Agent *agent, EagerProcess **old, uint32_t pid)
     }
 }
 
-static bool has_eager_rows(const VhpSettings *settings)
+static bool has_eager_rows(const VhpAgentSettings *settings)
 {
     for (size_t i = 0; i < settings->count; i++) {
         if (vhp_profile_has(&settings->programs[i].profile, VHP_POLICY_EAGER)) {

@@ -5,9 +5,13 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "act.h"
+#include "agent.h"
 #include "commands.h"
 #include "driver.h"
 #include "files.h"
+#include "observe.h"
+#include "prefault.h"
 
 #define REMIND_AFTER_MS (INT64_C(6) * 3600 * 1000)
 
@@ -18,14 +22,14 @@ static void report_obstacles(Agent *agent, const VhpProcess *process)
 
     for (size_t i = 0; i < process->count; i++) {
         const VhpRange *range = &process->ranges[i];
-        VhpVerdict verdict = vhp_judge_promotion(guest, process, range);
+        VhpRangeVerdict verdict = vhp_judge_promotion(guest, process, range);
 
-        if (vhp_verdict_remedy(verdict) && vhp_range_in_use(range) &&
+        if (vhp_range_verdict_remedy(verdict) && vhp_range_in_use(range) &&
             guest->now_ms >= agent->quiet_until_ms[verdict]) {
             warnx("shared memory of pid %u is in use, but gets no huge pages "
                   "(%s): %s",
-                  process->pid, vhp_verdict_text(verdict),
-                  vhp_verdict_remedy(verdict));
+                  process->pid, vhp_range_verdict_text(verdict),
+                  vhp_range_verdict_remedy(verdict));
             agent->quiet_until_ms[verdict] = guest->now_ms + REMIND_AFTER_MS;
         }
     }
@@ -43,8 +47,9 @@ static void run_round(Agent *agent)
         agent_promote(agent);
         agent_prefault(agent);
     }
-    driver_advise(agent->driver, vhp_stock_advice(&agent->guest, &agent->stock,
-                                                  agent->left_waiting));
+    driver_advise(agent->driver,
+                  vhp_reserve_advice(&agent->guest, &agent->reserve,
+                                     agent->left_waiting));
 }
 
 static const char *state_text(const Agent *agent, int error)
@@ -62,7 +67,7 @@ static const char *state_text(const Agent *agent, int error)
 
 static void reload(Agent *agent, const char *config)
 {
-    VhpSettings settings;
+    VhpAgentSettings settings;
 
     if (load_settings(&settings, config)) {
         agent_configure(agent, &settings);

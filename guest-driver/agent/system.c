@@ -10,11 +10,10 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "share/arith.h"
-#include "share/fragmentation.h"
+#include "lib/procfs.h"
+#include "policy/arith.h"
+#include "policy/share/fragmentation.h"
 
-#define THP_FOLDER "/sys/kernel/mm/transparent_hugepage"
-#define LINE_BYTES 512
 #define FRAME_ORDER 9
 #define USUAL_CPU_MHZ 2500
 #define DELETED " (deleted)"
@@ -37,91 +36,72 @@ uint64_t system_own_cpu_ns(void)
     return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* The rest of the first line that starts with @prefix, or NULL */
-static char *find_line(const char *path, const char *prefix,
-                       char line[LINE_BYTES])
+/* Zero if it is not there */
+static uint64_t field_of(const char *text, const char *key)
 {
-    FILE *file = fopen(path, "re");
-    char *found = NULL;
+    uint64_t value = 0;
 
-    while (file && !found && fgets(line, LINE_BYTES, file)) {
-        if (!strncmp(line, prefix, strlen(prefix))) {
-            found = line + strlen(prefix);
-        }
-    }
-    if (file) {
-        fclose(file);
-    }
-    return found;
+    vhp_procfs_field(text, key, &value);
+    return value;
 }
 
-static uint64_t find_number(const char *path, const char *name)
+static char *thp_setting(const char *name)
 {
-    char line[LINE_BYTES];
-    const char *rest = find_line(path, name, line);
-
-    return rest ? strtoull(rest + strspn(rest, " \t:"), NULL, 10) : 0;
+    return vhp_procfs_read("/", NULL, VHP_THP_FOLDER "/%s", name);
 }
 
 /* MADV_COLLAPSE ignores these settings, so heeding them is up to us. */
 bool system_thp_enabled(void)
 {
-    char line[LINE_BYTES];
-    const char *mode =
-        find_line(THP_FOLDER "/hugepages-2048kB/enabled", "", line);
+    g_autofree char *mode = thp_setting("hugepages-2048kB/enabled");
 
-    if (!mode || strstr(mode, "[inherit]")) {
-        mode = find_line(THP_FOLDER "/enabled", "", line);
+    if (!mode || vhp_procfs_chose(mode, "inherit")) {
+        g_free(mode);
+        mode = thp_setting("enabled");
     }
-    return mode && !strstr(mode, "[never]");
+    return mode && !vhp_procfs_chose(mode, "never");
 }
 
 VhpShmemMode system_shmem_mode(void)
 {
-    char line[LINE_BYTES];
-    const char *mode = find_line(THP_FOLDER "/shmem_enabled", "", line);
+    g_autofree char *mode = thp_setting("shmem_enabled");
+    g_autofree char *for_size = thp_setting("hugepages-2048kB/shmem_enabled");
 
-    if (!mode || strstr(mode, "[deny]")) {
+    if (!mode || vhp_procfs_chose(mode, "deny")) {
         return VHP_SHMEM_DENY;
     }
-    if (strstr(mode, "[force]")) {
+    if (vhp_procfs_chose(mode, "force")) {
         return VHP_SHMEM_FORCE;
     }
-    if (strstr(mode, "[never]")) {
+    if (vhp_procfs_chose(mode, "never") ||
+        vhp_procfs_chose(for_size, "never")) {
         return VHP_SHMEM_NEVER;
     }
-    mode = find_line(THP_FOLDER "/hugepages-2048kB/shmem_enabled", "", line);
-    return mode && strstr(mode, "[never]") ? VHP_SHMEM_NEVER :
-                                             VHP_SHMEM_ALLOWED;
+    return VHP_SHMEM_ALLOWED;
 }
 
 Memory system_memory(void)
 {
-    return (Memory){ find_number("/proc/meminfo", "MemAvailable") / 1024,
-                     find_number("/proc/meminfo", "MemTotal") / 1024 };
+    g_autofree char *text = vhp_procfs_read("/", NULL, "proc/meminfo");
+
+    return (Memory){ field_of(text, "MemAvailable") / 1024,
+                     field_of(text, "MemTotal") / 1024 };
+}
+
+static void add_blocks(void *memory, uint64_t node, const char *zone,
+                       unsigned order, uint64_t blocks)
+{
+    vhp_free_memory_add(memory, order, blocks);
 }
 
 unsigned system_fmfi_permille(uint64_t booked_frames)
 {
+    g_autofree char *text = vhp_procfs_read("/", NULL, "proc/buddyinfo");
     VhpFreeMemory memory = { .frame_order = FRAME_ORDER };
-    FILE *file = fopen("/proc/buddyinfo", "re");
-    char line[LINE_BYTES];
 
     /* Booking takes whole free frames, which would look like fragmentation. */
-    vhp_free_memory_add(&memory, FRAME_ORDER, file ? booked_frames : 0);
-    while (file && fgets(line, sizeof(line), file)) {
-        int skipped = 0;
-        char *at, *end;
-
-        sscanf(line, "Node %*d, zone %*s%n", &skipped);
-        at = line + skipped;
-        for (unsigned order = 0; skipped && order < 32; order++, at = end) {
-            vhp_free_memory_add(&memory, order, strtoull(at, &end, 10));
-        }
-    }
-    if (file) {
-        fclose(file);
-    }
+    vhp_free_memory_add(&memory, FRAME_ORDER, text ? booked_frames : 0);
+    vhp_procfs_free_blocks(text, add_blocks, &memory);
     return vhp_fmfi_permille(&memory);
 }
 
@@ -132,8 +112,9 @@ unsigned system_busy_percent(CpuTimes *last)
         IO_WAIT = 4,
         COLUMNS = 8
     };
-    char line[LINE_BYTES];
-    char *at = find_line("/proc/stat", "cpu ", line);
+    /* Its first line sums up all CPUs: "cpu  12 0 7 ..." */
+    g_autofree char *text = vhp_procfs_read("/", NULL, "proc/stat");
+    char *at = text ? strchr(text, ' ') : NULL;
     CpuTimes now = { 0 }, before = *last;
 
     for (int column = 0; at && column < COLUMNS; column++) {
@@ -150,10 +131,13 @@ unsigned system_busy_percent(CpuTimes *last)
 
 uint32_t system_cpu_mhz(void)
 {
-    return (uint32_t)find_number("/proc/cpuinfo", "cpu MHz") ?: USUAL_CPU_MHZ;
+    g_autofree char *text = vhp_procfs_read("/", NULL, "proc/cpuinfo");
+
+    return (uint32_t)field_of(text, "cpu MHz") ?: USUAL_CPU_MHZ;
 }
 
-const VhpProgram *process_program(const VhpSettings *settings, uint32_t pid)
+const VhpProgram *process_program(const VhpAgentSettings *settings,
+                                  uint32_t pid)
 {
     char link[64], path[PATH_MAX];
     ssize_t length, suffix = sizeof(DELETED) - 1;
@@ -174,7 +158,7 @@ const VhpProgram *process_program(const VhpSettings *settings, uint32_t pid)
     return vhp_settings_program(settings, path);
 }
 
-static bool read_mapping(const char *line, VhpSpan *span, unsigned *prot)
+static bool read_mapping(const char *line, VhpAddressSpan *span, unsigned *prot)
 {
     char mode[5];
     uint64_t inode;
@@ -218,30 +202,22 @@ static bool append(Mappings *mappings, size_t *room, VhpMapping mapping)
 bool process_mappings(const struct vh_agent_process *process,
                       Mappings *mappings)
 {
-    char path[64], *line = NULL;
-    size_t room = 0, line_room = 0;
-    bool ok = true;
+    g_autofree char *text =
+        vhp_procfs_read("/", NULL, "proc/%u/maps", process->pid);
+    char *rest = text;
+    size_t room = 0;
+    bool ok = text;
 
     *mappings = (Mappings){ 0 };
-    snprintf(path, sizeof(path), "/proc/%u/maps", process->pid);
-
-    FILE *file = fopen(path, "re");
-
-    if (!file) {
-        return false;
-    }
-    while (ok && getline(&line, &line_room, file) > 0) {
-        VhpSpan span;
+    while (ok && rest) {
+        VhpAddressSpan span;
         unsigned prot;
 
-        if (read_mapping(line, &span, &prot)) {
+        if (read_mapping(strsep(&rest, "\n"), &span, &prot)) {
             ok =
                 append(mappings, &room, vhp_mapping_place(process, span, prot));
         }
     }
-    ok = ok && !ferror(file);
-    free(line);
-    fclose(file);
     if (!ok) {
         free(mappings->all);
         *mappings = (Mappings){ 0 };

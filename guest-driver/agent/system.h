@@ -3,8 +3,9 @@
 #ifndef AGENT_SYSTEM_H
 #define AGENT_SYSTEM_H
 
-#include "guest/mapping.h"
-#include "guest/verdict.h"
+#include "policy/guest/mapping.h"
+#include "policy/guest/verdict.h"
+#include "settings.h"
 
 typedef struct Memory {
     uint32_t available_mib;
@@ -34,7 +35,8 @@ unsigned system_busy_percent(CpuTimes *last);
 uint32_t system_cpu_mhz(void);
 
 /* The section for the program that a process runs, or NULL */
-const VhpProgram *process_program(const VhpSettings *settings, uint32_t pid);
+const VhpProgram *process_program(const VhpAgentSettings *settings,
+                                  uint32_t pid);
 
 /* Its private anonymous mappings, ascending. The caller frees ->all. */
 bool process_mappings(const struct vh_agent_process *process,

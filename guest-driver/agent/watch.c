@@ -9,7 +9,9 @@
 
 #include "commands.h"
 #include "driver.h"
-#include "guest/record.h"
+#include "observe.h"
+#include "policy/guest/record.h"
+#include "profile-file.h"
 
 #define SURVEY_PATIENCE_MS 120000
 
@@ -66,7 +68,8 @@ static VhpProcess *watch(Agent *agent, const Options *options,
 static void explain_guest(const Agent *agent, const VhpProcess *process)
 {
     const VhpGuest *guest = &agent->guest;
-    struct vh_agent_advice advice = vhp_stock_advice(guest, &agent->stock, 0);
+    struct vh_agent_advice advice =
+        vhp_reserve_advice(guest, &agent->reserve, 0);
 
     printf("THP %s, memory %s, FMFI %.2f, host huge pages %s, weight %u\n",
            guest->thp_enabled ? "on" : "never",
@@ -75,8 +78,8 @@ static void explain_guest(const Agent *agent, const VhpProcess *process)
            process->weight);
     printf("%.1f frames expected, CPUs %u%% busy: pre-zeroing pays for %u, "
            "pre-backing for %u\n\n",
-           (double)agent->stock.expected_milliframes / 1000,
-           agent->stock.busy_percent, advice.prezero, advice.preback);
+           (double)agent->reserve.expected_milliframes / 1000,
+           agent->reserve.busy_percent, advice.prezero, advice.preback);
 }
 
 int command_explain(Agent *agent, const Options *options)
@@ -97,15 +100,16 @@ int command_explain(Agent *agent, const Options *options)
     for (size_t i = 0; i < process->count; i++) {
         const VhpRange *range = &process->ranges[i];
         VhpEstimate estimate = vhp_promotion_estimate(guest, range);
-        VhpVerdict verdict = vhp_judge_promotion(guest, process, range);
+        VhpRangeVerdict verdict = vhp_judge_promotion(guest, process, range);
 
-        remedy = remedy ?: vhp_verdict_remedy(verdict);
+        remedy = remedy ?: vhp_range_verdict_remedy(verdict);
         printf("%-#14" PRIx64 " %6u %4u %9u %4u %10" PRIu64 " %7" PRIu64
                " %-7s %s\n",
                (uint64_t)range->seen.address, range->seen.mapped, range->used,
                range->seen.on_host_huge, vhp_history_heat(&range->history),
                estimate.benefit_ns / 1000, estimate.cost_ns / 1000,
-               range->profiled ? "profile" : "use", vhp_verdict_text(verdict));
+               range->profiled ? "profile" : "use",
+               vhp_range_verdict_text(verdict));
     }
     if (remedy) {
         printf("\nFor huge pages in its shared memory, %s.\n", remedy);

@@ -4,15 +4,18 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "estimator.h"
-#include "keyfile.h"
-#include "merge-ranges.h"
-#include "share/fragmentation.h"
-#include "share/history.h"
-#include "share/share.h"
-#include "threshold.h"
+#include "policy/estimator.h"
+#include "config-file.h"
+#include "policy/host/merge-ranges.h"
+#include "policy/share/fragmentation.h"
+#include "policy/share/history.h"
+#include "policy/share/share.h"
+#include "policy/threshold.h"
 
 #define MAX_RULES 4096
+
+/* What vhp_parse_frames() returns goes to the policy as it is. */
+G_STATIC_ASSERT(VHP_MAX_SIZE_BYTES == VHP_MAX_FRAMES * VHP_FRAME_BYTES);
 
 typedef struct Rule {
     char *label;
@@ -114,6 +117,7 @@ static const char *const observe_words[] = { "off", "auto", "damon",
 typedef struct Loader {
     VhpConfig *config;
     Rule *rule; /* of the current section */
+    const char *where; /* of the current line */
     char *threshold_where[2]; /* the last mapped-* and used-* lines */
 } Loader;
 
@@ -264,7 +268,7 @@ static bool open_rule(Loader *loader, const VhpKeyfileEntry *entry,
     }
     loader->rule = g_new0(Rule, 1);
     loader->rule->label = g_strdup(entry->label);
-    loader->rule->where = g_strdup(entry->where);
+    loader->rule->where = g_strdup(loader->where);
     preset(loader->rule, true);
     g_ptr_array_add(rules, loader->rule);
     return true;
@@ -295,7 +299,7 @@ static bool apply(Loader *loader, const Option *option,
 
     if (used || g_str_has_prefix(option->key, "mapped-")) {
         g_free(loader->threshold_where[used]);
-        loader->threshold_where[used] = g_strdup(entry->where);
+        loader->threshold_where[used] = g_strdup(loader->where);
     }
     if (option->kind < KIND_PATTERN ?
             parse_figure(option, entry->value, field, error) :
@@ -306,25 +310,27 @@ static bool apply(Loader *loader, const Option *option,
     return false;
 }
 
-static bool take_entry(const VhpKeyfileEntry *entry, void *opaque,
-                       GError **error)
+static bool take_entry(const VhpKeyfileEntry *entry, const char *where,
+                       void *opaque, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
+    Loader *loader = opaque;
 
+    loader->where = where;
     if (!entry->key) {
-        return open_section(opaque, entry, error);
+        return open_section(loader, entry, error);
     }
     for (const Option *option = options; option->key; option++) {
         if (!g_str_equal(option->section, entry->section)) {
             continue;
         }
         if (g_str_equal(option->key, entry->key)) {
-            return apply(opaque, option, entry, error);
+            return apply(loader, option, entry, error);
         }
         g_string_append_printf(known, "%s%s", known->len ? ", " : "",
                                option->key);
     }
-    return vhp_fail(error, "unknown key '%s'; [%s] has %s", entry->key,
+    return vhp_fail(error, "unknown key '%.80s'; [%s] has %s", entry->key,
                     entry->section, known->str);
 }
 
@@ -396,8 +402,8 @@ VhpConfig *vhp_config_load(const char *path, GError **error)
     bool ok = list_files(config->files, path, error);
 
     for (guint i = 0; ok && i < config->files->len; i++) {
-        ok = vhp_keyfile_read(config->files->pdata[i], take_entry, &loader,
-                              error);
+        ok = vhp_config_file_read(config->files->pdata[i], take_entry, &loader,
+                                  error);
     }
     ok = ok && check_whole(&loader, error);
     g_free(loader.threshold_where[0]);

@@ -5,7 +5,7 @@
 
 #include <sys/socket.h>
 
-#include "text.h"
+#include "lib/text.h"
 
 #define VHP_CONFIG_VERSION 1
 #define VHP_DEFAULT_RUNTIME_DIR "/run/virtio-hugepage"

@@ -5,7 +5,7 @@
 
 #include <json-glib/json-glib.h>
 
-#include "text.h"
+#include "lib/text.h"
 #include "virtio_hugepage_link.h"
 
 #define VHP_DOCUMENT_VERSION 1

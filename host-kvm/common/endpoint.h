@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "text.h"
+#include "lib/text.h"
 
 #define VHP_VM_SOCKET "vm.sock"
 #define VHP_ADMIN_SOCKET "admin.sock"

@@ -1,17 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-common_deps = [policy_dep, glib_dep, dependency('json-glib-1.0', version: '>= 1.6')]
+common_deps = [lib_dep, policy_dep, glib_dep, dependency('json-glib-1.0', version: '>= 1.6')]
 common_args = [
   '-DVHP_VERSION="@0@"'.format(meson.project_version()),
   '-DVHP_CONFIG_FILE="@0@"'.format(config_dir / 'virtio-hugepaged.conf'),
 ]
 
 common_lib = static_library('host-common',
+  'config-file.c',
   'config.c',
   'document.c',
   'endpoint.c',
   'host.c',
-  'keyfile.c',
-  'text.c',
   c_args: common_args,
   dependencies: common_deps,
 )

@@ -7,7 +7,7 @@
 #include "host.h"
 #include "survey.h"
 
-#define THP "sys/kernel/mm/transparent_hugepage/"
+#define THP VHP_THP_FOLDER "/"
 #define THP_2M THP "hugepages-2048kB/"
 #define WELL_BACKED_PERCENT 90
 
@@ -43,19 +43,17 @@ static bool exists(const Exam *exam, const char *name)
     return g_file_test(path, G_FILE_TEST_EXISTS);
 }
 
-/* The choice in a setting such as "always [madvise] never", or NULL */
 static char *choice(const Exam *exam, const char *name)
 {
-    g_autofree char *text = vhp_host_read(exam->root, NULL, "%s", name);
-    const char *start = text ? strchr(text, '[') : NULL;
+    g_autofree char *text = vhp_procfs_read(exam->root, NULL, "%s", name);
 
-    return start ? g_strndup(start + 1, strcspn(start + 1, "]")) : NULL;
+    return vhp_procfs_choice(text);
 }
 
 static void check_kernel(Exam *exam)
 {
     g_autofree char *release =
-        vhp_host_read(exam->root, NULL, "proc/sys/kernel/osrelease");
+        vhp_procfs_read(exam->root, NULL, "proc/sys/kernel/osrelease");
     char *dot;
 
     if (!release) {
@@ -91,7 +89,7 @@ static void check_thp(Exam *exam)
     bool inherits;
     g_autofree char *mode = thp_mode(exam, "enabled", &inherits);
     g_autofree char *size =
-        vhp_host_read(exam->root, NULL, THP "hpage_pmd_size");
+        vhp_procfs_read(exam->root, NULL, THP "hpage_pmd_size");
 
     if (!mode) {
         note(exam, "fail", "boot a kernel with CONFIG_TRANSPARENT_HUGEPAGE",
@@ -154,7 +152,7 @@ static void check_fragmentation(Exam *exam)
 static void check_ksm(Exam *exam)
 {
     g_autofree char *run =
-        vhp_host_read(exam->root, NULL, "sys/kernel/mm/ksm/run");
+        vhp_procfs_read(exam->root, NULL, "sys/kernel/mm/ksm/run");
 
     if (!g_strcmp0(run, "1")) {
         note(exam, "warn", "give each VM the device, with merge=cold",
@@ -166,10 +164,10 @@ static void check_ksm(Exam *exam)
 
 static void check_kvm(Exam *exam)
 {
-    g_autofree char *ept =
-        vhp_host_read(exam->root, NULL, "sys/module/kvm_intel/parameters/ept");
+    g_autofree char *ept = vhp_procfs_read(
+        exam->root, NULL, "sys/module/kvm_intel/parameters/ept");
     g_autofree char *npt =
-        vhp_host_read(exam->root, NULL, "sys/module/kvm_amd/parameters/npt");
+        vhp_procfs_read(exam->root, NULL, "sys/module/kvm_amd/parameters/npt");
     const char *nested = ept ? ept : npt;
 
     if (!exists(exam, "dev/kvm")) {
@@ -185,7 +183,7 @@ static void check_kvm(Exam *exam)
 
 static void check_nx(Exam *exam)
 {
-    g_autofree char *nx = vhp_host_read(
+    g_autofree char *nx = vhp_procfs_read(
         exam->root, NULL, "sys/module/kvm/parameters/nx_huge_pages");
 
     if (!g_strcmp0(nx, "Y")) {

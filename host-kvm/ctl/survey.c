@@ -9,7 +9,7 @@ static uint64_t bytes_in(const char *line, const char *key)
 {
     uint64_t kib;
 
-    return vhp_host_field(line, key, &kib) ? kib << 10 : 0;
+    return vhp_procfs_field(line, key, &kib) ? kib << 10 : 0;
 }
 
 /*
@@ -23,11 +23,11 @@ static bool is_guest_ram(const char *flags)
            !strstr(flags, " ex") && !strstr(flags, " io");
 }
 
-VhpRam vhp_survey_smaps(const char *smaps)
+VhpRamUsage vhp_survey_smaps(const char *smaps)
 {
     g_auto(GStrv) lines = g_strsplit(smaps, "\n", -1);
-    VhpRam total = { 0 };
-    VhpRam one = { 0 };
+    VhpRamUsage total = { 0 };
+    VhpRamUsage one = { 0 };
 
     for (char **line = lines; *line; line++) {
         one.size += bytes_in(*line, "Size");
@@ -46,7 +46,7 @@ VhpRam vhp_survey_smaps(const char *smaps)
             total.huge += one.huge + one.hugetlb;
             total.hugetlb += one.hugetlb;
         }
-        one = (VhpRam){ 0 };
+        one = (VhpRamUsage){ 0 };
     }
     return total;
 }
@@ -94,8 +94,9 @@ static void describe_vm(JsonObject *vm, const char *root, int pid)
     g_file_get_contents(path, &cmdline, &size, NULL);
 
     g_autofree char *name = cmdline ? vhp_survey_name(cmdline, size) : NULL;
-    g_autofree char *smaps = vhp_host_read(root, NULL, "proc/%d/smaps", pid);
-    VhpRam ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE };
+    g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
+    VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
+                        VHP_LINK_NONE };
 
     if (smaps) {
         ram = vhp_survey_smaps(smaps);
@@ -138,7 +139,8 @@ void vhp_survey_processes(const char *root, JsonArray *vms, GHashTable *others)
 
     for (guint i = 0; i < pids->len; i++) {
         int pid = g_array_index(pids, int, i);
-        g_autofree char *comm = vhp_host_read(root, NULL, "proc/%d/comm", pid);
+        g_autofree char *comm =
+            vhp_procfs_read(root, NULL, "proc/%d/comm", pid);
 
         if (!comm) {
             continue;

@@ -6,14 +6,14 @@
 #include "document.h"
 
 /* Totals of the mappings that are guest RAM, in bytes */
-typedef struct VhpRam {
+typedef struct VhpRamUsage {
     uint64_t size;
     uint64_t resident;
     uint64_t huge;
     uint64_t hugetlb;
-} VhpRam;
+} VhpRamUsage;
 
-VhpRam vhp_survey_smaps(const char *smaps);
+VhpRamUsage vhp_survey_smaps(const char *smaps);
 
 /* The -name in a QEMU's NUL-separated arguments, or NULL */
 char *vhp_survey_name(const char *cmdline, size_t size);

@@ -10,7 +10,8 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon.h"
-#include "log.h"
+#include "endpoint.h"
+#include "io/log.h"
 
 #define EXIT_USAGE 2
 

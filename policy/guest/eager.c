@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "eager.h"
+#include "policy/guest/eager.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "../share/arith.h"
+#include "policy/arith.h"
 
 #define LEAST_SPARE_PERCENT 10
 
@@ -34,7 +34,7 @@ static void mark_done(VhpEager *eager, uint64_t start, uint64_t end)
     if (eager->count && eager->done[eager->count - 1].end == start) {
         eager->done[eager->count - 1].end = end;
     } else if (start < end) {
-        eager->done[eager->count++] = (VhpSpan){ start, end };
+        eager->done[eager->count++] = (VhpAddressSpan){ start, end };
     }
 }
 
@@ -56,8 +56,9 @@ static uint64_t fault_in(Pass *pass, const VhpMapping *mapping, uint64_t at,
             continue;
         }
 
-        VhpSpan piece = { at, vhp_min(until,
-                                      round_up_to(at + 1, VHP_RANGE_BYTES)) };
+        VhpAddressSpan piece = {
+            at, vhp_min(until, round_up_to(at + 1, VHP_RANGE_BYTES))
+        };
 
         pass->stopped = !pass->fault(pass->opaque, piece);
         at = pass->stopped ? at : piece.end;
@@ -71,8 +72,8 @@ void vhp_eager_advance(VhpEager *eager, const VhpProfile *profile,
 {
     /* A span starts where an old one or a mapping does. */
     Pass pass = { profile, fault, opaque,
-                  .next.done =
-                      calloc(eager->count + count + 1, sizeof(VhpSpan)) };
+                  .next.done = calloc(eager->count + count + 1,
+                                      sizeof(VhpAddressSpan)) };
     size_t old = 0;
 
     if (!pass.next.done) {
@@ -88,8 +89,9 @@ void vhp_eager_advance(VhpEager *eager, const VhpProfile *profile,
                 old++;
             }
 
-            VhpSpan done =
-                old < eager->count ? eager->done[old] : (VhpSpan){ end, end };
+            VhpAddressSpan done = old < eager->count ?
+                                      eager->done[old] :
+                                      (VhpAddressSpan){ end, end };
             uint64_t next =
                 vhp_min(done.start <= at ? done.end : done.start, end);
 

@@ -3,15 +3,15 @@
 #ifndef VHP_GUEST_EAGER_H
 #define VHP_GUEST_EAGER_H
 
-#include "mapping.h"
-#include "settings.h"
+#include "policy/guest/mapping.h"
+#include "policy/guest/rules.h"
 
 /*
  * The addresses that have been dealt with. Each is faulted in once, so what a
  * process gives back with MADV_DONTNEED stays free. Zeroed, it is empty.
  */
 typedef struct VhpEager {
-    VhpSpan *done; /* ascending, and apart */
+    VhpAddressSpan *done; /* ascending, and apart */
     size_t count;
 } VhpEager;
 
@@ -20,7 +20,7 @@ bool vhp_eager_affordable(const VhpGuestRules *rules, uint32_t available_mib,
                           uint32_t total_mib);
 
 /* Returns false to stop; the same piece is then offered the next time. */
-typedef bool VhpFaultFunc(void *opaque, VhpSpan piece);
+typedef bool VhpFaultFunc(void *opaque, VhpAddressSpan piece);
 
 /*
  * Offers what is new in @mappings, which ascend, as whole pages within one

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "mapping.h"
+#include "policy/guest/mapping.h"
 
 #include <sys/mman.h>
 
-#include "../share/arith.h"
+#include "policy/arith.h"
 
-static bool overlaps(VhpSpan span, uint64_t start, uint64_t end)
+static bool overlaps(VhpAddressSpan span, uint64_t start, uint64_t end)
 {
     return span.start < end && start < span.end;
 }
 
 VhpMapping vhp_mapping_place(const struct vh_agent_process *layout,
-                             VhpSpan span, unsigned prot)
+                             VhpAddressSpan span, unsigned prot)
 {
     VhpMapping mapping = { span, prot, VHP_SECTION_MMAP, layout->mmap_base,
                            false };
@@ -33,21 +33,22 @@ VhpMapping vhp_mapping_place(const struct vh_agent_process *layout,
     return mapping;
 }
 
-VhpSpan vhp_mapping_offsets(const VhpMapping *mapping, VhpSpan part)
+VhpAddressSpan vhp_mapping_offsets(const VhpMapping *mapping,
+                                   VhpAddressSpan part)
 {
     uint64_t base = mapping->base;
 
     if (mapping->downwards) {
-        return (VhpSpan){ vhp_excess(base, part.end),
-                          vhp_excess(base, part.start) };
+        return (VhpAddressSpan){ vhp_excess(base, part.end),
+                                 vhp_excess(base, part.start) };
     }
-    return (VhpSpan){ vhp_excess(part.start, base),
-                      vhp_excess(part.end, base) };
+    return (VhpAddressSpan){ vhp_excess(part.start, base),
+                             vhp_excess(part.end, base) };
 }
 
 static uint64_t value_of(const VhpMapping *mapping, VhpQuantity quantity)
 {
-    VhpSpan offsets = vhp_mapping_offsets(mapping, mapping->span);
+    VhpAddressSpan offsets = vhp_mapping_offsets(mapping, mapping->span);
 
     switch (quantity) {
     case VHP_QUANTITY_SECTION_OFF:
@@ -80,7 +81,7 @@ static bool holds(const VhpCondition *condition, uint64_t value)
 }
 
 /* Bounds on a place cut the mapping. All else takes or leaves all of it. */
-static void narrow(VhpSpan *span, const VhpMapping *mapping,
+static void narrow(VhpAddressSpan *span, const VhpMapping *mapping,
                    const VhpCondition *condition)
 {
     bool relative = condition->quantity == VHP_QUANTITY_SECTION_OFF;
@@ -114,7 +115,7 @@ const VhpRow *vhp_profile_find(const VhpProfile *profile, VhpPolicy policy,
     *until = mapping->span.end;
     for (size_t i = 0; i < profile->count; i++) {
         const VhpRow *row = &profile->rows[i];
-        VhpSpan span = mapping->span;
+        VhpAddressSpan span = mapping->span;
 
         if (row->policy != policy || row->section != mapping->section) {
             continue;

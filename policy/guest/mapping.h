@@ -3,7 +3,7 @@
 #ifndef VHP_GUEST_MAPPING_H
 #define VHP_GUEST_MAPPING_H
 
-#include "profile.h"
+#include "policy/guest/profile.h"
 #include "virtio_hugepage_agent.h"
 
 #define VHP_PAGE_BYTES UINT64_C(4096)
@@ -11,14 +11,14 @@
 #define VHP_RANGE_BYTES (VHP_RANGE_PAGES * VHP_PAGE_BYTES)
 
 /* The addresses [start, end) */
-typedef struct VhpSpan {
+typedef struct VhpAddressSpan {
     uint64_t start;
     uint64_t end;
-} VhpSpan;
+} VhpAddressSpan;
 
 /* Always private and anonymous */
 typedef struct VhpMapping {
-    VhpSpan span;
+    VhpAddressSpan span;
     unsigned prot;
     VhpSection section;
     /* Where the section starts, and whether it grows down from there */
@@ -27,10 +27,11 @@ typedef struct VhpMapping {
 } VhpMapping;
 
 VhpMapping vhp_mapping_place(const struct vh_agent_process *layout,
-                             VhpSpan span, unsigned prot);
+                             VhpAddressSpan span, unsigned prot);
 
 /* A part of the mapping as offsets, which randomisation does not change */
-VhpSpan vhp_mapping_offsets(const VhpMapping *mapping, VhpSpan part);
+VhpAddressSpan vhp_mapping_offsets(const VhpMapping *mapping,
+                                   VhpAddressSpan part);
 
 /*
  * The first row that matches @address, or NULL. The answer is the same for all

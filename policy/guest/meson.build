@@ -7,10 +7,9 @@ guest_policy = files(
   'profile.c',
   'queue.c',
   'record.c',
-  'settings.c',
-  'stock.c',
+  'reserve.c',
+  'rules.c',
   'supply.c',
-  'text.c',
   'tracker.c',
   'verdict.c',
 )

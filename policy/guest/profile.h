@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Profiles in CBMM's published format: what a huge page is worth in each part
- * of a program, and which parts to fault in early. docs/profiles.md has the
- * format.
+ * A profile, after CBMM: what a huge page is worth in each part of a program,
+ * and which parts to fault in early.
  */
 #ifndef VHP_GUEST_PROFILE_H
 #define VHP_GUEST_PROFILE_H
 
-#include "text.h"
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
 #define VHP_PROFILE_MAX_ROWS 4096
 #define VHP_ROW_MAX_CONDITIONS 8
-#define VHP_ROW_TEXT_BYTES 512
 
 typedef enum VhpPolicy {
     VHP_POLICY_HUGE,
@@ -58,15 +58,10 @@ typedef struct VhpProfile {
     size_t count;
 } VhpProfile;
 
-/* On failure the profile is left empty. */
-bool vhp_profile_parse(VhpProfile *profile, const void *bytes, size_t size,
-                       VhpTextError *error);
 void vhp_profile_clear(VhpProfile *profile);
 
 /* Fails if the profile, or memory, is full. */
 bool vhp_profile_add(VhpProfile *profile, const VhpRow *row);
 bool vhp_profile_has(const VhpProfile *profile, VhpPolicy policy);
-
-void vhp_row_format(const VhpRow *row, char text[VHP_ROW_TEXT_BYTES]);
 
 #endif

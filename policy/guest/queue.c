@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "queue.h"
+#include "policy/guest/queue.h"
 
 #include <stdlib.h>
 
-#include "../share/share.h"
+#include "policy/share/share.h"
 
 /* A range that lies wholly on type-2 frames counts this many times more. */
 #define TYPE2_BONUS 3
@@ -48,7 +48,8 @@ static size_t add_process(VhpTurn *turns, const VhpGuest *guest,
     for (size_t i = 0; i < process->count; i++) {
         VhpRange *range = &process->ranges[i];
 
-        if (vhp_verdict_promotes(vhp_judge_promotion(guest, process, range))) {
+        if (vhp_range_verdict_promotes(
+                vhp_judge_promotion(guest, process, range))) {
             turns[count++] =
                 (VhpTurn){ process, range, merit_of(guest, range), 0 };
         } else if (vhp_range_aligned(range) || range->promoted) {

@@ -3,7 +3,7 @@
 #ifndef VHP_GUEST_QUEUE_H
 #define VHP_GUEST_QUEUE_H
 
-#include "verdict.h"
+#include "policy/guest/verdict.h"
 
 typedef struct VhpTurn {
     VhpProcess *process;

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "record.h"
+#include "policy/guest/record.h"
 
 /* Leaves room for the rows that mappings' edges and eager ranges add */
 #define HUGE_ROWS (VHP_PROFILE_MAX_ROWS / 4)
 
 /* Ranges that follow each other, and become one row */
 typedef struct Run {
-    VhpSpan span;
+    VhpAddressSpan span;
     uint64_t count;
     uint64_t first_benefit;
     uint64_t total_benefit;
@@ -26,7 +26,8 @@ static void end_run(Recorder *recorder)
     Run *run = &recorder->run;
 
     if (run->count) {
-        VhpSpan offsets = vhp_mapping_offsets(recorder->mapping, run->span);
+        VhpAddressSpan offsets =
+            vhp_mapping_offsets(recorder->mapping, run->span);
         VhpRow row = {
             .policy = recorder->policy,
             .section = recorder->mapping->section,

@@ -3,7 +3,7 @@
 #ifndef VHP_GUEST_RECORD_H
 #define VHP_GUEST_RECORD_H
 
-#include "verdict.h"
+#include "policy/guest/verdict.h"
 
 /*
  * Adds rows of one policy, by offsets into sections. A huge row has the benefit

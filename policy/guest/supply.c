@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "supply.h"
+#include "policy/guest/supply.h"
 
 #define MAX_SEEDS 8
 

@@ -6,7 +6,7 @@
 #ifndef VHP_GUEST_SUPPLY_H
 #define VHP_GUEST_SUPPLY_H
 
-#include "verdict.h"
+#include "policy/guest/verdict.h"
 
 /* Start it zeroed. */
 typedef struct VhpSupply {

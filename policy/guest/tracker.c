@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "tracker.h"
+#include "policy/guest/tracker.h"
 
 #include <stdlib.h>
 
-#include "../share/arith.h"
-#include "../share/share.h"
+#include "policy/arith.h"
+#include "policy/share/share.h"
 
 /* A survey skips a process that is busy with its mappings. */
 #define MAX_MISSED 3

@@ -3,9 +3,9 @@
 #ifndef VHP_GUEST_TRACKER_H
 #define VHP_GUEST_TRACKER_H
 
-#include "../pace.h"
-#include "../share/history.h"
-#include "mapping.h"
+#include "policy/pace.h"
+#include "policy/share/history.h"
+#include "policy/guest/mapping.h"
 
 typedef struct VhpRange {
     struct vh_agent_range seen;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "verdict.h"
+#include "policy/guest/verdict.h"
 
-#include "../share/arith.h"
-#include "../threshold.h"
+#include "policy/arith.h"
+#include "policy/threshold.h"
 #include "virtio_hugepage.h"
 
 /* GEMINI's conditions for preallocation */
@@ -18,43 +18,43 @@
 /* A misaligned huge page shortens page walks, but saves no TLB entries. */
 #define MISALIGNED_DIVISOR 8
 
-const char *vhp_verdict_text(VhpVerdict verdict)
+const char *vhp_range_verdict_text(VhpRangeVerdict verdict)
 {
-    static const char *const texts[VHP_VERDICT_COUNT] = {
-        [VHP_VERDICT_PROMOTE] = "promote",
-        [VHP_VERDICT_REMAP] = "map as one page",
-        [VHP_VERDICT_PREALLOCATE] = "preallocate",
-        [VHP_VERDICT_HUGE] = "already huge",
-        [VHP_VERDICT_GONE] = "not in the last survey",
-        [VHP_VERDICT_SWITCHED_OFF] = "THP or promotion is off",
-        [VHP_VERDICT_FORBIDDEN] = "the process forbids it",
-        [VHP_VERDICT_SHMEM_OFF] = "shmem_enabled forbids it",
-        [VHP_VERDICT_MOUNT_OFF] = "its tmpfs has huge=never",
-        [VHP_VERDICT_SKEWED] = "mapped at an unaligned address",
-        [VHP_VERDICT_NOT_ADVISED] = "not advised",
-        [VHP_VERDICT_FOREIGN] = "copy-on-write or swapped out",
-        [VHP_VERDICT_PRESSURE] = "memory is short",
-        [VHP_VERDICT_SPARSE] = "too little is mapped",
-        [VHP_VERDICT_SHRUNK] = "the process freed parts",
-        [VHP_VERDICT_FRAGMENTED] = "free memory is fragmented",
-        [VHP_VERDICT_BLOAT] = "at the bloat limit",
-        [VHP_VERDICT_UNUSED] = "not used again",
-        [VHP_VERDICT_COSTLY] = "does not pay",
-        [VHP_VERDICT_WAITING] = "backing off",
+    static const char *const texts[VHP_RANGE_VERDICT_COUNT] = {
+        [VHP_RANGE_VERDICT_PROMOTE] = "promote",
+        [VHP_RANGE_VERDICT_REMAP] = "map as one page",
+        [VHP_RANGE_VERDICT_PREALLOCATE] = "preallocate",
+        [VHP_RANGE_VERDICT_HUGE] = "already huge",
+        [VHP_RANGE_VERDICT_GONE] = "not in the last survey",
+        [VHP_RANGE_VERDICT_SWITCHED_OFF] = "THP or promotion is off",
+        [VHP_RANGE_VERDICT_FORBIDDEN] = "the process forbids it",
+        [VHP_RANGE_VERDICT_SHMEM_OFF] = "shmem_enabled forbids it",
+        [VHP_RANGE_VERDICT_MOUNT_OFF] = "its tmpfs has huge=never",
+        [VHP_RANGE_VERDICT_SKEWED] = "mapped at an unaligned address",
+        [VHP_RANGE_VERDICT_NOT_ADVISED] = "not advised",
+        [VHP_RANGE_VERDICT_FOREIGN] = "copy-on-write or swapped out",
+        [VHP_RANGE_VERDICT_PRESSURE] = "memory is short",
+        [VHP_RANGE_VERDICT_SPARSE] = "too little is mapped",
+        [VHP_RANGE_VERDICT_SHRUNK] = "the process freed parts",
+        [VHP_RANGE_VERDICT_FRAGMENTED] = "free memory is fragmented",
+        [VHP_RANGE_VERDICT_BLOAT] = "at the bloat limit",
+        [VHP_RANGE_VERDICT_UNUSED] = "not used again",
+        [VHP_RANGE_VERDICT_COSTLY] = "does not pay",
+        [VHP_RANGE_VERDICT_WAITING] = "backing off",
     };
 
     return texts[verdict];
 }
 
-const char *vhp_verdict_remedy(VhpVerdict verdict)
+const char *vhp_range_verdict_remedy(VhpRangeVerdict verdict)
 {
     switch (verdict) {
-    case VHP_VERDICT_SHMEM_OFF:
+    case VHP_RANGE_VERDICT_SHMEM_OFF:
         return "write advise to /sys/kernel/mm/transparent_hugepage/"
                "shmem_enabled, then restart the program";
-    case VHP_VERDICT_MOUNT_OFF:
+    case VHP_RANGE_VERDICT_MOUNT_OFF:
         return "remount it with huge=advise, then restart the program";
-    case VHP_VERDICT_SKEWED:
+    case VHP_RANGE_VERDICT_SKEWED:
         return "restart the program, if it began before huge pages were "
                "allowed there";
     default:
@@ -108,54 +108,57 @@ VhpEstimate vhp_promotion_estimate(const VhpGuest *guest, const VhpRange *range)
 }
 
 /* MADV_COLLAPSE overrides "never", so heeding it is up to us. */
-static VhpVerdict judge_shared(const VhpGuest *guest, uint16_t flags)
+static VhpRangeVerdict judge_shared(const VhpGuest *guest, uint16_t flags)
 {
     if (guest->shmem == VHP_SHMEM_DENY ||
         (guest->shmem == VHP_SHMEM_NEVER && !(flags & VH_RANGE_MOUNTED))) {
-        return VHP_VERDICT_SHMEM_OFF;
+        return VHP_RANGE_VERDICT_SHMEM_OFF;
     }
     if (flags & VH_RANGE_MOUNT_NEVER && guest->shmem != VHP_SHMEM_FORCE) {
-        return VHP_VERDICT_MOUNT_OFF;
+        return VHP_RANGE_VERDICT_MOUNT_OFF;
     }
     if (flags & VH_RANGE_SKEWED) {
-        return VHP_VERDICT_SKEWED;
+        return VHP_RANGE_VERDICT_SKEWED;
     }
-    return flags & VH_RANGE_PIECEMEAL ? VHP_VERDICT_REMAP : VHP_VERDICT_PROMOTE;
+    return flags & VH_RANGE_PIECEMEAL ? VHP_RANGE_VERDICT_REMAP :
+                                        VHP_RANGE_VERDICT_PROMOTE;
 }
 
-static VhpVerdict judge_permission(const VhpGuest *guest, const VhpRange *range)
+static VhpRangeVerdict judge_permission(const VhpGuest *guest,
+                                        const VhpRange *range)
 {
     if (range->missed) {
-        return VHP_VERDICT_GONE;
+        return VHP_RANGE_VERDICT_GONE;
     }
     if (vhp_range_huge(range)) {
-        return VHP_VERDICT_HUGE;
+        return VHP_RANGE_VERDICT_HUGE;
     }
     /* Shared memory has settings of its own. */
     if (guest->rules.promote == VHP_SCOPE_OFF ||
         (!guest->thp_enabled && !vhp_range_shared(range))) {
-        return VHP_VERDICT_SWITCHED_OFF;
+        return VHP_RANGE_VERDICT_SWITCHED_OFF;
     }
     if (range->seen.flags & VH_RANGE_FORBIDDEN) {
-        return VHP_VERDICT_FORBIDDEN;
+        return VHP_RANGE_VERDICT_FORBIDDEN;
     }
     if (guest->rules.promote == VHP_SCOPE_ADVISED &&
         !(range->seen.flags & VH_RANGE_ADVISED)) {
-        return VHP_VERDICT_NOT_ADVISED;
+        return VHP_RANGE_VERDICT_NOT_ADVISED;
     }
     /* A collapse would copy them, or swap them in. */
     if (range->seen.foreign) {
-        return VHP_VERDICT_FOREIGN;
+        return VHP_RANGE_VERDICT_FOREIGN;
     }
     if (guest->pressure) {
-        return VHP_VERDICT_PRESSURE;
+        return VHP_RANGE_VERDICT_PRESSURE;
     }
     return vhp_range_shared(range) ? judge_shared(guest, range->seen.flags) :
-                                     VHP_VERDICT_PROMOTE;
+                                     VHP_RANGE_VERDICT_PROMOTE;
 }
 
-static VhpVerdict judge_holes(const VhpGuest *guest, const VhpProcess *process,
-                              const VhpRange *range)
+static VhpRangeVerdict judge_holes(const VhpGuest *guest,
+                                   const VhpProcess *process,
+                                   const VhpRange *range)
 {
     uint32_t mapped = range->seen.mapped, holes = VHP_RANGE_PAGES - mapped;
     bool dense = vhp_threshold_passes(
@@ -163,21 +166,21 @@ static VhpVerdict judge_holes(const VhpGuest *guest, const VhpProcess *process,
         VHP_RANGE_PAGES);
 
     if (!dense && mapped <= PREALLOCATE_ABOVE_PAGES) {
-        return VHP_VERDICT_SPARSE;
+        return VHP_RANGE_VERDICT_SPARSE;
     }
     /* Holes that the process made are not about to be filled. */
     if (!dense && mapped + SHRUNK_BY_PAGES < range->most_mapped) {
-        return VHP_VERDICT_SHRUNK;
+        return VHP_RANGE_VERDICT_SHRUNK;
     }
     if (!dense && guest->fmfi_permille > PREALLOCATE_FMFI_PERMILLE) {
-        return VHP_VERDICT_FRAGMENTED;
+        return VHP_RANGE_VERDICT_FRAGMENTED;
     }
     if (holes && (process->added + holes) * 100 >
                      vhp_excess(process->mapped, process->added) *
                          guest->rules.bloat_percent) {
-        return VHP_VERDICT_BLOAT;
+        return VHP_RANGE_VERDICT_BLOAT;
     }
-    return dense ? VHP_VERDICT_PROMOTE : VHP_VERDICT_PREALLOCATE;
+    return dense ? VHP_RANGE_VERDICT_PROMOTE : VHP_RANGE_VERDICT_PREALLOCATE;
 }
 
 /* A profile stands in for what the accessed bits would show. */
@@ -192,31 +195,32 @@ static bool used_enough(const VhpGuest *guest, const VhpRange *range)
                range->used, VHP_RANGE_PAGES);
 }
 
-VhpVerdict vhp_judge_promotion(const VhpGuest *guest, const VhpProcess *process,
-                               const VhpRange *range)
+VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
+                                    const VhpProcess *process,
+                                    const VhpRange *range)
 {
-    VhpVerdict verdict = judge_permission(guest, range);
+    VhpRangeVerdict verdict = judge_permission(guest, range);
 
     /* The huge page is there already, so this takes no memory and no copy. */
-    if (verdict == VHP_VERDICT_REMAP) {
+    if (verdict == VHP_RANGE_VERDICT_REMAP) {
         return vhp_backoff_waiting(&range->backoff, guest->now_ms) ?
-                   VHP_VERDICT_WAITING :
+                   VHP_RANGE_VERDICT_WAITING :
                    verdict;
     }
-    if (vhp_verdict_promotes(verdict)) {
+    if (vhp_range_verdict_promotes(verdict)) {
         verdict = judge_holes(guest, process, range);
     }
-    if (!vhp_verdict_promotes(verdict)) {
+    if (!vhp_range_verdict_promotes(verdict)) {
         return verdict;
     }
     if (!used_enough(guest, range)) {
-        return VHP_VERDICT_UNUSED;
+        return VHP_RANGE_VERDICT_UNUSED;
     }
     if (!vhp_estimate_pays(vhp_promotion_estimate(guest, range))) {
-        return VHP_VERDICT_COSTLY;
+        return VHP_RANGE_VERDICT_COSTLY;
     }
     return vhp_backoff_waiting(&range->backoff, guest->now_ms) ?
-               VHP_VERDICT_WAITING :
+               VHP_RANGE_VERDICT_WAITING :
                verdict;
 }
 

@@ -3,9 +3,9 @@
 #ifndef VHP_GUEST_VERDICT_H
 #define VHP_GUEST_VERDICT_H
 
-#include "../estimator.h"
-#include "settings.h"
-#include "tracker.h"
+#include "policy/estimator.h"
+#include "policy/guest/rules.h"
+#include "policy/guest/tracker.h"
 
 /* What the guest's shmem_enabled says of huge pages for shared memory */
 typedef enum VhpShmemMode {
@@ -27,42 +27,43 @@ typedef struct VhpGuest {
     bool pressure;
 } VhpGuest;
 
-typedef enum VhpVerdict {
-    VHP_VERDICT_PROMOTE,
-    VHP_VERDICT_REMAP,
-    VHP_VERDICT_PREALLOCATE,
-    VHP_VERDICT_HUGE,
-    VHP_VERDICT_GONE,
-    VHP_VERDICT_SWITCHED_OFF,
-    VHP_VERDICT_FORBIDDEN,
-    VHP_VERDICT_SHMEM_OFF,
-    VHP_VERDICT_MOUNT_OFF,
-    VHP_VERDICT_SKEWED,
-    VHP_VERDICT_NOT_ADVISED,
-    VHP_VERDICT_FOREIGN,
-    VHP_VERDICT_PRESSURE,
-    VHP_VERDICT_SPARSE,
-    VHP_VERDICT_SHRUNK,
-    VHP_VERDICT_FRAGMENTED,
-    VHP_VERDICT_BLOAT,
-    VHP_VERDICT_UNUSED,
-    VHP_VERDICT_COSTLY,
-    VHP_VERDICT_WAITING,
-    VHP_VERDICT_COUNT,
-} VhpVerdict;
+typedef enum VhpRangeVerdict {
+    VHP_RANGE_VERDICT_PROMOTE,
+    VHP_RANGE_VERDICT_REMAP,
+    VHP_RANGE_VERDICT_PREALLOCATE,
+    VHP_RANGE_VERDICT_HUGE,
+    VHP_RANGE_VERDICT_GONE,
+    VHP_RANGE_VERDICT_SWITCHED_OFF,
+    VHP_RANGE_VERDICT_FORBIDDEN,
+    VHP_RANGE_VERDICT_SHMEM_OFF,
+    VHP_RANGE_VERDICT_MOUNT_OFF,
+    VHP_RANGE_VERDICT_SKEWED,
+    VHP_RANGE_VERDICT_NOT_ADVISED,
+    VHP_RANGE_VERDICT_FOREIGN,
+    VHP_RANGE_VERDICT_PRESSURE,
+    VHP_RANGE_VERDICT_SPARSE,
+    VHP_RANGE_VERDICT_SHRUNK,
+    VHP_RANGE_VERDICT_FRAGMENTED,
+    VHP_RANGE_VERDICT_BLOAT,
+    VHP_RANGE_VERDICT_UNUSED,
+    VHP_RANGE_VERDICT_COSTLY,
+    VHP_RANGE_VERDICT_WAITING,
+    VHP_RANGE_VERDICT_COUNT,
+} VhpRangeVerdict;
 
-static inline bool vhp_verdict_promotes(VhpVerdict verdict)
+static inline bool vhp_range_verdict_promotes(VhpRangeVerdict verdict)
 {
-    return verdict <= VHP_VERDICT_PREALLOCATE;
+    return verdict <= VHP_RANGE_VERDICT_PREALLOCATE;
 }
 
-const char *vhp_verdict_text(VhpVerdict verdict);
+const char *vhp_range_verdict_text(VhpRangeVerdict verdict);
 
 /* What the guest's administrator can do about a verdict, or NULL */
-const char *vhp_verdict_remedy(VhpVerdict verdict);
+const char *vhp_range_verdict_remedy(VhpRangeVerdict verdict);
 
-VhpVerdict vhp_judge_promotion(const VhpGuest *guest, const VhpProcess *process,
-                               const VhpRange *range);
+VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
+                                    const VhpProcess *process,
+                                    const VhpRange *range);
 VhpEstimate vhp_promotion_estimate(const VhpGuest *guest,
                                    const VhpRange *range);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "donor.h"
+#include "policy/share/donor.h"
 
-#include "arith.h"
+#include "policy/arith.h"
 
 uint64_t vhp_party_wants(const VhpParty *party)
 {

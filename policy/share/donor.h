@@ -11,7 +11,7 @@
 
 #include <stdbool.h>
 
-#include "share.h"
+#include "policy/share/share.h"
 
 typedef enum VhpRole {
     VHP_ROLE_NONE,

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "fragmentation.h"
+#include "policy/share/fragmentation.h"
 
-#include "arith.h"
+#include "policy/arith.h"
 
 /* Zone reserves can keep some free frames from every VM. */
 #define AMPLE_FRAMES 64

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "history.h"
+#include "policy/share/history.h"
 
 #include "virtio_hugepage.h"
 

@@ -2,6 +2,7 @@
 
 # What the daemon decides with
 share_policy = files(
+  'division.c',
   'donor.c',
   'fragmentation.c',
   'history.c',

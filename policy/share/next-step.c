@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "next-step.h"
+#include "policy/share/next-step.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "scarcity.h"
+#include "policy/share/scarcity.h"
 
-#include "arith.h"
+#include "policy/arith.h"
 
 #define FIRST_STEP 2
 #define MAX_STEP 128

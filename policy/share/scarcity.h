@@ -7,9 +7,12 @@
 #ifndef VHP_SCARCITY_H
 #define VHP_SCARCITY_H
 
-#include "donor.h"
+#include "policy/share/donor.h"
 
-/* How long a donor has to give, and then a receiver to take */
+/*
+ * The donor has this long to release the pages. The receiver then has as long,
+ * or three attempts, to take them.
+ */
 #define VHP_STEP_TIMEOUT_MS 8000
 #define VHP_PROBE_INTERVAL_MS 2000
 /* Budgets are lifted once no VM has been starved for this long. */
@@ -52,6 +55,17 @@ void vhp_scarcity_step(VhpScarcity *node, VhpParty *const *parties,
  */
 bool vhp_scarcity_leave(const VhpScarcity *node, VhpParty *party,
                         int64_t now_ms);
+
+static inline bool vhp_node_is_scarce(const VhpScarcity *node)
+{
+    return node->phase != VHP_PHASE_PLENTY;
+}
+
+/* Whether pages are on their way between two VMs, and so free for a moment */
+static inline bool vhp_node_is_handing_over(const VhpScarcity *node)
+{
+    return node->phase == VHP_PHASE_GIVE || node->phase == VHP_PHASE_TAKE;
+}
 
 /* A number of frames, or VHP_UNLIMITED */
 uint64_t vhp_party_budget(const VhpParty *party);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "share.h"
+#include "policy/share/share.h"
 
 #include <stdbool.h>
 
-#include "arith.h"
+#include "policy/arith.h"
 
 /* So fine that one more level gives no VM more than one more frame */
 #define LEVEL_SHIFT 14

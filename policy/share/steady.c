@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "steady.h"
+#include "policy/share/steady.h"
 
-#include "arith.h"
+#include "policy/arith.h"
 
 uint64_t vhp_steady_follow(VhpSteady *steady, uint64_t figure, int64_t now_ms)
 {

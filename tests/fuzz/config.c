@@ -5,9 +5,9 @@
 
 #include "config.h"
 #include "fuzz.h"
-#include "guest/settings.h"
+#include "settings.h"
 #include "lines.h"
-#include "share/share.h"
+#include "policy/share/share.h"
 
 static VhpConfig *load(const void *data, size_t size, GError **error)
 {
@@ -70,9 +70,9 @@ static void read_as_daemon(const uint8_t *data, size_t size, GBytes *wide)
     }
 }
 
-static void check_same_settings(const VhpSettings *settings, GBytes *text)
+static void check_same_settings(const VhpAgentSettings *settings, GBytes *text)
 {
-    static VhpSettings again;
+    static VhpAgentSettings again;
     VhpTextError error;
 
     g_assert_true(vhp_settings_parse(&again, g_bytes_get_data(text, NULL),
@@ -92,7 +92,7 @@ static void check_same_settings(const VhpSettings *settings, GBytes *text)
 
 static void read_as_agent(const uint8_t *data, size_t size, GBytes *wide)
 {
-    static VhpSettings settings;
+    static VhpAgentSettings settings;
     const VhpGuestRules *rules = &settings.rules;
     VhpTextError error;
 

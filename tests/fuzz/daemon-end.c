@@ -9,10 +9,12 @@
 
 #include <glib/gstdio.h>
 
+#include "daemon.h"
+#include "endpoint.h"
 #include "ends.h"
-#include "metrics.h"
-#include "query.h"
-#include "status.h"
+#include "admin/metrics.h"
+#include "link/query.h"
+#include "admin/status.h"
 
 #define FRAMES 128
 #define QUERY_ID 7
@@ -107,15 +109,16 @@ static int connect_as(const Scene *scene, pid_t pid)
     int fds[2];
 
     g_assert_no_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds));
-    vhp_vm_accept(scene->daemon, fds[0], &peer);
+    vhp_link_server_accept(scene->daemon->parts.link_server, fds[0], &peer);
     return fds[1];
 }
 
 static void say(int fd, VhpLinkType type, const void *fixed, const void *item)
 {
-    g_autoptr(GByteArray) bytes = vhp_message_build(type, fixed, item, !!item);
+    g_autoptr(GBytes) bytes = vhp_message_build(type, fixed, item, !!item);
+    size_t size = g_bytes_get_size(bytes);
 
-    g_assert_cmpint(write(fd, bytes->data, bytes->len), ==, bytes->len);
+    g_assert_cmpint(write(fd, g_bytes_get_data(bytes, NULL), size), ==, size);
 }
 
 static void report_honestly(const Scene *scene)
@@ -139,7 +142,8 @@ static void pass_a_second(Scene *scene)
     now_us += G_USEC_PER_SEC;
     settle();
     g_source_set_ready_time(
-        g_main_context_find_source_by_id(NULL, scene->daemon->round_source), 0);
+        g_main_context_find_source_by_id(NULL, scene->daemon->rounds.source),
+        0);
     settle();
 
     g_assert_true(drain(scene->honest, heard));
@@ -203,8 +207,8 @@ static void check_document(const char *text, size_t size)
 
 static void check_views(VhpDaemon *daemon)
 {
-    g_autoptr(GString) status = vhp_status_print(daemon, NULL);
-    g_autoptr(GString) metrics = vhp_metrics_print(daemon);
+    g_autoptr(GString) status = vhp_status_print(&daemon->parts, NULL);
+    g_autoptr(GString) metrics = vhp_metrics_print(&daemon->parts);
 
     check_document(status->str, status->len);
     g_assert_true(g_utf8_validate(metrics->str, -1, NULL));
@@ -216,11 +220,11 @@ static void check_views(VhpDaemon *daemon)
     }
 }
 
-static void on_answer(void *opaque, const VhpVm *vm, const VhpMessage *answer,
+static void on_answer(void *fleet, const VhpVm *vm, const VhpMessage *answer,
                       const char *failure)
 {
     if (answer) {
-        g_autoptr(JsonObject) document = vhp_status_answer(vm, answer);
+        g_autoptr(JsonObject) document = vhp_status_answer(fleet, vm, answer);
         g_autofree char *text = vhp_json_print(document, false);
 
         check_document(text, strlen(text));
@@ -230,12 +234,12 @@ static void on_answer(void *opaque, const VhpVm *vm, const VhpMessage *answer,
 /* Answers count only if there is a question. */
 static void ask_for(const Scene *scene, unsigned type)
 {
-    for (guint i = 0; i < scene->daemon->vms->len; i++) {
-        VhpVm *vm = scene->daemon->vms->pdata[i];
+    for (guint i = 0; i < scene->daemon->fleet.vms->len; i++) {
+        VhpVm *vm = scene->daemon->fleet.vms->pdata[i];
 
         if (vm->peer.pid == getpid() && g_queue_is_empty(&vm->queries) &&
             (type == VHP_LINK_MAP || type == VHP_LINK_EXPLANATION)) {
-            vhp_query_ask(vm, type - 1, 0, on_answer, NULL);
+            vhp_query_ask(vm, type - 1, 0, on_answer, &scene->daemon->fleet);
         }
     }
 }
@@ -263,7 +267,7 @@ bool fuzz_daemon_end(const uint8_t *data, size_t size, GByteArray *said)
             peer = connect_as(&scene, getpid());
         }
     }
-    if (scene.daemon->vms->len > 1) {
+    if (scene.daemon->fleet.vms->len > 1) {
         check_views(scene.daemon);
     }
     close(peer);

@@ -3,12 +3,14 @@
 # Every build compiles these, so that they keep up. scripts/fuzz links them.
 fuzz_sources = {
   'config': ['config.c'],
-  'link': ['link.c', 'daemon-end.c'],
+  'link': ['link.c', 'daemon-end.c', 'machine.c'],
   'profile': ['profile.c'],
+  'virtqueue': ['virtqueue.c', 'machine.c'],
 }
+fuzz_deps = [daemon_dep, agent_files_dep, fake_vm_dep]
 fuzz_parts = {}
 foreach name, sources : fuzz_sources
-  fuzz_parts += {name: [static_library('fuzz-' + name, sources, dependencies: daemon_dep)]}
+  fuzz_parts += {name: [static_library('fuzz-' + name, sources, dependencies: fuzz_deps)]}
 endforeach
 
 qemu = get_option('fuzz_qemu')
@@ -16,7 +18,7 @@ if qemu == ''
   subdir_done()
 endif
 
-device = qemu / 'src/hw/virtio/hugepage'
+device = meson.project_source_root() / 'qemu-patches/src/hw/virtio/hugepage'
 qemu_args = ['-isystem', qemu / 'src/linux-headers', '-isystem', qemu / 'obj/linux-headers']
 foreach folder : [device, 'obj', 'src', 'src/include', 'src/host/include/generic']
   qemu_args += '-iquote' + qemu / folder
@@ -24,29 +26,15 @@ endforeach
 
 device_lib = static_library('fuzz-device',
   'device/device-end.c',
-  'device/machine.c',
   'device/runtime.c',
-  device / 'answer.c',
-  device / 'exchange.c',
   device / 'link.c',
-  device / 'ram.c',
-  device / 'wire.c',
   qemu / 'obj/trace/trace-hw_virtio_hugepage.c',
   # What no parser calls is left out, and with it the rest of QEMU.
   c_args: [qemu_args, '-ffunction-sections'],
-  dependencies: glib_dep,
+  dependencies: fake_vm_dep,
   implicit_include_directories: false,
   override_options: ['warning_level=1'],
 )
-fuzz_parts += {
-  'virtqueue': [
-    static_library('fuzz-virtqueue', 'device/virtqueue.c',
-      c_args: qemu_args,
-      dependencies: glib_dep,
-      override_options: ['warning_level=1'],
-    ),
-  ],
-}
 
 foreach name, parts : fuzz_parts
   executable('fuzz-' + name,
@@ -56,6 +44,6 @@ foreach name, parts : fuzz_parts
       '-fsanitize=fuzzer',
       '-Wl,--gc-sections,--wrap=g_get_monotonic_time,--wrap=g_random_int',
     ],
-    dependencies: daemon_dep,
+    dependencies: fuzz_deps,
   )
 endforeach

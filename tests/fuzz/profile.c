@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Fuzzes profiles: the reader, the writer, and looking addresses up. */
+#include "profile-file.h"
 #include "fuzz.h"
-#include "guest/mapping.h"
+#include "policy/guest/mapping.h"
 #include "lines.h"
 
 static void check_same_rows(const VhpProfile *profile, const void *text,

@@ -6,8 +6,8 @@ import struct
 import sys
 from pathlib import Path
 
-from harness import link
-from harness.link import Message, NodeReport, Query, Record, Report, Run, Type
+from harness.peers import link
+from harness.peers.link import Message, NodeReport, Query, Record, Report, Run, Type
 
 RESET = b"\xff\xff"
 BOOKED, HUGE = 2, 3

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-subdir('device')
+subdir('policy')
+subdir('engine')
 subdir('daemon')
 subdir('ctl')
 subdir('module')

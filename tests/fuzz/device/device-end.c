@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The device's link, on a chardev that is two buffers and an engine that needs
+ * The device's link, on a chardev that is two buffers and a carrier that needs
  * no thread. Its timers never fire.
  */
 #include "qemu/osdep.h"
@@ -8,15 +8,17 @@
 #include "qemu/cutils.h"
 #include "qemu/main-loop.h"
 #include "system/system.h"
-#include "../ends.h"
+#include "engine/answer.h"
 #include "link.h"
-#include "machine.h"
+#include "policy/host/context.h"
+#include "tests/fuzz/ends.h"
+#include "tests/fuzz/machine.h"
 
 /* An odd size, so that reads end inside headers and items */
 #define READ_SIZE 61
 
 static struct {
-    VhpWorker *worker;
+    FuzzMachine *machine;
     GQueue answers;
     GByteArray *said;
     IOReadHandler *on_read;
@@ -127,57 +129,54 @@ void qemu_chr_fe_accept_input(CharBackend *be)
 {
 }
 
-void vhp_engine_set_grant(VhpEngine *engine, const VhpGrant *grant)
+void vhp_carrier_set_grant(VhpCarrier *carrier, const VhpGrant *grant)
 {
-    VhpContext *context = &end.worker->context;
-    const VhpLinkGrant *terms = &grant->terms;
+    VhpMemory *memory = &end.machine->memory;
+    VhpInputs inputs = { .settings.budget = VHP_LINK_NONE, .grant = *grant };
 
-    vhp_estimator_tune(&context->estimator, terms->gain_us_per_s,
-                       terms->horizon_seconds);
-    context->mapped = vhp_threshold_mapped(terms->mapped_on_percent,
-                                           terms->mapped_off_percent);
-    context->budgeted = true;
-    for (unsigned node = 0; node < VHP_LINK_MAX_NODES; node++) {
-        vhp_plan_set_budget(&end.worker->plan, node, grant->budgets[node]);
-    }
+    vhp_context_note_inputs(&memory->context, &inputs, true);
+    vhp_plan_set_limits(&memory->plan, &inputs, &memory->context);
+    memory->context.budgeted = true;
 }
 
-bool vhp_engine_has_room(VhpEngine *engine, VhpPeer peer)
+bool vhp_carrier_has_room(VhpCarrier *carrier, VhpPeer peer)
 {
     return true;
 }
 
-void vhp_engine_post(VhpEngine *engine, VhpPeer peer, GBytes *message)
+void vhp_carrier_post(VhpCarrier *carrier, VhpPeer peer, GBytes *message)
 {
+    VhpMemory *memory = &end.machine->memory;
     GBytes *answer;
 
-    vhp_receive_heat(end.worker, message);
-    answer = vhp_answer(end.worker, message);
+    vhp_receive_heat(&memory->table, message);
+    answer = vhp_answer_query(&memory->table, &memory->plan, &memory->context,
+                              message);
     if (answer) {
         g_queue_push_tail(&end.answers, answer);
     }
     g_bytes_unref(message);
 }
 
-GBytes *vhp_engine_take(VhpEngine *engine, VhpPeer peer)
+GBytes *vhp_carrier_take(VhpCarrier *carrier, VhpPeer peer)
 {
     return g_queue_pop_head(&end.answers);
 }
 
-bool vhp_engine_status(VhpEngine *engine, VhpStatus *status)
+bool vhp_carrier_status(VhpCarrier *carrier, VhpStatus *status)
 {
     *status = (VhpStatus){ .report.frames = FUZZ_FRAMES, .nr_nodes = 1 };
     return true;
 }
 
-VhpLayout *vhp_engine_layout(VhpEngine *engine)
+VhpLayout *vhp_carrier_layout(VhpCarrier *carrier)
 {
-    return end.worker->ram.layout;
+    return end.machine->memory.table.layout;
 }
 
-unsigned vhp_engine_frame_shift(const VhpEngine *engine)
+unsigned vhp_carrier_frame_shift(const VhpCarrier *carrier)
 {
-    return end.worker->ram.frame_shift;
+    return FAKE_FRAME_SHIFT;
 }
 
 bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
@@ -187,10 +186,10 @@ bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
     VhpFrame *frames;
     bool welcomed;
 
-    end.worker = fuzz_worker_new();
+    end.machine = fuzz_machine_new();
     end.said = said;
     end.dropped = false;
-    frames = end.worker->ram.blocks[0].frames;
+    frames = end.machine->frames;
     for (size_t i = 0; i < FUZZ_FRAMES; i++) {
         frames[i].guest = i / 6 % 4;
         before[i] = frames[i];
@@ -215,6 +214,6 @@ bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
                  frames[i].mergeable == before[i].mergeable);
     }
     vhp_link_free(link);
-    fuzz_worker_free(end.worker);
+    fuzz_machine_free(end.machine);
     return !end.dropped;
 }

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The little of QEMU that the device's parsers link with. Tracing is off. */
+/* The little of QEMU that the device's link is built with. Tracing is off. */
 #include "qemu/osdep.h"
 #include "qapi/error.h"
 #include "qemu/log.h"
-#include "qemu/madvise.h"
 #include "qemu/module.h"
 #include "trace/control.h"
 
@@ -32,12 +31,6 @@ void error_setg_internal(Error **errp, const char *src, int line,
 }
 
 int qemu_get_thread_id(void)
-{
-    g_assert_not_reached();
-}
-
-/* Reading a message must not change any memory. */
-int qemu_madvise(void *addr, size_t len, int advice)
 {
     g_assert_not_reached();
 }

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 foreach name : ['compat', 'decisions', 'files', 'profiles']
   test('agent-' + name,
-    executable('test-' + name, 'test-' + name + '.c', dependencies: [policy_dep, glib_dep]),
+    executable('test-' + name, 'test-' + name + '.c', dependencies: [agent_files_dep, glib_dep]),
     env: {
       'VHP_AGENT': agent.full_path(),
       'VHP_COMPAT': meson.project_source_root() / 'tests/compat',

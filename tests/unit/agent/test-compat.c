@@ -2,7 +2,8 @@
 /* The files that users wrote for an earlier release mean what they meant. */
 #include <glib.h>
 
-#include "guest/settings.h"
+#include "profile-file.h"
+#include "settings.h"
 
 static char *contents(const char *name)
 {
@@ -17,7 +18,7 @@ static char *contents(const char *name)
 static void test_settings(void)
 {
     g_autofree char *text = contents("agent-v1.conf");
-    static VhpSettings settings;
+    static VhpAgentSettings settings;
     const VhpGuestRules *rules = &settings.rules;
     const VhpProgram *program;
     VhpTextError error;

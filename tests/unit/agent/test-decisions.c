@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Verdicts, queues, the tracker and the stock of frames */
+/* Verdicts, queues, the tracker and the reserve of frames */
 #include "guest.h"
-#include "guest/stock.h"
-#include "guest/supply.h"
+#include "policy/guest/reserve.h"
+#include "policy/guest/supply.h"
 
 #define RANGES 64
 
@@ -29,10 +29,10 @@ static void watch(Fixture *f, int samples)
 }
 
 #define assert_verdict(f, index, name)                                         \
-    g_assert_cmpstr(vhp_verdict_text(vhp_judge_promotion(                      \
+    g_assert_cmpstr(vhp_range_verdict_text(vhp_judge_promotion(                \
                         &(f)->guest, (f)->tracker.processes,                   \
                         (f)->tracker.ranges + index)),                         \
-                    ==, vhp_verdict_text(VHP_VERDICT_##name))
+                    ==, vhp_range_verdict_text(VHP_RANGE_VERDICT_##name))
 
 static void test_use(Fixture *f, gconstpointer unused)
 {
@@ -118,7 +118,7 @@ static void test_bloat_is_bounded(Fixture *f, gconstpointer unused)
             for (int i = 0; i < RANGES; i++) {
                 VhpRange *range = &f->tracker.ranges[i];
 
-                if (vhp_verdict_promotes(vhp_judge_promotion(
+                if (vhp_range_verdict_promotes(vhp_judge_promotion(
                         &f->guest, f->tracker.processes, range))) {
                     vhp_range_promoted(f->tracker.processes, range);
                     f->seen[i] = range->seen;
@@ -244,18 +244,18 @@ static void test_shared_memory_heeds_settings(Fixture *f, gconstpointer unused)
     const struct {
         VhpShmemMode mode;
         uint16_t flags;
-        VhpVerdict verdict;
+        VhpRangeVerdict verdict;
     } cases[] = {
-        { VHP_SHMEM_ALLOWED, 0, VHP_VERDICT_PROMOTE },
-        { VHP_SHMEM_ALLOWED, never, VHP_VERDICT_MOUNT_OFF },
-        { VHP_SHMEM_ALLOWED, VH_RANGE_SKEWED, VHP_VERDICT_SKEWED },
-        { VHP_SHMEM_ALLOWED, VH_RANGE_FORBIDDEN, VHP_VERDICT_FORBIDDEN },
-        { VHP_SHMEM_ALLOWED, VH_RANGE_PIECEMEAL, VHP_VERDICT_REMAP },
-        { VHP_SHMEM_NEVER, 0, VHP_VERDICT_SHMEM_OFF },
-        { VHP_SHMEM_NEVER, VH_RANGE_PIECEMEAL, VHP_VERDICT_SHMEM_OFF },
-        { VHP_SHMEM_NEVER, mounted, VHP_VERDICT_PROMOTE },
-        { VHP_SHMEM_DENY, mounted, VHP_VERDICT_SHMEM_OFF },
-        { VHP_SHMEM_FORCE, never, VHP_VERDICT_PROMOTE },
+        { VHP_SHMEM_ALLOWED, 0, VHP_RANGE_VERDICT_PROMOTE },
+        { VHP_SHMEM_ALLOWED, never, VHP_RANGE_VERDICT_MOUNT_OFF },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_SKEWED, VHP_RANGE_VERDICT_SKEWED },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_FORBIDDEN, VHP_RANGE_VERDICT_FORBIDDEN },
+        { VHP_SHMEM_ALLOWED, VH_RANGE_PIECEMEAL, VHP_RANGE_VERDICT_REMAP },
+        { VHP_SHMEM_NEVER, 0, VHP_RANGE_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_NEVER, VH_RANGE_PIECEMEAL, VHP_RANGE_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_NEVER, mounted, VHP_RANGE_VERDICT_PROMOTE },
+        { VHP_SHMEM_DENY, mounted, VHP_RANGE_VERDICT_SHMEM_OFF },
+        { VHP_SHMEM_FORCE, never, VHP_RANGE_VERDICT_PROMOTE },
     };
 
     /* That setting is for private memory. */
@@ -360,32 +360,34 @@ static void test_pressure(Fixture *f, gconstpointer unused)
     g_assert_false(f->guest.pressure);
 }
 
-static void test_stock(Fixture *f, gconstpointer unused)
+static void test_reserve(Fixture *f, gconstpointer unused)
 {
-    VhpStock stock = { 0 };
+    VhpReserve reserve = { 0 };
 
     f->guest.driver_flags = VH_STATE_HOST_PROMOTING;
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 7).wanted, ==, 7);
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).prezero, ==, 0);
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).preback, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 7).wanted, ==, 7);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==, 0);
 
-    vhp_stock_note(&stock, 10, 100);
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).prezero, ==, 0);
-    vhp_stock_note(&stock, 10, 50);
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).prezero, ==, 19);
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).preback, ==, 30);
+    vhp_reserve_note(&reserve, 10, 100);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
+    vhp_reserve_note(&reserve, 10, 50);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==,
+                     19);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==,
+                     30);
 
     f->guest.rules.gain_us_per_s = 100;
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).preback, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==, 0);
     f->guest.pressure = true;
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).prezero, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
 
     f->guest = usual_guest();
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).preback, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==, 0);
     for (int second = 0; second < 300; second++) {
-        vhp_stock_note(&stock, 0, 0);
+        vhp_reserve_note(&reserve, 0, 0);
     }
-    g_assert_cmpuint(vhp_stock_advice(&f->guest, &stock, 0).prezero, ==, 0);
+    g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
 }
 
 int main(int argc, char **argv)
@@ -405,6 +407,6 @@ int main(int argc, char **argv)
     ADD(weights);
     ADD(splits);
     ADD(pressure);
-    ADD(stock);
+    ADD(reserve);
     return g_test_run();
 }

@@ -4,7 +4,8 @@
 #include <glib/gstdio.h>
 #include <sys/wait.h>
 
-#include "guest/settings.h"
+#include "profile-file.h"
+#include "settings.h"
 
 #define CLEAN "huge,heap,1234567\neager,mmap,1,addr,>,0x1000,len,=,0x8\n"
 
@@ -89,7 +90,7 @@ static void test_bad_rows(void)
         { "huge,heap,1,addr,>,0x", "1: the value '0x'" },
         { "huge,heap,1,addr,>,2,addr,<,1", "1: addr cannot be above 0x2" },
         { "huge,\"heap,1", "1: a quote is not closed" },
-        { "\033[2J,heap,1", "1: the policy '?[2J'" },
+        { "\033[2J,heap,1", "1: the policy '\ufffd[2J'" },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -139,7 +140,7 @@ static void test_damaged_files(void)
         char config[] = "[agent]\npromote='all'\n[program \"/a\"]\nprofile=b\n";
         char *victim = run % 2 ? text : config;
         size_t size = strlen(victim);
-        VhpSettings settings;
+        VhpAgentSettings settings;
         VhpTextError error;
 
         for (int i = 0; i <= run % 5; i++) {
@@ -165,9 +166,9 @@ static void test_damaged_files(void)
 static void test_settings(void)
 {
     const char text[] = "\xef\xbb\xbf[ Agent ]\r\nPromote = Advised ; why\r\n"
-                        "bloat-percent=0\r\n[program \"/opt/my db\"]\r\n"
+                        "Bloat_Percent=0\r\n[program \"/opt/my db\"]\r\n"
                         "weight = 300\r\nprofile = 'a#1.csv'\r\n[program /b]";
-    VhpSettings settings;
+    VhpAgentSettings settings;
     VhpTextError error;
 
     g_assert_true(vhp_settings_parse(&settings, text, strlen(text), &error));
@@ -186,7 +187,7 @@ static void test_sample_shows_the_defaults(void)
     g_autoptr(GRegex) setting =
         g_regex_new("^#(?=\\S)", G_REGEX_MULTILINE, 0, NULL);
     g_autofree char *sample = NULL;
-    VhpSettings settings;
+    VhpAgentSettings settings;
     VhpTextError error;
 
     g_assert_true(
@@ -216,8 +217,10 @@ static void test_check_config(void)
         { "[agent]\nversion = 2", "conf:2: version is '2'" },
         { "[agent]\n\ncpu-percent = 5%", "conf:3: cpu-percent is '5%'" },
         { "[agent]\npromote = some", "conf:2: promote is 'some'" },
-        { "[agent]\npromote", "conf:2: 'promote' is not" },
-        { "promote = all", "conf:1: 'promote' needs [agent]" },
+        { "[agent]\npromote", "conf:2: expected 'key = value'" },
+        { "promote = all", "conf:1: 'promote = all' comes before" },
+        { "[agent]\npromote = 'all", "conf:2: the quote is not closed" },
+        { "[program /bin/sh]\nprofile = 'tis.csv", "'tis.csv: No such file" },
         { "[daemon]", "conf:1: the sections are" },
     };
     const char *const files[][2] = { { "good.csv", CLEAN },

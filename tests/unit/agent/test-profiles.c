@@ -2,9 +2,10 @@
 /* What profiles say of mappings; recording; eager rows */
 #include <sys/mman.h>
 
+#include "profile-file.h"
 #include "guest.h"
-#include "guest/eager.h"
-#include "guest/record.h"
+#include "policy/guest/eager.h"
+#include "policy/guest/record.h"
 
 #define WRITABLE (PROT_READ | PROT_WRITE)
 #define NO_ROW (-1)
@@ -31,8 +32,8 @@ static VhpProfile parsed(const char *text)
 
 static VhpMapping mapping_at(uint64_t from_mib, uint64_t to_mib)
 {
-    return vhp_mapping_place(&layout, (VhpSpan){ from_mib * MIB, to_mib * MIB },
-                             WRITABLE);
+    return vhp_mapping_place(
+        &layout, (VhpAddressSpan){ from_mib * MIB, to_mib * MIB }, WRITABLE);
 }
 
 static void test_matching(void)
@@ -150,7 +151,7 @@ static VhpMapping randomised(GRand *random, VhpTracker *tracker, size_t count,
         g_new(struct vh_agent_range, count);
     uint64_t end =
         (uint64_t)g_rand_int_range(random, 1 << 20, 1 << 24) * 2 * MIB;
-    VhpSpan span = { end - count * VHP_RANGE_BYTES, end };
+    VhpAddressSpan span = { end - count * VHP_RANGE_BYTES, end };
     struct vh_agent_process moved = {
         .mmap_base =
             end + 8 * MIB + g_rand_int_range(random, 0, 256) * VHP_PAGE_BYTES,
@@ -204,7 +205,7 @@ typedef struct Faults {
     int allowed;
 } Faults;
 
-static bool count_fault(void *opaque, VhpSpan piece)
+static bool count_fault(void *opaque, VhpAddressSpan piece)
 {
     Faults *faults = opaque;
 

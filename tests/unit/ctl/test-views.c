@@ -36,7 +36,7 @@ static void test_table_aligns_wide_text(void)
 
 static void test_smaps_counts_guest_ram_only(void)
 {
-    VhpRam ram = vhp_survey_smaps(
+    VhpRamUsage ram = vhp_survey_smaps(
         "Size: 64 kB\nRss: 32 kB\nAnonHugePages: 16 kB\nVmFlags: rd wr dc hg\n"
         "Size: 99 kB\nRss: 99 kB\nAnonHugePages: 99 kB\nVmFlags: rd wr ex hg\n"
         "Size: 99 kB\nRss: 99 kB\nAnonHugePages: 99 kB\nVmFlags: rd wr\n"

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* What the daemon makes of sizes, names and messages. */
-#include "message.h"
-#include "share/share.h"
+#include "lib/link-codec.h"
+#include "lib/text.h"
+#include "policy/share/share.h"
 
 static void test_sizes(void)
 {

@@ -2,9 +2,9 @@
 /* The access history, FMFI, the decision to compact, and advice to operators */
 #include <glib.h>
 
-#include "share/fragmentation.h"
-#include "share/history.h"
-#include "share/next-step.h"
+#include "policy/share/fragmentation.h"
+#include "policy/share/history.h"
+#include "policy/share/next-step.h"
 
 static uint8_t after(VhpHistory *history, int samples, bool accessed,
                      unsigned alpha)

@@ -257,8 +257,7 @@ static void test_zero_filled(void)
 
 static void test_booking_credit(void)
 {
-    /* By default, a booked frame is not worth a collapse on a slow host. */
-    g_autoptr(Guest) guest = driven_guest(SMALL_VM, "x-gain=1000000");
+    g_autoptr(Guest) guest = driven_guest(SMALL_VM, "");
     unsigned backed;
 
     fill_with_base_pages(guest, 10, 32);

@@ -3,35 +3,9 @@
 #ifndef HW_VIRTIO_HUGEPAGE_DEVICE_H
 #define HW_VIRTIO_HUGEPAGE_DEVICE_H
 
-#include "hw/virtio/virtio.h"
-#include "qom/object.h"
-#include "link.h"
-
-#define TYPE_VIRTIO_HUGEPAGE "virtio-hugepage-device"
-OBJECT_DECLARE_SIMPLE_TYPE(VirtIOHugepage, VIRTIO_HUGEPAGE)
-
-struct VirtIOHugepage {
-    VirtIODevice parent_obj;
-
-    VhpSettings settings;
-    CharBackend chr;
-    uint16_t virtio_id;
-
-    VhpEngine *engine;
-    VhpLink *link; /* NULL without a chardev */
-    VirtQueue *host_vq;
-    VirtQueue *guest_vq;
-    QEMUBH *queues_bh;
-    bool exchanging;
-    bool guest_can_eject; /* not until the first reset: plugging may fail */
-
-    /* Migrated. The maps are not: they describe one host, and are resent. */
-    uint32_t frame_shift;
-};
+#include "state.h"
 
 /* The VM's one device, or NULL */
 VirtIOHugepage *virtio_hugepage_find(void);
-
-void virtio_hugepage_set_props(DeviceClass *dc);
 
 #endif

@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* virtio-hugepage: the connection to virtio-hugepaged */
+/*
+ * virtio-hugepage: the connection to virtio-hugepaged
+ *
+ * A connection is first open, then welcomed, and only then carries reports and
+ * grants. When it ends, the last grant holds until its lease runs out.
+ */
 #include "qemu/osdep.h"
 #include "chardev/char-socket.h"
 #include "qapi/error.h"
-#include "qemu/bswap.h"
 #include "qemu/cutils.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "qemu/units.h"
 #include "system/system.h"
+#include "engine/messages.h"
 #include "link.h"
 #include "trace.h"
-#include "wire.h"
 
 #define RECONNECT_MS 1000
 #define REPORT_INTERVAL_MS 250
@@ -24,7 +28,7 @@
 
 struct VhpLink {
     CharBackend *chr;
-    VhpEngine *engine;
+    VhpCarrier *carrier;
     QEMUTimer *lease_timer;
     QEMUTimer *report_timer;
     QEMUBH *hang_up;
@@ -46,7 +50,7 @@ static int64_t now_ms(void)
 }
 
 /* Later, because the chardev may be calling us at this moment. */
-static void drop(VhpLink *link, const char *why)
+static void link_hang_up(VhpLink *link, const char *why)
 {
     trace_virtio_hugepage_link_drop(why);
     link->open = link->welcomed = false;
@@ -63,18 +67,18 @@ static void on_hang_up(void *opaque)
     }
 }
 
-static void flush(VhpLink *link);
+static void link_flush(VhpLink *link);
 
 static gboolean on_writable(void *unused, GIOCondition condition, void *opaque)
 {
     VhpLink *link = opaque;
 
     link->write_watch = 0;
-    flush(link);
+    link_flush(link);
     return G_SOURCE_REMOVE;
 }
 
-static void flush(VhpLink *link)
+static void link_flush(VhpLink *link)
 {
     int sent;
 
@@ -87,7 +91,7 @@ static void flush(VhpLink *link)
         return;
     }
     if (sent < 0 && errno != EAGAIN) {
-        drop(link, "cannot write");
+        link_hang_up(link, "cannot write");
         return;
     }
     g_byte_array_remove_range(link->unsent, 0, MAX(sent, 0));
@@ -103,11 +107,11 @@ static void send_message(VhpLink *link, GBytes *message)
     const void *data = g_bytes_get_data(message, &size);
 
     if (link->unsent->len + size > MAX_UNSENT) {
-        drop(link, "the daemon does not read");
+        link_hang_up(link, "the daemon does not read");
         return;
     }
     g_byte_array_append(link->unsent, data, size);
-    flush(link);
+    link_flush(link);
 }
 
 /* Takes @message, and returns whether it differed from *@last. */
@@ -128,14 +132,14 @@ static void send_hello(VhpLink *link)
 {
     g_autoptr(GBytes) message = NULL;
     VhpLinkHello hello = {
-        .magic = cpu_to_le32(VHP_LINK_MAGIC),
-        .version = cpu_to_le16(VHP_LINK_VERSION),
-        .frame_shift = cpu_to_le16(vhp_engine_frame_shift(link->engine)),
+        .magic = VHP_LINK_MAGIC,
+        .version = VHP_LINK_VERSION,
+        .frame_shift = vhp_carrier_frame_shift(link->carrier),
     };
 
     memcpy(hello.uuid, qemu_uuid.data, sizeof(hello.uuid));
     pstrcpy(hello.name, sizeof(hello.name), qemu_name ?: "");
-    message = vhp_wire_pack(VHP_LINK_HELLO, &hello, sizeof(hello), NULL, 0, 0);
+    message = vhp_message_build(VHP_LINK_HELLO, &hello, NULL, 0);
     send_message(link, message);
 }
 
@@ -144,7 +148,7 @@ void vhp_link_update(VhpLink *link)
     VhpStatus status;
     GBytes *answer;
 
-    while ((answer = vhp_engine_take(link->engine, VHP_PEER_DAEMON))) {
+    while ((answer = vhp_carrier_take(link->carrier, VHP_PEER_DAEMON))) {
         if (link->welcomed) {
             send_message(link, answer);
         }
@@ -153,13 +157,13 @@ void vhp_link_update(VhpLink *link)
     qemu_chr_fe_accept_input(link->chr);
 
     if (!link->welcomed || timer_pending(link->report_timer) ||
-        !vhp_engine_status(link->engine, &status)) {
+        !vhp_carrier_status(link->carrier, &status)) {
         return;
     }
     send_if_new(link, &link->last_layout,
-                vhp_wire_layout(vhp_engine_layout(link->engine)));
+                vhp_layout_message(vhp_carrier_layout(link->carrier)));
     if (link->welcomed &&
-        send_if_new(link, &link->last_report, vhp_wire_report(&status))) {
+        send_if_new(link, &link->last_report, vhp_report_message(&status))) {
         timer_mod(link->report_timer, now_ms() + REPORT_INTERVAL_MS);
     }
 }
@@ -173,44 +177,45 @@ static void on_lease_end(void *opaque)
 {
     VhpLink *link = opaque;
 
-    vhp_engine_set_grant(link->engine, NULL);
+    vhp_carrier_set_grant(link->carrier, NULL);
 }
 
-static void receive_welcome(VhpLink *link, GBytes *message)
+static void receive_welcome(VhpLink *link, const VhpMessage *message)
 {
-    VhpLinkWelcome welcome;
+    VhpLinkWelcome welcome = { 0 };
 
-    vhp_wire_fixed(message, &welcome, sizeof(welcome));
-    if (vhp_wire_type(message) != VHP_LINK_WELCOME ||
-        le32_to_cpu(welcome.magic) != VHP_LINK_MAGIC || !welcome.version) {
-        drop(link, "not virtio-hugepaged");
+    if (message->header.type == VHP_LINK_WELCOME) {
+        vhp_message_fixed(message, &welcome);
+    }
+    if (welcome.magic != VHP_LINK_MAGIC || !welcome.version) {
+        link_hang_up(link, "not virtio-hugepaged");
         return;
     }
-    link->lease_seconds =
-        MIN(le32_to_cpu(welcome.lease_seconds), MAX_LEASE_SECONDS);
+    link->lease_seconds = MIN(welcome.lease_seconds, MAX_LEASE_SECONDS);
     link->welcomed = true;
     vhp_link_update(link);
 }
 
-static void receive(VhpLink *link, GBytes *message)
+static void link_receive(VhpLink *link, GBytes *message)
 {
+    VhpMessage view = vhp_message_view(message);
     VhpGrant grant;
 
     if (!link->welcomed) {
-        receive_welcome(link, message);
+        receive_welcome(link, &view);
         return;
     }
-    switch (vhp_wire_type(message)) {
+    switch (view.header.type) {
     case VHP_LINK_GRANT:
-        vhp_wire_grant(message, &grant);
+        vhp_grant_from_message(&grant, &view);
         trace_virtio_hugepage_grant(grant.terms.flags, grant.budgets[0]);
         timer_del(link->lease_timer);
-        vhp_engine_set_grant(link->engine, &grant);
+        vhp_carrier_set_grant(link->carrier, &grant);
         break;
     case VHP_LINK_HEAT:
     case VHP_LINK_MAP_QUERY:
     case VHP_LINK_EXPLAIN_QUERY:
-        vhp_engine_post(link->engine, VHP_PEER_DAEMON, g_bytes_ref(message));
+        vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, g_bytes_ref(message));
         break;
     default:
         break;
@@ -221,7 +226,7 @@ static int can_read(void *opaque)
 {
     VhpLink *link = opaque;
 
-    return vhp_engine_has_room(link->engine, VHP_PEER_DAEMON) ? READ_SIZE : 0;
+    return vhp_carrier_has_room(link->carrier, VHP_PEER_DAEMON) ? READ_SIZE : 0;
 }
 
 static void on_read(void *opaque, const uint8_t *data, int length)
@@ -229,19 +234,21 @@ static void on_read(void *opaque, const uint8_t *data, int length)
     VhpLink *link = opaque;
 
     g_byte_array_append(link->received, data, length);
-    while (link->open && link->received->len >= sizeof(VhpLinkHeader)) {
-        size_t size = vhp_wire_size(link->received->data);
+    while (link->open) {
+        VhpMessage view;
+        uint64_t size =
+            vhp_message_parse(&view, link->received->data, link->received->len);
         g_autoptr(GBytes) message = NULL;
 
         if (size > VHP_LINK_MAX_MESSAGE) {
-            drop(link, "message too long");
+            link_hang_up(link, "message too long");
         }
         if (!link->open || size > link->received->len) {
             break;
         }
         message = g_bytes_new(link->received->data, size);
         g_byte_array_remove_range(link->received, 0, size);
-        receive(link, message);
+        link_receive(link, message);
     }
 }
 
@@ -291,13 +298,13 @@ bool vhp_link_check(CharBackend *chr, Error **errp)
     return true;
 }
 
-VhpLink *vhp_link_new(CharBackend *chr, VhpEngine *engine)
+VhpLink *vhp_link_new(CharBackend *chr, VhpCarrier *carrier)
 {
     VhpLink *link = g_new0(VhpLink, 1);
     SocketChardev *socket = client_socket(chr);
 
     link->chr = chr;
-    link->engine = engine;
+    link->carrier = carrier;
     link->lease_seconds = DEFAULT_LEASE_SECONDS;
     link->lease_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_lease_end, link);
     link->report_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_report_due, link);

@@ -4,12 +4,12 @@
 #define HW_VIRTIO_HUGEPAGE_LINK_H
 
 #include "chardev/char-fe.h"
-#include "engine.h"
+#include "carrier.h"
 
 typedef struct VhpLink VhpLink;
 
 bool vhp_link_check(CharBackend *chr, Error **errp);
-VhpLink *vhp_link_new(CharBackend *chr, VhpEngine *engine);
+VhpLink *vhp_link_new(CharBackend *chr, VhpCarrier *carrier);
 void vhp_link_free(VhpLink *link);
 
 /* Sends what has changed. Call it after each of the worker's rounds. */

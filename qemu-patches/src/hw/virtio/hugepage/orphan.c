@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* virtio-hugepage: the link of an engine whose device the guest has ejected */
+/* virtio-hugepage: the link of a carrier whose device the guest has ejected */
 #include "qemu/osdep.h"
 #include "chardev/char-socket.h"
 #include "qapi/error.h"
@@ -41,7 +41,7 @@ static Chardev *chardev_like(SocketChardev *model, Error **errp)
     return qemu_chardev_new(NULL, TYPE_CHARDEV_SOCKET, &backend, NULL, errp);
 }
 
-void vhp_orphan_connect(VhpEngine *engine, CharBackend *chr)
+void vhp_orphan_connect(VhpCarrier *carrier, CharBackend *chr)
 {
     Error *err = NULL;
     Chardev *own =
@@ -53,8 +53,8 @@ void vhp_orphan_connect(VhpEngine *engine, CharBackend *chr)
         return;
     }
     qemu_chr_fe_init(&orphan_chr, own, &error_abort);
-    orphan_link = vhp_link_new(&orphan_chr, engine);
-    vhp_engine_on_round(engine, after_round, NULL);
+    orphan_link = vhp_link_new(&orphan_chr, carrier);
+    vhp_carrier_on_round(carrier, after_round, NULL);
 }
 
 void vhp_orphan_disconnect(void)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * virtio-hugepage: the link of an engine whose device the guest has ejected
+ * virtio-hugepage: the link of a carrier whose device the guest has ejected
  *
  * Without it the VM would keep whatever it had borrowed from the others.
  */
@@ -9,10 +9,10 @@
 
 #include "link.h"
 
-/* Connects the detached @engine to where @chr leads. */
-void vhp_orphan_connect(VhpEngine *engine, CharBackend *chr);
+/* Connects the detached @carrier to where @chr leads. */
+void vhp_orphan_connect(VhpCarrier *carrier, CharBackend *chr);
 
-/* Call it before a new device adopts the engine. */
+/* Call it before a new device adopts the carrier. */
 void vhp_orphan_disconnect(void);
 
 #endif

@@ -5,7 +5,7 @@
 #include "hw/virtio/virtio-pci.h"
 #include "qemu/module.h"
 #include "standard-headers/linux/virtio_hugepage.h"
-#include "device.h"
+#include "state.h"
 
 #define TYPE_VIRTIO_HUGEPAGE_PCI "virtio-hugepage-pci-base"
 OBJECT_DECLARE_SIMPLE_TYPE(VirtIOHugepagePCI, VIRTIO_HUGEPAGE_PCI)

@@ -8,8 +8,9 @@
 #include "qapi/visitor.h"
 #include "qemu/units.h"
 #include "standard-headers/linux/virtio_hugepage.h"
-#include "device.h"
-#include "host.h"
+#include "engine/linux/linux.h"
+#include "props.h"
+#include "state.h"
 
 #define DEFAULT_WEIGHT 100
 #define MAX_WEIGHT 10000
@@ -21,8 +22,8 @@ QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_MERGE_COLD != VHP_MERGE_COLD ||
 
 static void settings_changed(VirtIOHugepage *vh)
 {
-    if (vh->engine) {
-        vhp_engine_set_settings(vh->engine, &vh->settings);
+    if (vh->carrier) {
+        vhp_carrier_set_settings(vh->carrier, &vh->settings);
     }
 }
 
@@ -57,7 +58,7 @@ static void set_budget(Object *obj, Visitor *v, const char *name, void *opaque,
                        Error **errp)
 {
     VirtIOHugepage *vh = VIRTIO_HUGEPAGE(obj);
-    uint64_t frame_size = BIT_ULL(vhp_host_frame_shift());
+    uint64_t frame_size = BIT_ULL(vhp_linux_frame_shift());
     uint64_t budget;
 
     if (!visit_type_size(v, name, &budget, NULL)) {

@@ -77,8 +77,8 @@ VirtioHugepageInfo *qmp_query_virtio_hugepage(Error **errp)
     info->weight = vh->settings.weight;
     info->merge = vh->settings.merge;
     info->daemon = vh->link && vhp_link_is_up(vh->link);
-    info->frame_size = BIT_ULL(vhp_engine_frame_shift(vh->engine));
-    if (vhp_engine_status(vh->engine, &status)) {
+    info->frame_size = BIT_ULL(vhp_carrier_frame_shift(vh->carrier));
+    if (vhp_carrier_status(vh->carrier, &status)) {
         add_status(info, &status);
     } else {
         info->state = VIRTIO_HUGEPAGE_STATE_PAUSED;

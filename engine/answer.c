@@ -1,0 +1,155 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/answer.h"
+
+#include "lib/link-codec.h"
+#include "policy/host/report.h"
+
+static void set_host_heat(VhpFrame *frame, void *opaque)
+{
+    frame->host_heat = ((const VhpLinkRun *)opaque)->heat;
+}
+
+void vhp_receive_heat(VhpTable *table, GBytes *message)
+{
+    VhpMessage heat = vhp_message_view(message);
+    uint64_t end = 0;
+
+    if (heat.header.type != VHP_LINK_HEAT) {
+        return;
+    }
+    for (size_t i = 0; i < vhp_message_filled_items(&heat); i++) {
+        VhpLinkRun run;
+
+        vhp_message_item(&heat, i, &run);
+        if (run.first < end || run.first + run.count < run.first) {
+            return;
+        }
+        vhp_table_visit(table, run.first, run.count, set_host_heat, &run);
+        end = run.first + run.count;
+    }
+}
+
+static VhpLinkRun describe_frame(const VhpFrame *frame, uint64_t number)
+{
+    return (VhpLinkRun){
+        .first = number,
+        .count = 1,
+        .host = frame->host,
+        .guest = frame->guest,
+        .heat = frame->heat,
+        .flags = (frame->mergeable ? VHP_RUN_F_MERGEABLE : 0) |
+                 (frame->is_static ? VHP_RUN_F_STATIC : 0),
+    };
+}
+
+static bool extend_run(VhpLinkRun *run, const VhpLinkRun *next)
+{
+    uint32_t count = run->count;
+
+    if (run->first + count != next->first || count == UINT32_MAX ||
+        run->host != next->host || run->guest != next->guest ||
+        run->heat != next->heat || run->flags != next->flags) {
+        return false;
+    }
+    run->count = count + 1;
+    return true;
+}
+
+/* Returns the frame to go on from, or VHP_LINK_NONE. */
+static uint64_t collect_runs(const VhpTable *table, uint64_t from,
+                             VhpLinkRun *runs, size_t *nr_runs)
+{
+    for (const VhpView *view = vhp_table_view_from(table, from); view;
+         view = vhp_table_view_after(table, view)) {
+        for (uint64_t n = MAX(from, view->first); n < view->first + view->count;
+             n++) {
+            VhpLinkRun run = describe_frame(&view->frames[n - view->first], n);
+
+            if (*nr_runs && extend_run(&runs[*nr_runs - 1], &run)) {
+                continue;
+            }
+            if (*nr_runs == VHP_LINK_MAX_RUNS) {
+                return n;
+            }
+            runs[(*nr_runs)++] = run;
+        }
+    }
+    return VHP_LINK_NONE;
+}
+
+static uint64_t best_unbacked(const VhpTable *table)
+{
+    uint64_t best = VHP_LINK_NONE;
+    int best_rank = -1;
+
+    for (const VhpView *view = vhp_table_view_from(table, 0); view;
+         view = vhp_table_view_after(table, view)) {
+        for (uint64_t i = 0; i < view->count; i++) {
+            const VhpFrame *frame = &view->frames[i];
+
+            if (vhp_frame_lacks_huge_page(frame) &&
+                vhp_frame_rank(frame) > best_rank) {
+                best = view->first + i;
+                best_rank = vhp_frame_rank(frame);
+            }
+        }
+    }
+    return best;
+}
+
+static GBytes *answer_map(const VhpTable *table, VhpLinkQuery query)
+{
+    VhpLinkRun runs[VHP_LINK_MAX_RUNS];
+    size_t nr_runs = 0;
+
+    query.frame = collect_runs(table, query.frame, runs, &nr_runs);
+    return vhp_message_build(VHP_LINK_MAP, &query, runs, nr_runs);
+}
+
+static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
+                              const VhpContext *context, VhpLinkQuery query)
+{
+    uint64_t number =
+        query.frame == VHP_LINK_NONE ? best_unbacked(table) : query.frame;
+    const VhpView *view = vhp_table_view_from(table, number);
+    VhpLinkExplanation answer = {
+        .id = query.id,
+        .frame.first = number,
+        .gain_us_per_s = context->estimator.gain_us_per_s,
+        .horizon_seconds = context->estimator.horizon_seconds,
+    };
+
+    if (view && view->first <= number) {
+        const VhpFrame *frame = &view->frames[number - view->first];
+        VhpEstimate estimate = vhp_frame_estimate(frame, context);
+        uint32_t pages = context->pages_per_frame;
+
+        answer.frame = describe_frame(frame, number);
+        answer.verdict = vhp_plan_verdict(plan, frame, context);
+        answer.mapped_percent =
+            frame->is_static ? 100 : frame->mapped_pages * 100 / pages;
+        answer.worth = vhp_frame_worth(frame);
+        answer.node = frame->node;
+        answer.benefit_ns = estimate.benefit_ns;
+        answer.cost_ns = estimate.cost_ns;
+    }
+    return vhp_message_build(VHP_LINK_EXPLANATION, &answer, NULL, 0);
+}
+
+GBytes *vhp_answer_query(const VhpTable *table, VhpPlan *plan,
+                         const VhpContext *context, GBytes *message)
+{
+    VhpMessage view = vhp_message_view(message);
+    VhpLinkQuery query;
+
+    switch (view.header.type) {
+    case VHP_LINK_MAP_QUERY:
+        vhp_message_fixed(&view, &query);
+        return answer_map(table, query);
+    case VHP_LINK_EXPLAIN_QUERY:
+        vhp_message_fixed(&view, &query);
+        return answer_explain(table, plan, context, query);
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * All that the engine asks of the host's kernel. linux/ has the real one, and
+ * the unit tests a model. Only the engine's thread calls it.
+ *
+ * Each address is that of a frame, in this process. Each int is 0 or a negative
+ * errno.
+ */
+#ifndef VHP_KERNEL_H
+#define VHP_KERNEL_H
+
+#include <stddef.h>
+
+#include "policy/host/frame.h"
+#include "policy/host/inputs.h"
+
+/* The most frames that one scan may cover: it holds the mmap lock. */
+#define VHP_SCAN_BATCH 512
+
+typedef enum VhpAdvice {
+    VHP_ADVICE_ALLOW_THP,
+    /* Neither faults nor khugepaged make huge pages. Collapses still may. */
+    VHP_ADVICE_BLOCK_THP,
+    VHP_ADVICE_MERGEABLE,
+    VHP_ADVICE_UNMERGEABLE,
+} VhpAdvice;
+
+typedef struct VhpKernel VhpKernel;
+
+typedef struct VhpKernelOps {
+    /* Sets each frame's host, mapped_pages, zero_pages and swapped. */
+    int (*scan)(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                size_t count);
+    /*
+     * Sets the host node of frames that were just scanned, and may correct the
+     * scan. A frame whose first page is missing gets *@last_node.
+     */
+    void (*locate)(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                   size_t count, uint8_t *last_node);
+
+    /* Makes the frame one huge page, and fills its holes. */
+    int (*collapse)(VhpKernel *kernel, uint8_t *start, bool thp_blocked);
+    /* Collapses scratch memory. It fails where a real collapse would. */
+    int (*trial_collapse)(VhpKernel *kernel, unsigned node);
+
+    /* It may fail silently: scan to find out. */
+    void (*split)(VhpKernel *kernel, uint8_t *start);
+    /* A split unmaps shared memory. This maps it again, and fills any hole. */
+    void (*remap)(VhpKernel *kernel, uint8_t *start);
+    /*
+     * Moves a split frame's pages, so that the 2 MiB they were in become free.
+     * @has_gaps says that the split has freed some of them already.
+     *
+     * The next allocations would break those 2 MiB up again. So with @scratch,
+     * they are at once taken back as a scratch huge page, which
+     * release_scratch() frees in one piece. *@scratch may be set on failure
+     * too.
+     */
+    int (*vacate)(VhpKernel *kernel, uint8_t *start, unsigned node,
+                  bool has_gaps, void **scratch);
+    void (*release_scratch)(VhpKernel *kernel, void *scratch);
+
+    int (*advise)(VhpKernel *kernel, uint8_t *start, size_t size,
+                  VhpAdvice advice);
+    void (*read_host)(VhpKernel *kernel, VhpHostState *host);
+
+    /* Stopwatches, for how long work takes. Only differences have a meaning. */
+    int64_t (*elapsed_ns)(VhpKernel *kernel);
+    int64_t (*cpu_ns)(VhpKernel *kernel); /* of the calling thread */
+} VhpKernelOps;
+
+/* An implementation embeds this as its first member. It never changes. */
+struct VhpKernel {
+    const VhpKernelOps *ops;
+    unsigned frame_shift;
+    size_t page_size;
+    const char *cannot_scan; /* why scan() must not be called, or NULL */
+};
+
+static inline size_t vhp_kernel_frame_size(const VhpKernel *kernel)
+{
+    return (size_t)1 << kernel->frame_shift;
+}
+
+#endif

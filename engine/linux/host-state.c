@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/linux/host-state.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "lib/procfs.h"
+#include "policy/arith.h"
+
+#define KSM_FOLDER "sys/kernel/mm/ksm"
+#define CGROUP_FOLDER "sys/fs/cgroup"
+#define DEFAULT_FRAME_SHIFT 21
+#define MIN_HEADROOM_BYTES (64 << 20)
+
+static void note_denial(VhpHostReader *reader, const char *folder,
+                        const char *name)
+{
+    g_autofree char *path = g_build_filename(reader->root, folder, name, NULL);
+
+    reader->denials++;
+    if (reader->on_denied && !g_quark_try_string(path)) {
+        g_quark_from_string(path);
+        reader->on_denied(path);
+    }
+}
+
+static char *read_text(VhpHostReader *reader, const char *folder,
+                       const char *name)
+{
+    g_autoptr(GError) error = NULL;
+    char *text = vhp_procfs_read(reader->root, &error, "%s/%s", folder, name);
+
+    if (g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES)) {
+        note_denial(reader, folder, name);
+    }
+    return text;
+}
+
+/* The number after @key in a file, or VHP_LINK_NONE */
+static uint64_t read_number(VhpHostReader *reader, const char *folder,
+                            const char *name, const char *key)
+{
+    g_autofree char *text = read_text(reader, folder, name);
+    uint64_t number;
+
+    return vhp_procfs_field(text, key, &number) ? number : VHP_LINK_NONE;
+}
+
+unsigned vhp_host_frame_shift(VhpHostReader *reader)
+{
+    uint64_t size = read_number(reader, VHP_THP_FOLDER, "hpage_pmd_size", "");
+
+    return __builtin_popcountll(size) == 1 ? __builtin_ctzll(size) :
+                                             DEFAULT_FRAME_SHIFT;
+}
+
+bool vhp_host_has_several_nodes(VhpHostReader *reader)
+{
+    g_autofree char *nodes =
+        read_text(reader, "sys/devices/system/node", "possible");
+
+    return g_strcmp0(nodes, "0") != 0;
+}
+
+static const char *why_thp_is_off(VhpHostReader *reader)
+{
+    g_autofree char *size_folder =
+        g_strdup_printf(VHP_THP_FOLDER "/hugepages-%lukB",
+                        (1UL << vhp_host_frame_shift(reader)) / 1024);
+    g_autofree char *setting = read_text(reader, size_folder, "enabled");
+
+    if (!setting || vhp_procfs_chose(setting, "inherit")) {
+        g_free(setting);
+        setting = read_text(reader, VHP_THP_FOLDER, "enabled");
+    }
+    if (!setting) {
+        return "cannot read /" VHP_THP_FOLDER "/enabled";
+    }
+    /* MADV_COLLAPSE would go ahead regardless. */
+    if (vhp_procfs_chose(setting, "never")) {
+        return "transparent huge pages are set to never on the host";
+    }
+    if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1) {
+        return "transparent huge pages are disabled for this process";
+    }
+    return NULL;
+}
+
+static const char *why_ksm_is_off(VhpHostReader *reader)
+{
+    uint64_t run = read_number(reader, KSM_FOLDER, "run", "");
+
+    if (run == VHP_LINK_NONE) {
+        return "cannot read /" KSM_FOLDER "/run";
+    }
+    return run == 1 ? NULL : "KSM is not running";
+}
+
+static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
+{
+    g_autofree char *folder = g_strconcat(CGROUP_FOLDER, group, NULL);
+    uint64_t limit = vhp_min(read_number(reader, folder, "memory.max", ""),
+                             read_number(reader, folder, "memory.high", ""));
+    uint64_t used, cache;
+
+    if (limit == VHP_LINK_NONE) {
+        return limit;
+    }
+    /* Under a limit, an unknown use leaves no room. */
+    used = read_number(reader, folder, "memory.current", "");
+    cache = read_number(reader, folder, "memory.stat", "inactive_file");
+    return vhp_excess(limit,
+                      cache == VHP_LINK_NONE ? used : vhp_excess(used, cache));
+}
+
+/* The least that the host, our cgroup or any group above it has left */
+static uint64_t memory_room(VhpHostReader *reader)
+{
+    g_autofree char *groups = read_text(reader, "proc/self", "cgroup");
+    g_autofree char *group = vhp_procfs_cgroup(groups);
+    uint64_t kib = read_number(reader, "proc", "meminfo", "MemAvailable");
+    uint64_t room = kib == VHP_LINK_NONE ? kib : kib * 1024;
+
+    for (char *end = group ? strchr(group, '\0') : NULL; end;
+         end = strrchr(group, '/')) {
+        *end = '\0';
+        room = vhp_min(room, cgroup_room(reader, group));
+    }
+    return room;
+}
+
+static uint64_t spare_bytes(VhpHostReader *reader)
+{
+    unsigned denials_before = reader->denials;
+    uint64_t room = memory_room(reader);
+
+    /* A limit that we may not read could be close. */
+    return reader->denials == denials_before ?
+               vhp_excess(room, MIN_HEADROOM_BYTES) :
+               0;
+}
+
+void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
+{
+    uint64_t merged = read_number(reader, "proc/self", "ksm_merging_pages", "");
+
+    host->thp_off = why_thp_is_off(reader);
+    host->ksm_off = why_ksm_is_off(reader);
+    host->merged_bytes =
+        merged == VHP_LINK_NONE ? merged : merged * getpagesize();
+    host->spare_bytes = spare_bytes(reader);
+}

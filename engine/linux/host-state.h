@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The host's settings and limits. We read them, and never write them. */
+#ifndef VHP_HOST_STATE_H
+#define VHP_HOST_STATE_H
+
+#include "policy/host/inputs.h"
+
+/* Hears of each file that we may not read, once in the life of the process. */
+typedef void VhpDeniedFunc(const char *path);
+
+typedef struct VhpHostReader {
+    const char *root; /* of /proc and /sys */
+    VhpDeniedFunc *on_denied; /* may be NULL */
+    unsigned denials;
+} VhpHostReader;
+
+void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host);
+unsigned vhp_host_frame_shift(VhpHostReader *reader);
+bool vhp_host_has_several_nodes(VhpHostReader *reader);
+
+#endif

@@ -1,0 +1,153 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/linux/linux.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#include <glib.h>
+
+#include "engine/linux/hand-over.h"
+#include "engine/linux/pagemap.h"
+#include "engine/linux/pages.h"
+
+typedef struct Linux {
+    VhpKernel kernel;
+    VhpHostReader reader;
+    int pagemap;
+    char *cannot_scan;
+    /* Whether a scan alone leaves anything open. The first scan finds out. */
+    bool probed;
+    bool must_locate;
+} Linux;
+
+static int linux_scan(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                      size_t count)
+{
+    return vhp_pagemap_scan(((Linux *)kernel)->pagemap, start,
+                            vhp_kernel_frame_size(kernel), frames, count);
+}
+
+static void linux_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                         size_t count, uint8_t *last_node)
+{
+    size_t frame_size = vhp_kernel_frame_size(kernel);
+    Linux *self = (Linux *)kernel;
+
+    if (!self->probed) {
+        self->must_locate =
+            vhp_host_has_several_nodes(&self->reader) ||
+            vhp_pagemap_misreads_zero_page(self->pagemap, frame_size);
+        self->probed = true;
+    }
+    if (self->must_locate) {
+        vhp_pagemap_locate(start, frame_size, frames, count, last_node);
+    }
+}
+
+static int linux_collapse(VhpKernel *kernel, uint8_t *start, bool thp_blocked)
+{
+    return vhp_pages_collapse(start, vhp_kernel_frame_size(kernel),
+                              thp_blocked);
+}
+
+static int linux_trial_collapse(VhpKernel *kernel, unsigned node)
+{
+    return vhp_trial_collapse(vhp_kernel_frame_size(kernel), node);
+}
+
+static void linux_split(VhpKernel *kernel, uint8_t *start)
+{
+    vhp_pages_split(start);
+}
+
+static void linux_remap(VhpKernel *kernel, uint8_t *start)
+{
+    vhp_pages_populate(start, vhp_kernel_frame_size(kernel), false);
+}
+
+static int linux_vacate(VhpKernel *kernel, uint8_t *start, unsigned node,
+                        bool has_gaps, void **scratch)
+{
+    return vhp_vacate(start, vhp_kernel_frame_size(kernel), node, has_gaps,
+                      scratch);
+}
+
+static void linux_release_scratch(VhpKernel *kernel, void *scratch)
+{
+    vhp_pages_unmap_frame(scratch, vhp_kernel_frame_size(kernel));
+}
+
+static int linux_advise(VhpKernel *kernel, uint8_t *start, size_t size,
+                        VhpAdvice advice)
+{
+    return vhp_pages_advise(start, size, advice);
+}
+
+static void linux_read_host(VhpKernel *kernel, VhpHostState *host)
+{
+    vhp_host_read_state(&((Linux *)kernel)->reader, host);
+}
+
+static int64_t read_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static int64_t linux_elapsed_ns(VhpKernel *kernel)
+{
+    return read_clock_ns(CLOCK_MONOTONIC);
+}
+
+static int64_t linux_cpu_ns(VhpKernel *kernel)
+{
+    return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+static const VhpKernelOps linux_ops = {
+    .scan = linux_scan,
+    .locate = linux_locate,
+    .collapse = linux_collapse,
+    .trial_collapse = linux_trial_collapse,
+    .split = linux_split,
+    .remap = linux_remap,
+    .vacate = linux_vacate,
+    .release_scratch = linux_release_scratch,
+    .advise = linux_advise,
+    .read_host = linux_read_host,
+    .elapsed_ns = linux_elapsed_ns,
+    .cpu_ns = linux_cpu_ns,
+};
+
+VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
+{
+    Linux *self = g_new0(Linux, 1);
+
+    self->reader = (VhpHostReader){ .root = "/", .on_denied = on_denied };
+    self->pagemap = vhp_pagemap_open(&self->cannot_scan);
+    self->kernel = (VhpKernel){
+        .ops = &linux_ops,
+        .frame_shift = vhp_host_frame_shift(&self->reader),
+        .page_size = getpagesize(),
+        .cannot_scan = self->cannot_scan,
+    };
+    return &self->kernel;
+}
+
+void vhp_linux_free(VhpKernel *kernel)
+{
+    Linux *self = (Linux *)kernel;
+
+    if (self->pagemap >= 0) {
+        close(self->pagemap);
+    }
+    g_free(self->cannot_scan);
+    g_free(self);
+}
+
+unsigned vhp_linux_frame_shift(void)
+{
+    return vhp_host_frame_shift(&(VhpHostReader){ .root = "/" });
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/linux/pages.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The build host's headers may be older than the kernel that we run on. */
+#ifndef MADV_COLD
+#define MADV_COLD 20
+#endif
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25
+#endif
+
+static int try_madvise(void *start, size_t size, int advice)
+{
+    return madvise(start, size, advice) ? -errno : 0;
+}
+
+int vhp_pages_advise(uint8_t *start, size_t size, VhpAdvice advice)
+{
+    static const int flags[] = {
+        [VHP_ADVICE_ALLOW_THP] = MADV_HUGEPAGE,
+        [VHP_ADVICE_BLOCK_THP] = MADV_NOHUGEPAGE,
+        [VHP_ADVICE_MERGEABLE] = MADV_MERGEABLE,
+        [VHP_ADVICE_UNMERGEABLE] = MADV_UNMERGEABLE,
+    };
+
+    return try_madvise(start, size, flags[advice]);
+}
+
+int vhp_pages_populate(uint8_t *start, size_t size, bool writable)
+{
+    return try_madvise(start, size,
+                       writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+}
+
+int vhp_pages_collapse(uint8_t *start, size_t frame_size, bool thp_blocked)
+{
+    /* MADV_NOHUGEPAGE forbids a collapse too, so lift it for this frame. */
+    int ret = thp_blocked ? try_madvise(start, frame_size, MADV_HUGEPAGE) : 0;
+
+    if (ret) {
+        return ret;
+    }
+    ret = try_madvise(start, frame_size, MADV_COLLAPSE);
+    /* Linux 6.12 wants one writable page, and an unmerge leaves none. */
+    if (ret == -EINVAL && !vhp_pages_populate(start, 1, true)) {
+        ret = try_madvise(start, frame_size, MADV_COLLAPSE);
+    }
+    if (thp_blocked) {
+        madvise(start, frame_size, MADV_NOHUGEPAGE);
+    }
+    return ret;
+}
+
+void vhp_pages_split(uint8_t *start)
+{
+    /* To age a part of a huge page, the kernel has to split it. */
+    madvise(start, getpagesize(), MADV_COLD);
+}
+
+uint8_t *vhp_pages_map_frame(size_t frame_size)
+{
+    /* Not accessible yet: under mlockall(), all of it would be filled. */
+    uint8_t *room = mmap(NULL, 2 * frame_size, PROT_NONE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size_t before = -(uintptr_t)room % frame_size;
+    uint8_t *frame;
+
+    if (room == MAP_FAILED) {
+        return NULL;
+    }
+    frame = room + before;
+    if (before) {
+        munmap(room, before);
+    }
+    munmap(frame + frame_size, frame_size - before);
+    if (mprotect(frame, frame_size, PROT_READ | PROT_WRITE)) {
+        munmap(frame, frame_size);
+        return NULL;
+    }
+    return frame;
+}
+
+void vhp_pages_unmap_frame(void *frame, size_t frame_size)
+{
+    if (frame) {
+        munmap(frame, frame_size);
+    }
+}

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Has Linux change this process's pages. Each int is 0 or a negative errno. */
+#ifndef VHP_PAGES_H
+#define VHP_PAGES_H
+
+#include "engine/kernel.h"
+
+int vhp_pages_advise(uint8_t *start, size_t size, VhpAdvice advice);
+int vhp_pages_populate(uint8_t *start, size_t size, bool writable);
+int vhp_pages_collapse(uint8_t *start, size_t frame_size, bool thp_blocked);
+void vhp_pages_split(uint8_t *start);
+
+/* Maps one aligned, empty frame of private memory, or returns NULL. */
+uint8_t *vhp_pages_map_frame(size_t frame_size);
+/* It takes NULL too. */
+void vhp_pages_unmap_frame(void *frame, size_t frame_size);
+
+#endif

@@ -1,0 +1,218 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/merge.h"
+
+#include "policy/host/context.h"
+#include "policy/host/merge-ranges.h"
+#include "policy/host/merge-rules.h"
+
+/* Advice that copies nothing still walks page tables under the mmap lock. */
+#define MAX_RUN_FRAMES 512
+
+/* One round's work on one block */
+typedef struct Pass {
+    VhpMemory *memory;
+    VhpBlock *block;
+    bool *shown; /* for each frame, whether KSM is to see it */
+    size_t max_ranges;
+    int64_t slice_ms;
+    int64_t deadline_ms;
+} Pass;
+
+static VhpMergeScope scope_of(const VhpBlock *block)
+{
+    return (VhpMergeScope){
+        .allowed = block->backend.merge_allowed,
+        .written = block->written,
+        .ranges = block->merge_ranges,
+    };
+}
+
+/*
+ * The slice starts with the first change. In a large VM, the search for it
+ * could use up a whole slice, and nothing would ever be done.
+ */
+static bool pass_must_yield(Pass *pass)
+{
+    if (!pass->deadline_ms) {
+        pass->deadline_ms = vhp_memory_now_ms(pass->memory) + pass->slice_ms;
+    }
+    return vhp_memory_must_yield(pass->memory, pass->deadline_ms);
+}
+
+static VhpMergeChange change_at(const Pass *pass, size_t at)
+{
+    return vhp_merge_change(&pass->block->frames[at], pass->shown[at],
+                            &pass->memory->context);
+}
+
+/* KSM may have started, or got to the frame, since the last scan. */
+static VhpMergeChange current_change_at(Pass *pass, size_t at)
+{
+    VhpMemory *memory = pass->memory;
+
+    if (change_at(pass, at) == VHP_MERGE_WITHHOLD) {
+        vhp_memory_refresh_host(memory);
+        if (memory->context.ksm_active && !memory->cannot_scan) {
+            vhp_memory_rescan(memory, &pass->block->frames[at]);
+        }
+    }
+    return change_at(pass, at);
+}
+
+static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
+{
+    VhpKernel *kernel = pass->memory->kernel;
+    VhpBlock *block = pass->block;
+    VhpMergeScope scope = scope_of(block);
+    VhpFrame *frames = block->frames;
+    uint8_t *address = block->start + (at << kernel->frame_shift);
+    size_t end = at + count;
+    int delta =
+        vhp_merge_ranges_delta(at && frames[at - 1].mergeable, mergeable,
+                               end < block->nr_frames && frames[end].mergeable);
+
+    if (!vhp_merge_fits(&scope, pass->max_ranges, delta, mergeable) ||
+        kernel->ops->advise(kernel, address, count << kernel->frame_shift,
+                            mergeable ? VHP_ADVICE_MERGEABLE :
+                                        VHP_ADVICE_UNMERGEABLE)) {
+        return false;
+    }
+    for (size_t i = at; i < end; i++) {
+        vhp_merge_note_advice(&frames[i], mergeable);
+    }
+    block->merge_ranges += delta;
+    VHP_TRACE(pass->memory->hooks.tracer, merge, address, count, mergeable);
+    return true;
+}
+
+static bool is_due(Pass *pass, size_t at, VhpMergeChange change)
+{
+    return change_at(pass, at) == change &&
+           current_change_at(pass, at) == change;
+}
+
+/* Makes each @change that is due. Returns whether it got through. */
+static bool advise_runs(Pass *pass, VhpMergeChange change)
+{
+    size_t nr_frames = pass->block->nr_frames, count;
+
+    for (size_t at = 0; at < nr_frames; at += MAX(count, 1)) {
+        size_t most = MIN(MAX_RUN_FRAMES, nr_frames - at);
+
+        count = 0;
+        while (count < most && is_due(pass, at + count, change)) {
+            count++;
+        }
+        if (!count) {
+            continue;
+        }
+        if (pass_must_yield(pass)) {
+            return false;
+        }
+        advise_run(pass, at, count, change == VHP_MERGE_SHOW);
+    }
+    return true;
+}
+
+static void unmerge_frame(VhpMerger *merger, Pass *pass, size_t at)
+{
+    VhpMemory *memory = pass->memory;
+    int64_t start_ns = vhp_memory_cpu_ns(memory);
+
+    if (advise_run(pass, at, 1, false)) {
+        int64_t took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+
+        vhp_estimator_learn(&memory->context.estimator, VHP_OP_UNMERGE,
+                            took_ns);
+        vhp_context_spend(&memory->context, vhp_frame_bytes(&memory->context));
+        memory->paced_ns += took_ns;
+        merger->unmerges++;
+    }
+}
+
+/*
+ * Returns whether it got through. A frame that KSM left huge takes its turn and
+ * its share of the quota too: see policy/host/frame.h.
+ */
+static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
+{
+    VhpMemory *memory = pass->memory;
+
+    for (size_t at = 0;
+         at < pass->block->nr_frames && !memory->context.memory_tight; at++) {
+        VhpFrame *frame = &pass->block->frames[at];
+
+        if (!frame->awaits_unmerge_turn &&
+            change_at(pass, at) != VHP_MERGE_UNMERGE) {
+            continue;
+        }
+        vhp_memory_refresh_host(memory);
+        if (memory->context.memory_tight) {
+            break;
+        }
+        if (pass_must_yield(pass) ||
+            !vhp_bucket_take(&merger->quota, rate, vhp_memory_now_ms(memory))) {
+            return false;
+        }
+        if (frame->awaits_unmerge_turn) {
+            frame->awaits_unmerge_turn = false;
+        } else {
+            unmerge_frame(merger, pass, at);
+        }
+    }
+    return true;
+}
+
+/* Returns whether it got through. */
+static bool steer_block(VhpMerger *merger, VhpMemory *memory, VhpBlock *block,
+                        const VhpInputs *inputs, int64_t slice_ms)
+{
+    g_autofree bool *shown = g_new(bool, block->nr_frames);
+    size_t nr_blocks = memory->table.nr_blocks;
+    VhpMergeScope scope = scope_of(block);
+    Pass pass = {
+        .memory = memory,
+        .block = block,
+        .shown = shown,
+        .max_ranges = vhp_merge_max_ranges(&inputs->grant, nr_blocks),
+        .slice_ms = MAX(slice_ms / (int64_t)nr_blocks, 2),
+    };
+
+    vhp_merge_select(shown, block->frames, block->nr_frames, &scope,
+                     pass.max_ranges, &inputs->grant, &memory->context);
+    /* First save the huge pages that KSM has not got to yet. */
+    return advise_runs(&pass, VHP_MERGE_WITHHOLD) &&
+           advise_runs(&pass, VHP_MERGE_SHOW) &&
+           unmerge_frames(merger, &pass, inputs->settings.rate);
+}
+
+bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
+                    const VhpInputs *inputs, int64_t slice_ms)
+{
+    bool more = false;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        VhpMergeScope scope = scope_of(block);
+
+        if (vhp_merge_may_steer(&scope, &inputs->conditions,
+                                &memory->context)) {
+            more |= !steer_block(merger, memory, block, inputs, slice_ms);
+        }
+    }
+    return more;
+}
+
+const char *vhp_merger_reason(const VhpMemory *memory)
+{
+    VhpMergeFacts facts = {
+        .has_mergeable_frames = memory->tally.mergeable,
+        .ksm_off = memory->host.ksm_off,
+    };
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        facts.allowed |= block->backend.merge_allowed;
+        facts.has_private_memory |=
+            !block->backend.shared && !block->backend.hugetlb;
+    }
+    return vhp_merge_reason(&facts, &memory->context);
+}

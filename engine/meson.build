@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# It is also built in QEMU's tree, which has its own list of these.
+engine_lib = static_library('engine',
+  'answer.c',
+  'engine.c',
+  'exchange.c',
+  'layout.c',
+  'memory.c',
+  'merge.c',
+  'messages.c',
+  'promote.c',
+  'scan.c',
+  'status.c',
+  'table.c',
+  'linux/hand-over.c',
+  'linux/host-state.c',
+  'linux/linux.c',
+  'linux/pagemap.c',
+  'linux/pages.c',
+  dependencies: [policy_dep, lib_dep],
+)
+engine_dep = declare_dependency(
+  link_with: engine_lib,
+  dependencies: [policy_dep, lib_dep, glib_dep],
+)

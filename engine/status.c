@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/status.h"
+
+static uint64_t known_if(bool known, uint64_t figure)
+{
+    return known ? figure : VHP_LINK_NONE;
+}
+
+static void report_backing(VhpLinkReport *report, const VhpBacking *backing,
+                           uint64_t page_size)
+{
+    report->flags |= VHP_REPORT_F_BACKING;
+    report->backed_bytes = backing->backed * page_size;
+    report->backed_aligned_bytes = backing->aligned * page_size;
+    report->unbacked_bytes = backing->unbacked * page_size;
+    report->unbacked_sparse_bytes = backing->sparse * page_size;
+    report->unbacked_swapped_bytes = backing->swapped * page_size;
+    report->unbacked_ksm_bytes = backing->left_to_ksm * page_size;
+}
+
+void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
+                         const VhpInputs *inputs, VhpSituation situation)
+{
+    const VhpTally *tally = &memory->tally;
+    VhpPlan *plan = &memory->plan;
+    bool driver = situation.driver, scanned = !memory->cannot_scan;
+    VhpStanding standing;
+
+    status->nr_nodes = 0;
+    for (unsigned id = 0; scanned && id < VHP_LINK_MAX_NODES; id++) {
+        if (plan->nodes[id].frames) {
+            status->nodes[status->nr_nodes++] =
+                vhp_report_node(plan, id, &memory->context,
+                                vhp_memory_now_ms(memory), &situation);
+        }
+    }
+    vhp_report_totals(plan, tally, &situation);
+    standing = vhp_standing(&situation);
+
+    status->budget = vhp_plan_budget(plan);
+    status->report = (VhpLinkReport){
+        .flags = (driver ? VHP_REPORT_F_DRIVER : 0) |
+                 (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
+                 (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0),
+        .weight = inputs->settings.weight,
+        .state = standing.state,
+        .merge = memory->context.merge,
+        .heat_source = memory->context.heat_source,
+        .own_budget = plan->own_budget,
+        .frames = tally->frames,
+        .host_huge = known_if(scanned, plan->held + tally->static_huge),
+        .static_huge = tally->static_huge,
+        .guest_huge = known_if(driver, tally->guest_huge),
+        .aligned = known_if(driver && scanned, tally->aligned),
+        .booked = known_if(driver, tally->booked),
+        .mergeable = tally->mergeable,
+        .merged_bytes = memory->host.merged_bytes,
+        .kvm_huge = inputs->conditions.kvm_huge,
+    };
+    g_strlcpy(status->report.reason, standing.reason,
+              sizeof(status->report.reason));
+    if (scanned) {
+        report_backing(&status->report, &tally->backing,
+                       memory->kernel->page_size);
+    }
+}

@@ -1,0 +1,223 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "engine/table.h"
+
+G_STATIC_ASSERT(sizeof(VhpFrame) <= 32);
+
+static int advise_backend(const VhpTable *table, const VhpBlock *block,
+                          VhpAdvice advice)
+{
+    return table->kernel->ops->advise(table->kernel, block->backend.host,
+                                      block->backend.size, advice);
+}
+
+void vhp_table_block_thp(const VhpTable *table, VhpBlock *block, bool blocked)
+{
+    if (!advise_backend(table, block,
+                        blocked ? VHP_ADVICE_BLOCK_THP :
+                                  VHP_ADVICE_ALLOW_THP)) {
+        block->thp_blocked = blocked;
+        VHP_TRACE(table->tracer, block_thp, block->backend.host, blocked);
+    }
+}
+
+static void block_assume_mergeable(VhpBlock *block, bool mergeable)
+{
+    VHP_FOREACH_FRAME(frame, block) {
+        frame->mergeable = mergeable;
+    }
+    block->merge_ranges = mergeable && block->nr_frames;
+}
+
+static void block_fill(VhpBlock *block, const VhpBackend *backend,
+                       size_t frame_size, uint8_t guest_state)
+{
+    uint8_t *end = backend->host + backend->size;
+
+    block->backend = *backend;
+    block->start = backend->host + -(uintptr_t)backend->host % frame_size;
+    block->nr_frames =
+        block->start < end ? (end - block->start) / frame_size : 0;
+    block->frames = g_new0(VhpFrame, block->nr_frames);
+    VHP_FOREACH_FRAME(frame, block) {
+        frame->guest = guest_state;
+        frame->is_static = backend->hugetlb;
+        frame->host = backend->hugetlb ? VHP_HOST_HUGE : VHP_HOST_UNBACKED;
+    }
+    block_assume_mergeable(block, backend->starts_mergeable);
+}
+
+static void block_release(const VhpTable *table, VhpBlock *block)
+{
+    if (block->thp_blocked) {
+        vhp_table_block_thp(table, block, false);
+    }
+    if (block->backend.merge_allowed) {
+        advise_backend(table, block, VHP_ADVICE_MERGEABLE);
+    }
+    g_free(block->frames);
+}
+
+/* Takes the backend's block out of the old table, if it is there. */
+static bool block_inherit(VhpBlock *block, const VhpBackend *backend,
+                          VhpTable *old)
+{
+    VHP_FOREACH_BLOCK(before, old) {
+        if (before->backend.owner != backend->owner) {
+            continue;
+        }
+        *block = *before;
+        *before = (VhpBlock){ 0 };
+        /* Setting the backend's merge property has advised all of it. */
+        if (block->backend.merge_allowed != backend->merge_allowed) {
+            block_assume_mergeable(block, backend->merge_allowed);
+        }
+        block->backend = *backend;
+        return true;
+    }
+    return false;
+}
+
+static VhpFrame *frame_at(const VhpTable *table, const uint8_t *host)
+{
+    VHP_FOREACH_BLOCK(block, table) {
+        size_t index =
+            (size_t)(host - block->start) >> table->kernel->frame_shift;
+
+        if (host >= block->start && index < block->nr_frames) {
+            return &block->frames[index];
+        }
+    }
+    g_assert_not_reached();
+}
+
+/* What the guest has said of a frame counts only while it has the frame. */
+static void hide_unseen_frames(VhpTable *table, uint8_t guest_state)
+{
+    VHP_FOREACH_BLOCK(block, table) {
+        VHP_FOREACH_FRAME(frame, block) {
+            frame->hidden = true;
+        }
+    }
+    for (size_t i = 0; i < table->nr_views; i++) {
+        for (uint64_t n = 0; n < table->views[i].count; n++) {
+            table->views[i].frames[n].hidden = false;
+        }
+    }
+    VHP_FOREACH_BLOCK(block, table) {
+        VHP_FOREACH_FRAME(frame, block) {
+            if (frame->hidden) {
+                frame->guest = guest_state;
+                frame->guest_heat = frame->host_heat = VHP_HEAT_UNKNOWN;
+            }
+        }
+    }
+}
+
+static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
+{
+    GArray *backends = table->layout->backends;
+    GArray *windows = table->layout->windows;
+
+    table->nr_blocks = backends->len;
+    table->blocks = g_new0(VhpBlock, table->nr_blocks);
+    for (guint i = 0; i < backends->len; i++) {
+        const VhpBackend *backend = &g_array_index(backends, VhpBackend, i);
+
+        if (!block_inherit(&table->blocks[i], backend, old)) {
+            block_fill(&table->blocks[i], backend,
+                       vhp_kernel_frame_size(table->kernel), guest_state);
+        }
+    }
+
+    table->nr_views = windows->len;
+    table->views = g_new0(VhpView, table->nr_views);
+    for (guint i = 0; i < windows->len; i++) {
+        const VhpWindow *window = &g_array_index(windows, VhpWindow, i);
+
+        table->views[i].first = window->first;
+        table->views[i].count = window->count;
+        table->views[i].frames = frame_at(table, window->host);
+        VHP_TRACE(table->tracer, window, window->first, window->count,
+                  window->host);
+    }
+    hide_unseen_frames(table, guest_state);
+}
+
+VhpLayout *vhp_table_switch(VhpTable *table, VhpLayout *layout,
+                            uint8_t guest_state)
+{
+    VhpTable old = *table;
+
+    *table = (VhpTable){
+        .layout = layout,
+        .kernel = old.kernel,
+        .tracer = old.tracer,
+    };
+    if (layout) {
+        table_fill(table, &old, guest_state);
+    }
+    VHP_FOREACH_BLOCK(block, &old) {
+        block_release(&old, block);
+    }
+    g_free(old.blocks);
+    g_free(old.views);
+    return old.layout;
+}
+
+const VhpView *vhp_table_view_from(const VhpTable *table, uint64_t number)
+{
+    size_t low = 0, high = table->nr_views;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        const VhpView *view = &table->views[middle];
+
+        if (view->first + view->count > number) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return low < table->nr_views ? &table->views[low] : NULL;
+}
+
+const VhpView *vhp_table_view_after(const VhpTable *table, const VhpView *view)
+{
+    return view + 1 < table->views + table->nr_views ? view + 1 : NULL;
+}
+
+uint64_t vhp_table_visit(const VhpTable *table, uint64_t first, uint64_t count,
+                         VhpFrameFunc *func, void *opaque)
+{
+    uint64_t end = first + MIN(count, UINT64_MAX - first);
+    uint64_t visited = 0;
+
+    for (const VhpView *view = vhp_table_view_from(table, first);
+         view && view->first < end; view = vhp_table_view_after(table, view)) {
+        uint64_t stop = MIN(end, view->first + view->count);
+
+        for (uint64_t n = MAX(first, view->first); n < stop; n++, visited++) {
+            func(&view->frames[n - view->first], opaque);
+        }
+    }
+    return visited;
+}
+
+VhpBlock *vhp_table_block_of(const VhpTable *table, const VhpFrame *frame)
+{
+    VHP_FOREACH_BLOCK(block, table) {
+        if (frame >= block->frames &&
+            frame < block->frames + block->nr_frames) {
+            return block;
+        }
+    }
+    g_assert_not_reached();
+}
+
+uint8_t *vhp_table_address_of(const VhpTable *table, const VhpFrame *frame)
+{
+    const VhpBlock *block = vhp_table_block_of(table, frame);
+
+    return block->start +
+           ((size_t)(frame - block->frames) << table->kernel->frame_shift);
+}

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Keeps the agent's picture of the guest up to date. */
+#ifndef AGENT_OBSERVE_H
+#define AGENT_OBSERVE_H
+
+#include "state.h"
+
+/* Opens the driver and takes in the news. Returns 0 or a negative errno. */
+int agent_begin_round(Agent *agent);
+void agent_end_round(Agent *agent);
+bool agent_has_time(const Agent *agent);
+bool agent_check_pressure(Agent *agent);
+
+#endif

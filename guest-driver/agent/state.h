@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The agent's state. It has one thread, and runs one round a second: observe.h
+ * takes in the driver's survey, then act.h and prefault.h carry out what
+ * policy/guest/ decides.
+ */
+#ifndef AGENT_STATE_H
+#define AGENT_STATE_H
+
+#include "policy/guest/eager.h"
+#include "policy/guest/reserve.h"
+#include "policy/guest/supply.h"
+#include "system.h"
+
+#define ROUND_MS 1000
+
+typedef struct EagerProcess {
+    struct EagerProcess *next;
+    uint64_t space;
+    VhpEager progress;
+} EagerProcess;
+
+typedef struct Agent {
+    VhpAgentSettings settings;
+    bool verbose;
+    uint32_t cpu_mhz;
+
+    VhpGuest guest;
+    VhpTracker tracker;
+    uint64_t sequence;
+    VhpReserve reserve;
+    CpuTimes cpu_times;
+    EagerProcess *eager;
+    VhpSupply supply;
+    size_t left_waiting;
+    VhpBucket promotions;
+    /* After a collapse found no memory */
+    VhpBackoff starved;
+    uint64_t last_took_ns[VHP_OP_COUNT];
+    size_t count_cursor;
+    bool warned_of_denial;
+    /* By verdict, for the settings that stand in the way */
+    int64_t quiet_until_ms[VHP_RANGE_VERDICT_COUNT];
+
+    /* Within a round. The driver is closed between them, so it can unload. */
+    int driver;
+    bool new_survey;
+    uint64_t cpu_until_ns;
+} Agent;
+
+#endif

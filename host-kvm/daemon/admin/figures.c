@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "admin/figures.h"
+
+#include <string.h>
+
+#include "policy/arith.h"
+
+#define NONE VHP_LINK_NONE
+
+#define RETURN_FIGURES(figures, out)                                           \
+    G_STATIC_ASSERT(G_N_ELEMENTS(figures) <= VHP_MAX_FIGURES);                 \
+    memcpy(out, figures, sizeof(figures));                                     \
+    return G_N_ELEMENTS(figures)
+
+static uint64_t difference(uint64_t whole, uint64_t part)
+{
+    return whole == NONE || part == NONE ? NONE : vhp_excess(whole, part);
+}
+
+static uint64_t known_if(bool known, uint64_t figure)
+{
+    return known ? figure : NONE;
+}
+
+static void add_report(VhpLinkNodeReport *sum, const VhpLinkNodeReport *report)
+{
+    sum->held += report->held;
+    sum->demand += report->demand;
+    sum->active += report->active;
+    sum->held_idle += report->held_idle;
+}
+
+static uint64_t budget_in_force(const VhpVm *vm)
+{
+    uint64_t sum = 0;
+
+    for (guint i = 0; i < vm->nodes->len; i++) {
+        if (VHP_VM_NODE(vm, i)->budget == VHP_UNLIMITED) {
+            return vm->report.own_budget;
+        }
+        sum += VHP_VM_NODE(vm, i)->budget;
+    }
+    return vm->nodes->len ? MIN(sum, vm->report.own_budget) :
+                            vm->report.own_budget;
+}
+
+size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
+                      VhpFigure out[VHP_MAX_FIGURES])
+{
+    const VhpLinkReport *report = &vm->report;
+    bool shared = vm->grant && vhp_fleet_limit(fleet) != VHP_UNLIMITED;
+    bool backing = report->flags & VHP_REPORT_F_BACKING;
+    bool driver = report->flags & VHP_REPORT_F_DRIVER;
+    VhpLinkNodeReport sum = { 0 };
+
+    for (guint i = 0; i < vm->nodes->len; i++) {
+        add_report(&sum, &VHP_VM_NODE(vm, i)->report);
+    }
+
+    const VhpFigure figures[] = {
+        { "weight", "", "Weight in force.", vhp_vm_weight(vm) },
+        { "frames", "", "Frames of guest memory.", report->frames },
+        { "backed_bytes", "", "Memory in use that is in host huge pages.",
+          known_if(backing, report->backed_bytes) },
+        { "backed_aligned_bytes", "",
+          "Backed memory that is huge in the guest too.",
+          known_if(backing && driver, report->backed_aligned_bytes) },
+        { "unbacked_bytes", "", "Memory in use that is in host base pages.",
+          known_if(backing, report->unbacked_bytes) },
+        { "unbacked_sparse_bytes", "",
+          "Unbacked memory in frames with gaps that may not be filled.",
+          known_if(backing, report->unbacked_sparse_bytes) },
+        { "unbacked_swapped_bytes", "",
+          "Unbacked memory in frames that are partly in swap.",
+          known_if(backing, report->unbacked_swapped_bytes) },
+        { "unbacked_ksm_bytes", "", "Unbacked memory that is left to KSM.",
+          known_if(backing, report->unbacked_ksm_bytes) },
+        { "host_huge", "_frames", "Frames that the host maps huge.",
+          report->host_huge },
+        { "static_huge", "_frames", "Frames on hugetlbfs.",
+          report->static_huge },
+        { "guest_huge", "_frames", "Frames that the guest maps huge.",
+          report->guest_huge },
+        { "aligned", "_frames", "Frames that both map huge.", report->aligned },
+        { "guest_only", "_frames", "Frames that only the guest maps huge.",
+          difference(report->guest_huge, report->aligned) },
+        { "host_only", "_frames", "Frames that only the host maps huge.",
+          difference(report->host_huge, report->aligned) },
+        { "booked", "_frames", "Host-huge frames that the driver holds ready.",
+          report->booked },
+        { "mergeable", "_frames", "Frames that KSM may scan.",
+          report->mergeable },
+        { "merged_bytes", "", "What KSM has merged of the process.",
+          report->merged_bytes },
+        { "kvm_huge", "_frames", "Huge mappings by KVM's own count.",
+          report->kvm_huge },
+        { "held", "_frames", "Host-huge frames that count against the budget.",
+          sum.held },
+        { "held_idle", "_frames", "Held frames that are not in use.",
+          sum.held_idle },
+        { "demand", "_frames", "Frames that the VM would have host-huge.",
+          sum.demand },
+        { "active", "_frames", "The part of the demand that is in use.",
+          sum.active },
+        { "budget", "_frames", "Host-huge frames that the VM may hold.",
+          budget_in_force(vm) },
+        { "guaranteed", "_frames", "The VM's guaranteed part of the limit.",
+          shared ? vm->claim.guaranteed : NONE },
+        { "promotions", "_total", "Frames made host-huge.",
+          report->promotions },
+        { "promotion_failures", "_total", "Promotions that failed.",
+          report->promotion_failures },
+        { "demotions", "_total", "Host huge pages given up.",
+          report->demotions },
+        { "unmerges", "_total", "Frames taken back from KSM.",
+          report->unmerges },
+        { "rejected_requests", "_total", "Guest requests that were invalid.",
+          report->rejected_requests },
+    };
+
+    RETURN_FIGURES(figures, out);
+}
+
+size_t vhp_node_figures(const VhpOverview *overview, uint32_t node,
+                        VhpFigure out[VHP_MAX_FIGURES])
+{
+    const VhpScarcity *scarcity = &overview->fleet->scarcity[node];
+    const VhpFreeMemory *memory = &overview->fleet->memory.free[node];
+    bool known = overview->fleet->memory.nodes & VHP_NODE_BIT(node);
+    VhpLinkNodeReport sum = { 0 };
+
+    for (guint i = 0; i < overview->fleet->vms->len; i++) {
+        const VhpVm *vm = overview->fleet->vms->pdata[i];
+
+        for (guint j = 0; j < vm->nodes->len; j++) {
+            if (VHP_VM_NODE(vm, j)->report.node == node) {
+                add_report(&sum, &VHP_VM_NODE(vm, j)->report);
+            }
+        }
+    }
+
+    const VhpFigure figures[] = {
+        { "scarce", "", "1 while the node's huge pages are rationed.",
+          vhp_node_is_scarce(scarcity) },
+        { "held", "_frames", "Host-huge frames of all VMs.", sum.held },
+        { "demand", "_frames", "Demand of all VMs.", sum.demand },
+        { "free", "_frames", "Free blocks of 2 MiB.",
+          known ? vhp_free_frames(memory) : NONE },
+        { "fmfi_permille", "", "Free memory fragmentation index, of 1000.",
+          known ? vhp_fmfi_permille(memory) : NONE },
+        { "moved", "_frames_total", "Huge pages handed from VM to VM.",
+          scarcity->moved },
+        { "vanished", "_frames_total",
+          "Huge pages given up that did not arrive.", scarcity->vanished },
+        { "compactions", "_total", "Batches of compaction.",
+          vhp_compactor_batches(overview->compactor, node) },
+    };
+
+    RETURN_FIGURES(figures, out);
+}
+
+size_t vhp_daemon_figures(const VhpOverview *overview,
+                          VhpFigure out[VHP_MAX_FIGURES])
+{
+    const VhpFigure figures[] = {
+        { "limit", "_frames", "Cap on the huge pages of all VMs.",
+          vhp_fleet_limit(overview->fleet) },
+        { "connected_vms", "", "VMs that are connected.",
+          overview->fleet->vms->len },
+        { "awaited_vms", "", "VMs that are yet to reconnect after a restart.",
+          vhp_registry_awaited(overview->fleet->registry) },
+        { "rounds", "_total", "Times that budgets were worked out.",
+          overview->rounds->count },
+        { "dropped_links", "_total", "Links dropped or refused.",
+          vhp_link_server_dropped(overview->link_server) },
+    };
+
+    RETURN_FIGURES(figures, out);
+}
+
+uint64_t vhp_survey_nodes(VhpOverview *overview)
+{
+    vhp_host_memory(overview->fleet->options.root, &overview->fleet->memory,
+                    NULL);
+
+    uint64_t nodes = overview->fleet->memory.nodes;
+
+    for (guint i = 0; i < overview->fleet->vms->len; i++) {
+        const VhpVm *vm = overview->fleet->vms->pdata[i];
+
+        for (guint j = 0; j < vm->nodes->len; j++) {
+            nodes |= VHP_NODE_BIT(VHP_VM_NODE(vm, j)->report.node);
+        }
+    }
+    return nodes;
+}

@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The figures of a VM and of a node, as both status and metrics show them. */
+#ifndef VHP_FIGURES_H
+#define VHP_FIGURES_H
+
+#include "admin/overview.h"
+
+#define VHP_MAX_FIGURES 32
+
+typedef struct VhpFigure {
+    const char *key;
+    /* Ends the metric's name. "_total" makes it a counter. */
+    const char *suffix;
+    const char *help;
+    uint64_t value; /* VHP_LINK_NONE if it is unknown, or without limit */
+} VhpFigure;
+
+/* Each fills @out, always with the same keys, and returns their number. */
+size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
+                      VhpFigure out[VHP_MAX_FIGURES]);
+size_t vhp_node_figures(const VhpOverview *overview, uint32_t node,
+                        VhpFigure out[VHP_MAX_FIGURES]);
+size_t vhp_daemon_figures(const VhpOverview *overview,
+                          VhpFigure out[VHP_MAX_FIGURES]);
+
+/* Reads the host's memory anew; returns a bit for each node worth showing. */
+uint64_t vhp_survey_nodes(VhpOverview *overview);
+
+#endif

@@ -1,0 +1,206 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "admin/status.h"
+
+#include "admin/figures.h"
+#include "policy/share/next-step.h"
+
+/* A newer device may send values that we have no name for. */
+#define NAME(names, value)                                                     \
+    ((value) < G_N_ELEMENTS(names) ? (names)[value] : "unknown")
+
+static const char *const states[] = { "settled",  "promoting", "capped",
+                                      "starved",  "paused",    "disabled",
+                                      "pinned",   "static",    "unsupported",
+                                      "no-driver" };
+static const char *const merges[] = { "cold", "all", "off" };
+static const char *const heat_sources[] = { "none", "guest", "host" };
+static const char *const host_states[] = { "unbacked", "base", "huge" };
+static const char *const guest_states[] = { "base", "free", "booked", "huge" };
+static const char *const verdicts[] = {
+    "no-frame",  "huge",        "promote",     "unwanted",
+    "sparse",    "swapped",     "mergeable",   "too-costly",
+    "no-credit", "over-budget", "backing-off", "inhibited"
+};
+
+const char *vhp_state_name(unsigned state)
+{
+    return NAME(states, state);
+}
+
+static void set_figures(JsonObject *object, const VhpFigure *figures,
+                        size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        vhp_json_set_figure(object, figures[i].key, figures[i].value);
+    }
+}
+
+static void describe_vm_node(JsonObject *object, const VhpVmNode *node)
+{
+    vhp_json_set_figure(object, "node", node->report.node);
+    vhp_json_set_figure(object, "held", node->report.held);
+    vhp_json_set_figure(object, "demand", node->report.demand);
+    vhp_json_set_figure(object, "active", node->report.active);
+    vhp_json_set_figure(object, "budget", node->budget);
+    json_object_set_boolean_member(object, "starved",
+                                   node->report.flags & VHP_NODE_F_STARVED);
+}
+
+static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
+{
+    const VhpLinkReport *report = &vm->report;
+    g_autofree char *reason =
+        vhp_text_clean(report->reason, sizeof(report->reason));
+    JsonObject *object = json_object_new();
+    VhpFigure figures[VHP_MAX_FIGURES];
+
+    vhp_json_set_text(object, "name", vm->domain);
+    vhp_json_set_text(object, "uuid", vm->uuid);
+    vhp_json_set_figure(object, "pid",
+                        vm->peer.pid ? (uint64_t)vm->peer.pid : VHP_LINK_NONE);
+    vhp_json_set_text(object, "cgroup", vm->cgroup);
+    vhp_json_set_text(object, "state", vhp_state_name(report->state));
+    vhp_json_set_text(object, "reason", reason);
+    vhp_json_set_text(object, "next_step", vhp_next_step(report));
+    vhp_json_set_text(object, "merge", NAME(merges, report->merge));
+    vhp_json_set_text(object, "heat_source",
+                      NAME(heat_sources, report->heat_source));
+    json_object_set_boolean_member(object, "driver",
+                                   report->flags & VHP_REPORT_F_DRIVER);
+    json_object_set_boolean_member(object, "promote",
+                                   report->flags & VHP_REPORT_F_PROMOTE);
+    json_object_set_boolean_member(object, "irrevocable",
+                                   report->flags & VHP_REPORT_F_IRREVOCABLE);
+    set_figures(object, figures, vhp_vm_figures(fleet, vm, figures));
+
+    JsonArray *nodes = vhp_json_add_array(object, "nodes");
+
+    for (guint i = 0; i < vm->nodes->len; i++) {
+        describe_vm_node(vhp_json_append(nodes), VHP_VM_NODE(vm, i));
+    }
+    return object;
+}
+
+static JsonObject *describe_daemon(VhpOverview *overview)
+{
+    JsonObject *document = vhp_document_new();
+    uint64_t shown = vhp_survey_nodes(overview);
+    VhpFigure figures[VHP_MAX_FIGURES];
+
+    vhp_json_set_text(document, "daemon_version", VHP_VERSION);
+    vhp_json_set_figure(document, "frame_bytes", VHP_FRAME_BYTES);
+    set_figures(document, figures, vhp_daemon_figures(overview, figures));
+    vhp_json_set_text(document, "reload_error", overview->reload_error);
+    vhp_json_set_text(document, "observer",
+                      vhp_observer_name(overview->observer));
+    vhp_json_set_text(document, "observer_error",
+                      vhp_observer_error(overview->observer));
+
+    JsonArray *nodes = vhp_json_add_array(document, "nodes");
+
+    for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
+        if (shown & VHP_NODE_BIT(node)) {
+            JsonObject *object = vhp_json_append(nodes);
+
+            vhp_json_set_figure(object, "node", node);
+            set_figures(object, figures,
+                        vhp_node_figures(overview, node, figures));
+        }
+    }
+    return document;
+}
+
+static void append_json(GString *out, JsonObject *owned)
+{
+    g_autofree char *text = vhp_json_print(owned, false);
+
+    g_string_append(out, text);
+    json_object_unref(owned);
+}
+
+GString *vhp_status_print(VhpOverview *overview, const VhpVm *only)
+{
+    GString *out = g_string_new(NULL);
+    const char *separator = "";
+
+    /* One tree of all VMs would take more memory than the rest of the daemon.
+     */
+    append_json(out, describe_daemon(overview));
+    g_string_truncate(out, out->len - 1);
+    g_string_append(out, ",\"vms\":[");
+    for (guint i = 0; i < overview->fleet->vms->len; i++) {
+        if (!only || only == overview->fleet->vms->pdata[i]) {
+            g_string_append(out, separator);
+            append_json(out, describe_vm(overview->fleet,
+                                         overview->fleet->vms->pdata[i]));
+            separator = ",";
+        }
+    }
+    return g_string_append(out, "]}");
+}
+
+static void describe_run(JsonObject *object, const VhpLinkRun *run)
+{
+    vhp_json_set_figure(object, "first", run->first);
+    vhp_json_set_figure(object, "count", run->count);
+    vhp_json_set_text(object, "host", NAME(host_states, run->host));
+    vhp_json_set_text(object, "guest", NAME(guest_states, run->guest));
+    vhp_json_set_figure(object, "heat", run->heat ? run->heat : VHP_LINK_NONE);
+    json_object_set_boolean_member(object, "mergeable",
+                                   run->flags & VHP_RUN_F_MERGEABLE);
+    json_object_set_boolean_member(object, "static",
+                                   run->flags & VHP_RUN_F_STATIC);
+}
+
+static void describe_map(JsonObject *document, const VhpMessage *answer)
+{
+    JsonArray *runs = vhp_json_add_array(document, "runs");
+    VhpLinkQuery rest;
+
+    vhp_message_fixed(answer, &rest);
+    vhp_json_set_figure(document, "next", rest.frame);
+    for (size_t i = 0; i < answer->header.nr_items; i++) {
+        VhpLinkRun run;
+
+        vhp_message_item(answer, i, &run);
+        describe_run(vhp_json_append(runs), &run);
+    }
+}
+
+static void describe_explanation(JsonObject *document, const VhpMessage *answer)
+{
+    VhpLinkExplanation why;
+
+    vhp_message_fixed(answer, &why);
+    vhp_json_set_text(document, "verdict", NAME(verdicts, why.verdict));
+    if (why.verdict == VHP_VERDICT_NO_FRAME) {
+        json_object_set_null_member(document, "frame");
+        return;
+    }
+
+    JsonObject *frame = json_object_new();
+
+    describe_run(frame, &why.frame);
+    vhp_json_set_figure(frame, "node", why.node);
+    vhp_json_set_figure(frame, "mapped_percent", why.mapped_percent);
+    vhp_json_set_figure(frame, "worth", why.worth);
+    vhp_json_set_figure(frame, "gain_us_per_second", why.gain_us_per_s);
+    vhp_json_set_figure(frame, "horizon_seconds", why.horizon_seconds);
+    vhp_json_set_figure(frame, "benefit_ns", why.benefit_ns);
+    vhp_json_set_figure(frame, "cost_ns", why.cost_ns);
+    json_object_set_object_member(document, "frame", frame);
+}
+
+JsonObject *vhp_status_answer(const VhpFleet *fleet, const VhpVm *vm,
+                              const VhpMessage *answer)
+{
+    JsonObject *document = vhp_document_new();
+
+    json_object_set_object_member(document, "vm", describe_vm(fleet, vm));
+    if (answer->header.type == VHP_LINK_MAP) {
+        describe_map(document, answer);
+    } else {
+        describe_explanation(document, answer);
+    }
+    return document;
+}

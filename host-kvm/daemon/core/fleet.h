@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * The host's VMs, and what bears on all of them. Like the rest of the daemon it
+ * belongs to the main thread; only the work of a job (io/job.h) runs on
+ * another.
+ */
+#ifndef VHP_FLEET_H
+#define VHP_FLEET_H
+
+#include "core/vm.h"
+#include "host.h"
+#include "policy/share/scarcity.h"
+
+typedef struct VhpOptions {
+    const char *runtime_dir;
+    const char *config_path; /* or NULL */
+    const char *root;
+    uint64_t limit; /* VHP_UNSET leaves it to the configuration */
+} VhpOptions;
+
+typedef struct VhpFleet {
+    VhpOptions options;
+    VhpConfig *config;
+    VhpRegistry *registry;
+    /* Those that have reported, by pid, so that a restart breaks ties alike */
+    GPtrArray *vms;
+    VhpHostMemory memory;
+    VhpScarcity scarcity[VHP_LINK_MAX_NODES];
+} VhpFleet;
+
+/* In frames, or VHP_UNLIMITED */
+uint64_t vhp_fleet_limit(const VhpFleet *fleet);
+
+/* A VM joins with its first report. The caller goes on owning it. */
+void vhp_fleet_add(VhpFleet *fleet, VhpVm *vm);
+void vhp_fleet_remove(VhpFleet *fleet, VhpVm *vm);
+
+/* Finds the one VM with this uuid, name or pid. */
+VhpVm *vhp_fleet_find(const VhpFleet *fleet, const char *text, GError **error);
+
+#endif

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "core/round.h"
+
+#include "io/clock.h"
+#include "io/log.h"
+
+/* A busy host gathers reports for longer, which bounds the daemon's load. */
+#define MIN_DELAY_MS 20
+#define MAX_DELAY_MS 250
+#define TICK_MS 1000
+
+typedef struct Round {
+    VhpFleet *fleet;
+    unsigned tau_percent;
+    int64_t now_ms;
+    uint64_t starved_nodes;
+    uint64_t wanted[VHP_LINK_MAX_NODES];
+} Round;
+
+static VhpVmShare share_of(VhpVm *vm)
+{
+    return (VhpVmShare){
+        .report = &vm->report,
+        .weight = vhp_vm_weight(vm),
+        .budget = vm->settings.budget,
+        .claim = &vm->claim,
+        .nodes = (VhpVmNode *)vm->nodes->data,
+        .nr_nodes = vm->nodes->len,
+    };
+}
+
+static void divide(Round *round)
+{
+    GPtrArray *vms = round->fleet->vms;
+    uint64_t limit = vhp_fleet_limit(round->fleet);
+    VhpClaim **claims = g_new(VhpClaim *, vms->len);
+
+    for (guint i = 0; i < vms->len; i++) {
+        VhpVmShare share = share_of(vms->pdata[i]);
+
+        round->starved_nodes |= vhp_division_gather(&share, round->now_ms);
+        claims[i] = share.claim;
+    }
+    vhp_division_share_limit(claims, vms->len, limit, round->tau_percent,
+                             round->now_ms);
+    for (guint i = 0; i < vms->len; i++) {
+        VhpVmShare share = share_of(vms->pdata[i]);
+
+        vhp_division_spread(&share, limit, round->tau_percent, round->wanted);
+    }
+    g_free(claims);
+}
+
+static void ease_scarcity(const Round *round, uint32_t node)
+{
+    VhpFleet *fleet = round->fleet;
+    VhpScarcity *scarcity = &fleet->scarcity[node];
+    bool was_scarce = vhp_node_is_scarce(scarcity);
+
+    if (!was_scarce && !(round->starved_nodes & VHP_NODE_BIT(node))) {
+        return;
+    }
+
+    g_autofree VhpParty **parties = g_new(VhpParty *, fleet->vms->len);
+    size_t count = 0;
+
+    for (guint i = 0; i < fleet->vms->len; i++) {
+        VhpVm *vm = fleet->vms->pdata[i];
+
+        for (guint j = 0; j < vm->nodes->len; j++) {
+            if (VHP_VM_NODE(vm, j)->report.node == node) {
+                parties[count++] = &VHP_VM_NODE(vm, j)->party;
+            }
+        }
+    }
+    vhp_scarcity_step(scarcity, parties, count,
+                      vhp_free_memory_is_ample(&fleet->memory.free[node]),
+                      round->tau_percent, round->now_ms);
+    if (was_scarce != vhp_node_is_scarce(scarcity)) {
+        vhp_log_peer("huge pages are %s on node %u",
+                     was_scarce ? "no longer scarce" : "scarce", node);
+    }
+}
+
+static void send_grant(VhpVm *vm, const VhpConfig *config)
+{
+    VhpLinkNodeGrant items[VHP_LINK_MAX_NODES];
+    size_t count = 0;
+    VhpLinkGrant fixed = {
+        .flags = (vm->settings.trust_guest ? 0 : VHP_GRANT_F_DISTRUST) |
+                 (vm->histories ? VHP_GRANT_F_HOST_HEAT : 0),
+        .gain_us_per_s = config->gain_us_per_s,
+        .horizon_seconds = config->horizon_seconds,
+        .cold_seconds = config->cold_seconds,
+        .max_merge_ranges = config->max_merge_ranges,
+        .mapped_on_percent = config->mapped_on_percent,
+        .mapped_off_percent = config->mapped_off_percent,
+        .used_on_percent = config->used_on_percent,
+        .used_off_percent = config->used_off_percent,
+        .max_unmerged_percent = config->max_unmerged_percent,
+    };
+
+    for (guint i = 0; i < vm->nodes->len; i++) {
+        VhpVmNode *node = VHP_VM_NODE(vm, i);
+
+        if (vhp_division_settle(node)) {
+            fixed.flags |= VHP_GRANT_F_HAND_OVER;
+        }
+        if (node->budget != VHP_UNLIMITED) {
+            items[count++] = (VhpLinkNodeGrant){ .node = node->report.node,
+                                                 .budget = node->budget };
+        }
+    }
+
+    g_autoptr(GBytes) bytes =
+        vhp_message_build(VHP_LINK_GRANT, &fixed, items, count);
+
+    if (!vm->grant || !g_bytes_equal(vm->grant, bytes)) {
+        vhp_channel_send(vm->channel, g_bytes_get_data(bytes, NULL),
+                         g_bytes_get_size(bytes));
+        g_clear_pointer(&vm->grant, g_bytes_unref);
+        vm->grant = g_steal_pointer(&bytes);
+    }
+}
+
+static bool any_node_is_scarce(const VhpFleet *fleet)
+{
+    for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
+        if (vhp_node_is_scarce(&fleet->scarcity[node])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether the next round depends on time as well as on reports. */
+static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
+{
+    Round round = { .fleet = fleet,
+                    .tau_percent = fleet->config->tau_percent,
+                    .now_ms = vhp_monotonic_ms() };
+    GPtrArray *vms = fleet->vms;
+    bool owes_grants = false;
+
+    divide(&round);
+
+    bool watch_host = round.starved_nodes || any_node_is_scarce(fleet) ||
+                      (vms->len && fleet->config->compact);
+
+    if (watch_host) {
+        vhp_host_memory(fleet->options.root, &fleet->memory, NULL);
+        for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
+            ease_scarcity(&round, node);
+            vhp_compactor_consider(compactor, node, round.wanted[node]);
+        }
+    }
+    for (guint i = 0; i < vms->len; i++) {
+        VhpVm *vm = vms->pdata[i];
+
+        /* A grant replaces the one before, so there is no use in a queue. */
+        if (vhp_channel_is_backlogged(vm->channel)) {
+            owes_grants = true;
+        } else {
+            send_grant(vm, fleet->config);
+        }
+    }
+    return watch_host || owes_grants ||
+           (vms->len && vhp_fleet_limit(fleet) != VHP_UNLIMITED);
+}
+
+static void schedule(VhpRounds *rounds, unsigned delay_ms);
+
+static gboolean on_round_due(void *data)
+{
+    VhpRounds *rounds = data;
+    uint64_t started_ns = vhp_thread_cpu_ns();
+
+    rounds->source = 0;
+    /* Shares among only some of the VMs would have to be undone again. */
+    if (vhp_registry_awaited(rounds->fleet->registry)) {
+        schedule(rounds, MAX_DELAY_MS);
+        return G_SOURCE_REMOVE;
+    }
+    if (play_round(rounds->fleet, rounds->compactor)) {
+        schedule(rounds, TICK_MS);
+    }
+    rounds->after_each(rounds->opaque);
+    rounds->count++;
+    rounds->cpu_ns += vhp_thread_cpu_ns() - started_ns;
+    return G_SOURCE_REMOVE;
+}
+
+static void schedule(VhpRounds *rounds, unsigned delay_ms)
+{
+    int64_t due_ms = vhp_monotonic_ms() + delay_ms;
+
+    if (!rounds->source || due_ms < rounds->due_ms) {
+        g_clear_handle_id(&rounds->source, g_source_remove);
+        rounds->source = g_timeout_add(delay_ms, on_round_due, rounds);
+        rounds->due_ms = due_ms;
+    }
+}
+
+void vhp_round_request(VhpRounds *rounds)
+{
+    schedule(rounds, MIN(MIN_DELAY_MS + rounds->fleet->vms->len, MAX_DELAY_MS));
+}
+
+void vhp_rounds_stop(VhpRounds *rounds)
+{
+    g_clear_handle_id(&rounds->source, g_source_remove);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "core/vm.h"
+
+VhpVm *vhp_vm_new(uint64_t id, const struct ucred *peer)
+{
+    VhpVm *vm = g_new0(VhpVm, 1);
+
+    vm->id = id;
+    vm->peer = *peer;
+    vm->nodes = g_array_new(false, false, sizeof(VhpVmNode));
+    vm->windows = g_array_new(false, false, sizeof(VhpLinkWindow));
+    return vm;
+}
+
+void vhp_vm_free(VhpVm *vm)
+{
+    vhp_channel_free(vm->channel);
+    g_clear_pointer(&vm->grant, g_bytes_unref);
+    g_array_unref(vm->nodes);
+    g_array_unref(vm->windows);
+    g_free(vm->histories);
+    g_free(vm->name);
+    g_free(vm->uuid);
+    g_free(vm->domain);
+    g_free(vm->cgroup);
+    g_free(vm);
+}
+
+VhpVmNode *vhp_vm_ensure_node(VhpVm *vm, uint32_t node)
+{
+    guint i = 0;
+
+    while (i < vm->nodes->len && VHP_VM_NODE(vm, i)->report.node < node) {
+        i++;
+    }
+    if (i == vm->nodes->len || VHP_VM_NODE(vm, i)->report.node != node) {
+        VhpVmNode fresh = { .report.node = node, .budget = VHP_UNLIMITED };
+
+        g_array_insert_val(vm->nodes, i, fresh);
+    }
+    return VHP_VM_NODE(vm, i);
+}
+
+void vhp_vm_configure(VhpVm *vm, const VhpConfig *config)
+{
+    vm->settings = vhp_config_for_vm(config, vm->cgroup, vm->name, vm->uuid);
+    if (vm->entry->weight != VHP_UNSET) {
+        vm->settings.weight = vm->entry->weight;
+        vm->settings.max_weight = VHP_MAX_WEIGHT;
+    }
+    if (vm->entry->budget != VHP_UNSET) {
+        vm->settings.budget = vm->entry->budget;
+    }
+}
+
+uint32_t vhp_vm_weight(const VhpVm *vm)
+{
+    uint64_t weight = vm->settings.weight;
+
+    if (weight == VHP_UNSET) {
+        weight = vm->report.weight ? vm->report.weight : VHP_DEFAULT_WEIGHT;
+    }
+    return MIN(weight, vm->settings.max_weight);
+}
+
+void vhp_vm_send(VhpVm *vm, VhpLinkType type, const void *fixed,
+                 const void *items, size_t nr_items)
+{
+    g_autoptr(GBytes) bytes = vhp_message_build(type, fixed, items, nr_items);
+
+    vhp_channel_send(vm->channel, g_bytes_get_data(bytes, NULL),
+                     g_bytes_get_size(bytes));
+}

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# The link codec and the reader of /proc are also built in QEMU's tree.
+# Whoever links this brings GLib: the agent takes the static one.
+lib_headers_dep = glib_dep.partial_dependency(compile_args: true, includes: true)
+lib_lib = static_library('lib',
+  'keyfile.c',
+  'lines.c',
+  'link-codec.c',
+  'procfs.c',
+  'text.c',
+  dependencies: [wire_dep, lib_headers_dep],
+)
+lib_dep = declare_dependency(link_with: lib_lib, dependencies: [wire_dep, lib_headers_dep])

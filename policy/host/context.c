@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "policy/host/context.h"
+
+#include "policy/arith.h"
+#include "policy/host/merge-ranges.h"
+
+#define SCAN_INTERVAL_MS 1000
+/* While faults may still make huge pages, a budget needs closer watching. */
+#define SCAN_INTERVAL_NEAR_BUDGET_MS 250
+/* After this long, the guest's map is newer than the last discard. */
+#define DISCARD_SETTLE_SECONDS 60
+#define CREDIT_HALF_LIFE_SECONDS 16
+
+void vhp_context_init(VhpContext *context, uint64_t frame_size,
+                      uint64_t page_size)
+{
+    *context = (VhpContext){
+        .page_size = page_size,
+        .pages_per_frame = frame_size / page_size,
+    };
+    vhp_estimator_init(&context->estimator);
+}
+
+void vhp_context_advance(VhpContext *context, int64_t now_ms)
+{
+    uint32_t now_s = now_ms / 1000;
+
+    if (now_s != context->now_s) {
+        vhp_estimator_forget(&context->estimator);
+    }
+    if (now_s / CREDIT_HALF_LIFE_SECONDS !=
+        context->now_s / CREDIT_HALF_LIFE_SECONDS) {
+        context->credit /= 2;
+    }
+    context->now_s = now_s;
+}
+
+static VhpHeatSource heat_source(const VhpInputs *inputs, bool driver_reported)
+{
+    uint32_t flags = inputs->grant.terms.flags;
+
+    if (driver_reported && inputs->session.heat &&
+        !(flags & VHP_GRANT_F_DISTRUST)) {
+        return VHP_HEAT_SOURCE_GUEST;
+    }
+    return flags & VHP_GRANT_F_HOST_HEAT ? VHP_HEAT_SOURCE_HOST :
+                                           VHP_HEAT_SOURCE_NONE;
+}
+
+void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
+                             bool driver_reported)
+{
+    const VhpConditions *conditions = &inputs->conditions;
+    const VhpLinkGrant *terms = &inputs->grant.terms;
+
+    vhp_estimator_tune(&context->estimator,
+                       inputs->settings.gain_us_per_s ?: terms->gain_us_per_s,
+                       terms->horizon_seconds);
+    context->mapped = vhp_threshold_mapped(terms->mapped_on_percent,
+                                           terms->mapped_off_percent);
+    context->used =
+        vhp_threshold_used(terms->used_on_percent, terms->used_off_percent);
+    context->cold_seconds = terms->cold_seconds ?: VHP_DEFAULT_COLD_SECONDS;
+    context->heat_source = heat_source(inputs, driver_reported);
+    context->merge = inputs->settings.merge;
+    context->ram_has_history = conditions->ram_has_history;
+    context->ram_is_read = !conditions->running || conditions->dirty_logging ||
+                           conditions->incoming;
+}
+
+void vhp_context_note_discards(VhpContext *context, uint64_t count)
+{
+    if (count != context->discard_count) {
+        context->discard_count = count;
+        context->discarded_at_s = context->now_s;
+    }
+    context->may_fill = !count || context->now_s - context->discarded_at_s >=
+                                      DISCARD_SETTLE_SECONDS;
+    context->never_discarded = !count && !context->ram_has_history;
+}
+
+void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
+{
+    bool has_merged = host->merged_bytes && host->merged_bytes != VHP_LINK_NONE;
+
+    context->ksm_active = !host->ksm_off || has_merged;
+    context->spare_bytes = host->spare_bytes;
+    vhp_context_spend(context, 0);
+}
+
+void vhp_context_spend(VhpContext *context, uint64_t bytes)
+{
+    context->spare_bytes = vhp_excess(context->spare_bytes, bytes);
+    context->memory_tight = context->spare_bytes < vhp_frame_bytes(context);
+}
+
+void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
+                           int64_t now_ms)
+{
+    context->budgeted = vhp_plan_budgeted(plan);
+    context->supply_ample = !vhp_plan_blocks_thp(plan, true) &&
+                            !vhp_backoff_waiting(&plan->idle_backoff, now_ms);
+}
+
+int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked)
+{
+    return context->budgeted && !thp_blocked ? SCAN_INTERVAL_NEAR_BUDGET_MS :
+                                               SCAN_INTERVAL_MS;
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Derives the VhpContext, by which each frame is judged, from the inputs. */
+#ifndef VHP_CONTEXT_H
+#define VHP_CONTEXT_H
+
+#include "policy/host/inputs.h"
+#include "policy/host/plan.h"
+
+void vhp_context_init(VhpContext *context, uint64_t frame_size,
+                      uint64_t page_size);
+
+/* Lets costs and credit fade. Call it once a round. */
+void vhp_context_advance(VhpContext *context, int64_t now_ms);
+
+void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
+                             bool driver_reported);
+
+/* @count is how often the VMM has given guest RAM back to the host so far. */
+void vhp_context_note_discards(VhpContext *context, uint64_t count);
+
+void vhp_context_note_host(VhpContext *context, const VhpHostState *host);
+
+/* Counts @bytes against the memory that the host last had to spare. */
+void vhp_context_spend(VhpContext *context, uint64_t bytes);
+
+/* Call it after the plan has been given the round's budgets. */
+void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
+                           int64_t now_ms);
+
+/* How long a scan of memory whose THP is or is not blocked stays good */
+int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked);
+
+#endif

@@ -1,0 +1,402 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "policy/host/frame.h"
+
+#define WORTH_HEAT_UNKNOWN 128
+#define WORTH_IN_USE_MIN 64
+#define WORTH_IDLE 16
+#define WORTH_BOOKED 4
+#define WORTH_BASE_IDLE 1
+/*
+ * Under guest base pages, a host huge page saves no TLB entry but shortens each
+ * page walk. Ingens (Table 3) measured about a third of the full gain for that.
+ */
+#define BASE_WORTH_DIVISOR 3
+
+/*
+ * A frame takes a huge page only from one of a lower class. Heat changes all
+ * the time, so within a class the pages would go back and forth.
+ */
+typedef enum FrameClass {
+    CLASS_WORTHLESS,
+    CLASS_BASE_IDLE,
+    CLASS_BOOKED,
+    CLASS_IDLE,
+    CLASS_BASE_BUSY,
+    CLASS_BUSY,
+} FrameClass;
+
+#define MAX_CREDIT 128
+#define MAX_TRIES 9
+#define PATIENCE_FACTOR 4
+/* A frame that stays huge this long has not been flapping. */
+#define FORGIVE_SECONDS 60
+
+static uint8_t believed_heat(const VhpFrame *frame, const VhpContext *context)
+{
+    switch (context->heat_source) {
+    case VHP_HEAT_SOURCE_GUEST:
+        return frame->guest_heat;
+    case VHP_HEAT_SOURCE_HOST:
+        return frame->host_heat;
+    default:
+        return VHP_HEAT_UNKNOWN;
+    }
+}
+
+static bool has_holes(const VhpFrame *frame, const VhpContext *context)
+{
+    return frame->mapped_pages + frame->zero_pages < context->pages_per_frame;
+}
+
+void vhp_frame_assess(VhpFrame *frame, const VhpContext *context)
+{
+    frame->heat = believed_heat(frame, context);
+    frame->in_use = frame->heat > VHP_HEAT_COLD &&
+                    vhp_threshold_passes(context->used, frame->in_use,
+                                         frame->heat, VHP_HEAT_MAX);
+    frame->mapped =
+        vhp_threshold_passes(context->mapped, frame->mapped,
+                             frame->mapped_pages, context->pages_per_frame);
+    if (frame->heat != VHP_HEAT_COLD) {
+        frame->warm_at_s = context->now_s;
+    }
+
+    /* A migration or a dump reads holes, which turns them into zero pages. */
+    if (frame->host == VHP_HOST_HUGE) {
+        frame->was_whole = true;
+    } else if (has_holes(frame, context) || context->ram_is_read) {
+        frame->was_whole = false;
+    }
+
+    if (!context->ksm_active || context->merge == VHP_MERGE_ALL) {
+        frame->exposed = false;
+    } else if (frame->mergeable) {
+        frame->exposed = true;
+    }
+
+    frame->awaits_unmerge_turn &= frame->exposed && !frame->mergeable;
+    frame->stuck &= frame->host == VHP_HOST_HUGE;
+
+    if (vhp_frame_public_state(frame) == VHP_HOST_HUGE &&
+        context->now_s - frame->tried_at_s >= FORGIVE_SECONDS) {
+        frame->tries = 0;
+    }
+}
+
+void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
+                         uint8_t heat)
+{
+    if (frame->guest == VHP_GUEST_BOOKED && state == VHP_GUEST_HUGE &&
+        context->credit < MAX_CREDIT) {
+        context->credit++;
+    }
+    frame->guest = state;
+    frame->guest_heat = heat;
+}
+
+uint8_t vhp_frame_public_state(const VhpFrame *frame)
+{
+    /*
+     * An exposed frame is reported as split. An unbacked one stays unbacked:
+     * KSM never causes that, and the driver would take "base" as leave to fill.
+     */
+    return frame->exposed && frame->host == VHP_HOST_HUGE ? VHP_HOST_BASE :
+                                                            frame->host;
+}
+
+static bool may_be_in_use(const VhpFrame *frame)
+{
+    return frame->in_use || frame->heat == VHP_HEAT_UNKNOWN;
+}
+
+bool vhp_frame_busy(const VhpFrame *frame)
+{
+    return frame->host != VHP_HOST_UNBACKED && frame->guest != VHP_GUEST_FREE &&
+           frame->guest != VHP_GUEST_BOOKED && may_be_in_use(frame);
+}
+
+bool vhp_frame_wanted(const VhpFrame *frame)
+{
+    switch (frame->guest) {
+    case VHP_GUEST_FREE:
+        return false;
+    case VHP_GUEST_BASE:
+        return frame->mapped && may_be_in_use(frame);
+    case VHP_GUEST_UNKNOWN:
+        return frame->mapped;
+    default:
+        return true;
+    }
+}
+
+bool vhp_frame_active(const VhpFrame *frame)
+{
+    return vhp_frame_wanted(frame) && frame->guest != VHP_GUEST_BOOKED &&
+           may_be_in_use(frame);
+}
+
+static uint8_t worth_of_heat(const VhpFrame *frame)
+{
+    if (frame->heat == VHP_HEAT_UNKNOWN) {
+        return WORTH_HEAT_UNKNOWN;
+    }
+    if (!frame->in_use) {
+        return WORTH_IDLE;
+    }
+    return frame->heat > WORTH_IN_USE_MIN ? frame->heat : WORTH_IN_USE_MIN;
+}
+
+static FrameClass class_of(const VhpFrame *frame)
+{
+    /*
+     * Treat it as if KSM had split it. Otherwise the guest could learn from its
+     * remaining budget whether KSM found a duplicate.
+     */
+    if (frame->exposed && frame->mergeable && frame->heat == VHP_HEAT_COLD) {
+        return CLASS_WORTHLESS;
+    }
+    switch (frame->guest) {
+    case VHP_GUEST_FREE:
+        return CLASS_WORTHLESS;
+    case VHP_GUEST_BASE:
+        return may_be_in_use(frame) ? CLASS_BASE_BUSY : CLASS_BASE_IDLE;
+    case VHP_GUEST_BOOKED:
+        return CLASS_BOOKED;
+    default:
+        return may_be_in_use(frame) ? CLASS_BUSY : CLASS_IDLE;
+    }
+}
+
+uint8_t vhp_frame_worth(const VhpFrame *frame)
+{
+    switch (class_of(frame)) {
+    case CLASS_WORTHLESS:
+        return 0;
+    case CLASS_BASE_IDLE:
+        return WORTH_BASE_IDLE;
+    case CLASS_BOOKED:
+        return WORTH_BOOKED;
+    case CLASS_BASE_BUSY:
+        return worth_of_heat(frame) / BASE_WORTH_DIVISOR;
+    default:
+        return worth_of_heat(frame);
+    }
+}
+
+uint16_t vhp_frame_rank(const VhpFrame *frame)
+{
+    return class_of(frame) << 8 | vhp_frame_worth(frame);
+}
+
+/* Whether it is idle, yet gets a huge page because that costs nobody memory */
+static bool restorable(const VhpFrame *frame, const VhpContext *context)
+{
+    return class_of(frame) == CLASS_BASE_IDLE && context->supply_ample &&
+           !context->memory_tight &&
+           frame->mapped_pages == context->pages_per_frame;
+}
+
+VhpEstimate vhp_frame_estimate(const VhpFrame *frame, const VhpContext *context)
+{
+    /*
+     * These two rank low, yet gain at least as much as an idle guest huge page
+     * once they are used. Credit shows that booked frames do get used.
+     */
+    bool gains_later =
+        class_of(frame) == CLASS_BOOKED || restorable(frame, context);
+    uint8_t worth = gains_later ? WORTH_IDLE : vhp_frame_worth(frame);
+
+    return vhp_estimate(&context->estimator, VHP_OP_BIT(VHP_OP_PROMOTE), worth,
+                        0);
+}
+
+/*
+ * Any page under guest base pages may be in a balloon. So the gaps are filled
+ * only if a split has made them, or if the guest has never given a page back.
+ */
+static bool may_fill_under_base_pages(const VhpFrame *frame,
+                                      const VhpContext *context)
+{
+    if (!vhp_frame_active(frame)) {
+        return false;
+    }
+    if (frame->was_whole && !has_holes(frame, context)) {
+        return true;
+    }
+    return context->never_discarded && context->may_fill &&
+           vhp_threshold_passes(context->mapped, false, frame->mapped_pages,
+                                context->pages_per_frame);
+}
+
+/* Whether a collapse would add memory that the VM is not known to need */
+static bool too_sparse(const VhpFrame *frame, const VhpContext *context)
+{
+    bool booked = frame->guest == VHP_GUEST_BOOKED;
+    uint32_t all = context->pages_per_frame;
+    uint32_t counted = frame->mapped_pages;
+
+    if (context->memory_tight) {
+        /* A merged frame would need memory, so every exposed frame waits. */
+        return counted < all || frame->exposed;
+    }
+    if (counted >= all) {
+        return false;
+    }
+    if (booked) {
+        return has_holes(frame, context);
+    }
+    if (frame->guest != VHP_GUEST_HUGE) {
+        return !may_fill_under_base_pages(frame, context);
+    }
+
+    /* Under a guest huge page, no gap can be in a balloon. */
+    counted += vhp_frame_active(frame) ? frame->zero_pages : 0;
+    return counted < all &&
+           !(context->may_fill &&
+             vhp_threshold_passes(context->mapped, false, counted, all));
+}
+
+/*
+ * Where KSM sees hot memory too, a collapse undoes its work. Only an aligned
+ * frame is worth that, or one that a budget keeps from khugepaged.
+ */
+static bool left_to_ksm(const VhpFrame *frame, const VhpContext *context)
+{
+    bool outranks_ksm =
+        frame->guest == VHP_GUEST_HUGE ||
+        (frame->guest == VHP_GUEST_UNKNOWN && context->budgeted);
+
+    if (frame->awaits_unmerge_turn) {
+        return true;
+    }
+    return frame->mergeable && context->ksm_active &&
+           (vhp_steering_ksm(context) || !vhp_frame_active(frame) ||
+            !outranks_ksm || context->memory_tight);
+}
+
+static uint32_t wait_seconds(const VhpFrame *frame)
+{
+    return frame->tries ? 1U << (frame->tries - 1) : 0;
+}
+
+static bool backing_off(const VhpFrame *frame, const VhpContext *context)
+{
+    return context->now_s - frame->tried_at_s < wait_seconds(frame);
+}
+
+VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
+{
+    /*
+     * An exposed frame that is still huge queues for promotion like a split
+     * one. Otherwise the guest could tell them apart by how long it waits.
+     */
+    if (frame->is_static || (frame->host == VHP_HOST_HUGE &&
+                             (!frame->exposed || frame->mergeable))) {
+        return VHP_VERDICT_HUGE;
+    }
+    if (!vhp_frame_wanted(frame) && !vhp_frame_busy(frame) &&
+        !restorable(frame, context)) {
+        return VHP_VERDICT_UNWANTED;
+    }
+    if (context->inhibited) {
+        return VHP_VERDICT_INHIBITED;
+    }
+    if (frame->swapped) {
+        return VHP_VERDICT_SWAPPED;
+    }
+    if (too_sparse(frame, context)) {
+        return VHP_VERDICT_SPARSE;
+    }
+    if (left_to_ksm(frame, context)) {
+        return VHP_VERDICT_MERGEABLE;
+    }
+    if (backing_off(frame, context)) {
+        return VHP_VERDICT_BACKING_OFF;
+    }
+    if (frame->guest == VHP_GUEST_BOOKED && !context->credit) {
+        return VHP_VERDICT_NO_CREDIT;
+    }
+    if (!vhp_estimate_pays(vhp_frame_estimate(frame, context))) {
+        return VHP_VERDICT_TOO_COSTLY;
+    }
+    return VHP_VERDICT_PROMOTE;
+}
+
+void vhp_frame_tried(VhpFrame *frame, const VhpContext *context)
+{
+    uint32_t lasted_s = context->now_s - frame->tried_at_s;
+
+    /* A frame that is split now and then must not wait like one that flaps. */
+    if (frame->tries && lasted_s >= PATIENCE_FACTOR * wait_seconds(frame)) {
+        frame->tries--;
+    } else if (frame->tries < MAX_TRIES) {
+        frame->tries++;
+    }
+    frame->tried_at_s = context->now_s;
+}
+
+bool vhp_frame_may_demote(const VhpFrame *frame, const VhpContext *context)
+{
+    return !frame->stuck ||
+           context->now_s - frame->tried_at_s >= FORGIVE_SECONDS;
+}
+
+bool vhp_frame_displaces(const VhpFrame *candidate, const VhpFrame *victim,
+                         const VhpContext *context)
+{
+    uint8_t gained = vhp_frame_worth(candidate);
+    uint8_t lost = vhp_frame_worth(victim);
+    unsigned ops = VHP_OP_BIT(VHP_OP_PROMOTE) | VHP_OP_BIT(VHP_OP_DEMOTE);
+
+    return vhp_frame_wanted(candidate) &&
+           class_of(candidate) > class_of(victim) &&
+           vhp_estimate_pays(
+               vhp_estimate(&context->estimator, ops, gained, lost));
+}
+
+bool vhp_steering_ksm(const VhpContext *context)
+{
+    return context->merge == VHP_MERGE_OFF ||
+           (context->merge == VHP_MERGE_COLD && context->ksm_active &&
+            context->heat_source != VHP_HEAT_SOURCE_NONE);
+}
+
+bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context)
+{
+    if (!vhp_steering_ksm(context)) {
+        return true;
+    }
+    if (context->merge == VHP_MERGE_OFF || frame->guest == VHP_GUEST_BOOKED) {
+        return false;
+    }
+    if (frame->heat == VHP_HEAT_UNKNOWN) {
+        return frame->mergeable && frame->guest != VHP_GUEST_HUGE;
+    }
+    return frame->heat == VHP_HEAT_COLD &&
+           (frame->mergeable ||
+            context->now_s - frame->warm_at_s >= context->cold_seconds);
+}
+
+bool vhp_frame_unmerge_copies(const VhpFrame *frame, const VhpContext *context)
+{
+    return context->ksm_active && frame->host == VHP_HOST_BASE;
+}
+
+VhpEstimate vhp_frame_unmerge_estimate(const VhpFrame *frame,
+                                       const VhpContext *context)
+{
+    /* Price an unsplit frame like a split one, so that both fare the same. */
+    unsigned ops = context->ksm_active && frame->host != VHP_HOST_UNBACKED ?
+                       VHP_OP_BIT(VHP_OP_UNMERGE) :
+                       0;
+
+    /*
+     * The settings promise that KSM sees no frame that is in use or booked. A
+     * cold one is only ever taken from it to keep the cap on ranges.
+     */
+    if (context->merge == VHP_MERGE_OFF || frame->in_use ||
+        frame->guest == VHP_GUEST_BOOKED || frame->heat == VHP_HEAT_COLD) {
+        return vhp_estimate_required(&context->estimator, ops, 0);
+    }
+    return vhp_estimate(&context->estimator, ops, worth_of_heat(frame), 0);
+}

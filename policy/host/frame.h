@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * What the engine knows of one frame, and what it decides about it.
+ *
+ * Several rules here serve one end: a guest must not learn whether KSM found a
+ * duplicate of its data in another VM. KSM splits a huge page when it does. So
+ * a frame that KSM has been shown is "exposed", and until it is promoted again
+ * it gets the same treatment, at the same pace, whether it was split or not.
+ */
+#ifndef VHP_FRAME_H
+#define VHP_FRAME_H
+
+#include "policy/estimator.h"
+#include "policy/threshold.h"
+#include "virtio_hugepage_link.h"
+
+/* The values of the virtio protocol, whose header needs a kernel's types */
+enum {
+    VHP_HOST_UNBACKED,
+    VHP_HOST_BASE,
+    VHP_HOST_HUGE
+};
+enum {
+    VHP_GUEST_BASE,
+    VHP_GUEST_FREE,
+    VHP_GUEST_BOOKED,
+    VHP_GUEST_HUGE
+};
+enum {
+    VHP_HEAT_UNKNOWN,
+    VHP_HEAT_COLD,
+    VHP_HEAT_MAX = 255
+};
+
+typedef struct VhpFrame {
+    /* From the host's page tables */
+    uint16_t mapped_pages;
+    /* Shared zero pages: Linux leaves them where it splits a huge page. */
+    uint16_t zero_pages;
+    uint8_t host;
+    uint8_t node;
+    bool swapped:1; /* some of its pages are in swap */
+    bool is_static:1; /* on hugetlbfs */
+    bool hidden:1; /* unplugged, or otherwise not in the guest's map */
+
+    /* From the driver and the daemon */
+    uint8_t guest;
+    uint8_t guest_heat;
+    uint8_t host_heat;
+
+    /* From vhp_frame_assess() */
+    uint8_t heat; /* from the source that is believed */
+    bool mapped:1; /* dense enough to be worth a huge page */
+    bool in_use:1;
+    /* It has been huge and has had no hole since, so nothing was given back. */
+    bool was_whole:1;
+    bool exposed:1; /* KSM has been shown it since its last promotion */
+    uint32_t warm_at_s; /* when it was last not cold */
+
+    /* From what the engine has done */
+    uint32_t tried_at_s;
+    uint8_t tries;
+    uint8_t told; /* the host state that the driver has */
+    bool mergeable:1;
+    /* It came back from KSM unsplit, yet queues as if it needed an unmerge. */
+    bool awaits_unmerge_turn:1;
+    bool stuck:1; /* it did not split when it was demoted */
+} VhpFrame;
+
+/* All that bears on a decision beside the frame itself */
+typedef struct VhpContext {
+    VhpEstimator estimator;
+    VhpThreshold mapped;
+    VhpThreshold used;
+    uint32_t cold_seconds;
+    uint32_t page_size;
+    uint32_t pages_per_frame;
+    uint32_t now_s;
+    /* How many booked frames may be backed ahead of their use */
+    uint32_t credit;
+    uint64_t discard_count;
+    uint32_t discarded_at_s;
+    /* What the host had to spare when it was last read, less what we took */
+    uint64_t spare_bytes;
+    VhpHeatSource heat_source;
+    VhpMerge merge;
+    /* KSM runs, or some of this VM's pages are still merged. */
+    bool ksm_active;
+    /* A budget applies, so khugepaged cannot be left to do the promoting. */
+    bool budgeted;
+    /* No hole can be memory that the guest gave back. */
+    bool may_fill;
+    /* The guest has never given memory back, as far as can be known. */
+    bool never_discarded;
+    bool ram_has_history;
+    /* The host or the VMM's cgroup has no memory to spare. */
+    bool memory_tight;
+    /* No budget is near, and the host has lately had huge pages to give. */
+    bool supply_ample;
+    /* The VMM itself may be reading all of RAM, as for a migration or a dump.
+     */
+    bool ram_is_read;
+    bool inhibited; /* nothing may be promoted: see state.h */
+} VhpContext;
+
+static inline uint64_t vhp_frame_bytes(const VhpContext *context)
+{
+    return (uint64_t)context->pages_per_frame * context->page_size;
+}
+
+/* Brings the derived fields up to date. */
+void vhp_frame_assess(VhpFrame *frame, const VhpContext *context);
+
+/* Takes the driver's word. A booked frame that turns huge earns credit. */
+void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
+                         uint8_t heat);
+
+/* The host state that the guest may know */
+uint8_t vhp_frame_public_state(const VhpFrame *frame);
+
+/* Whether it holds data that is in use, or whose heat is unknown */
+bool vhp_frame_busy(const VhpFrame *frame);
+
+/* Whether it counts as demand, and whether as active demand */
+bool vhp_frame_wanted(const VhpFrame *frame);
+bool vhp_frame_active(const VhpFrame *frame);
+
+/* The share of the full gain that a host huge page brings here */
+uint8_t vhp_frame_worth(const VhpFrame *frame);
+
+/* Frames get huge pages from the highest rank down, and lose them upwards. */
+#define VHP_RANK_MAX 0x7ff
+uint16_t vhp_frame_rank(const VhpFrame *frame);
+
+VhpEstimate vhp_frame_estimate(const VhpFrame *frame,
+                               const VhpContext *context);
+
+/* Whether to promote it, if the budget and the host have room */
+VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context);
+
+/* Notes a try, good or bad: a frame that needs many waits ever longer. */
+void vhp_frame_tried(VhpFrame *frame, const VhpContext *context);
+
+/* Whether it is worth trying to split this huge page */
+bool vhp_frame_may_demote(const VhpFrame *frame, const VhpContext *context);
+
+/* Whether to demote @victim so that @candidate can be promoted */
+bool vhp_frame_displaces(const VhpFrame *candidate, const VhpFrame *victim,
+                         const VhpContext *context);
+
+/* Whether heat decides what KSM sees */
+bool vhp_steering_ksm(const VhpContext *context);
+
+/* Whether KSM should see it, given that the VMM allows that */
+bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context);
+
+/* Whether taking it from KSM may copy pages, and so take time and memory */
+bool vhp_frame_unmerge_copies(const VhpFrame *frame, const VhpContext *context);
+
+VhpEstimate vhp_frame_unmerge_estimate(const VhpFrame *frame,
+                                       const VhpContext *context);
+
+#endif

@@ -1,0 +1,14 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# What the engine decides with. QEMU's tree has its own list of these.
+host_policy = files(
+  'backing.c',
+  'context.c',
+  'frame.c',
+  'merge-ranges.c',
+  'merge-rules.c',
+  'outcome.c',
+  'plan.c',
+  'report.c',
+  'state.c',
+)

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "policy/host/state.h"
+
+/* KVM maps a frame only once it is touched, so ask for many and wait. */
+#define DOUBT_FRAMES 16
+#define DOUBT_SECONDS 10
+
+#define SETTLED "no frame is worth promoting now"
+
+static VhpStanding because(VhpState state, const char *reason)
+{
+    return (VhpStanding){ state, reason };
+}
+
+static VhpStanding inhibition(const VhpSituation *s)
+{
+    if (s->cannot_scan) {
+        return because(VHP_STATE_UNSUPPORTED, s->cannot_scan);
+    }
+    if (s->all_static) {
+        return because(VHP_STATE_STATIC, "all RAM is on hugetlbfs");
+    }
+    if (s->incoming) {
+        return because(VHP_STATE_PAUSED,
+                       "a migration or a snapshot is filling or watching RAM");
+    }
+    if (s->dirty_logging) {
+        return because(VHP_STATE_PAUSED,
+                       "dirty logging keeps huge pages out of the EPT");
+    }
+    if (s->pinned) {
+        return because(VHP_STATE_PINNED,
+                       "a device such as VFIO or vDPA has pinned guest RAM");
+    }
+    if (s->thp_off) {
+        return because(VHP_STATE_DISABLED, s->thp_off);
+    }
+    if (!s->promote) {
+        return because(VHP_STATE_DISABLED, "promote is off");
+    }
+    if (!s->running) {
+        return because(VHP_STATE_PAUSED, "the VM is not running");
+    }
+    if (s->kvm_maps_none) {
+        return because(VHP_STATE_PAUSED,
+                       "KVM maps none of the aligned frames as a huge page");
+    }
+    return (VhpStanding){ 0 };
+}
+
+bool vhp_inhibited(const VhpSituation *situation)
+{
+    return inhibition(situation).reason;
+}
+
+/* Names the largest part of the memory in use that cannot be helped. */
+static const char *why_settled(const VhpBacking *b)
+{
+    if (b->left_to_ksm && b->left_to_ksm >= b->swapped &&
+        b->left_to_ksm >= b->sparse) {
+        return SETTLED "; some memory in use is left to KSM";
+    }
+    if (b->swapped && b->swapped >= b->sparse) {
+        return SETTLED "; some memory in use is partly in the host's swap";
+    }
+    return b->sparse ? SETTLED "; some memory in use is in sparse frames" :
+                       SETTLED;
+}
+
+VhpStanding vhp_standing(const VhpSituation *s)
+{
+    if (vhp_inhibited(s)) {
+        return inhibition(s);
+    }
+    if (s->over_budget && s->irrevocable) {
+        return because(VHP_STATE_CAPPED,
+                       "it is over budget, but its huge pages are locked or "
+                       "in use by another process");
+    }
+    if (s->over_budget) {
+        return because(VHP_STATE_CAPPED,
+                       "it holds more huge pages than its budget");
+    }
+    if (s->starved) {
+        return because(VHP_STATE_STARVED, "the host has no huge page to give");
+    }
+    if (s->promoting) {
+        return because(VHP_STATE_PROMOTING,
+                       "frames are waiting for a host huge page");
+    }
+    if (s->capped) {
+        return because(VHP_STATE_CAPPED,
+                       "it wants more huge pages than its budget");
+    }
+    if (s->backing.backing_off) {
+        return because(VHP_STATE_PROMOTING,
+                       "frames in use are waiting to be tried again");
+    }
+    if (s->wrong_frame_size) {
+        return because(VHP_STATE_UNSUPPORTED, s->wrong_frame_size);
+    }
+    if (!s->driver) {
+        return because(VHP_STATE_NO_DRIVER,
+                       "no guest driver has reported, so the host acts alone");
+    }
+    return because(VHP_STATE_SETTLED, why_settled(&s->backing));
+}
+
+bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,
+                       uint64_t aligned_in_use, uint32_t now_s)
+{
+    if (kvm_huge || aligned_in_use < DOUBT_FRAMES) {
+        watch->doubting = false;
+    } else if (!watch->doubting) {
+        *watch = (VhpKvmWatch){ .doubt_since_s = now_s, .doubting = true };
+    }
+    return watch->doubting && now_s - watch->doubt_since_s >= DOUBT_SECONDS;
+}
+
+void vhp_situation_note_inputs(VhpSituation *situation, const VhpInputs *inputs,
+                               VhpKvmWatch *watch, uint64_t aligned_in_use,
+                               uint32_t now_s)
+{
+    const VhpConditions *conditions = &inputs->conditions;
+    bool kvm_should_map = conditions->running && !conditions->dirty_logging;
+
+    situation->incoming = conditions->incoming;
+    situation->dirty_logging = conditions->dirty_logging;
+    situation->pinned = conditions->pinned;
+    situation->promote = inputs->settings.promote;
+    situation->running = conditions->running;
+    situation->kvm_maps_none =
+        vhp_kvm_maps_none(watch, conditions->kvm_huge,
+                          kvm_should_map ? aligned_in_use : 0, now_s);
+}

@@ -1,7 +1,0 @@
-# SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['basics', 'frame', 'plan']
-  test('device-' + name,
-    executable('test-' + name, 'test-' + name + '.c', dependencies: [policy_dep, glib_dep]),
-    suite: 'device',
-  )
-endforeach

@@ -1,0 +1,326 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "fake-kernel.h"
+
+#include <errno.h>
+
+#define SCAN_NS 200
+#define COPY_NS 1000000
+
+static size_t index_of(const FakeKernel *fake, const uint8_t *address)
+{
+    uintptr_t offset = (uintptr_t)address - (uintptr_t)fake_address(0);
+
+    g_assert_cmpuint(offset % FAKE_FRAME_SIZE, ==, 0);
+    g_assert_cmpuint(offset / FAKE_FRAME_SIZE, <, fake->nr_frames);
+    return offset / FAKE_FRAME_SIZE;
+}
+
+/* Begins an operation, and returns whether it is to fail. */
+static bool fails(FakeKernel *fake, FakeOp op, size_t frame, int64_t takes_ns)
+{
+    bool failed =
+        g_test_initialized() &&
+        (unsigned)g_test_rand_int_range(0, 100) < fake->failure_percent[op];
+
+    if (fake->interfere) {
+        fake->interfere(fake, op, frame);
+    }
+    fake->now_ns += takes_ns;
+    fake->calls[op]++;
+    fake->failures[op] += failed;
+    return failed;
+}
+
+static int fake_scan(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                     size_t count)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    size_t first = index_of(fake, start);
+    bool failed = fails(fake, FAKE_SCAN, first, SCAN_NS * (int64_t)count);
+
+    g_assert_null(kernel->cannot_scan);
+    g_assert_cmpuint(count, <=, VHP_SCAN_BATCH);
+    for (size_t i = 0; i < count; i++) {
+        /* Like the real one, a scan that fails leaves its frames blank. */
+        FakeFrame real = fake->frames[first + i];
+
+        if (failed || real.unmapped) {
+            real = (FakeFrame){ 0 };
+        }
+        frames[i].host = real.huge  ? VHP_HOST_HUGE :
+                         real.pages ? VHP_HOST_BASE :
+                                      VHP_HOST_UNBACKED;
+        frames[i].mapped_pages = real.pages;
+        frames[i].zero_pages = 0;
+        frames[i].swapped = real.swapped;
+    }
+    return failed ? -EFAULT : 0;
+}
+
+static void fake_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
+                        size_t count, uint8_t *last_node)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    for (size_t i = 0; i < count; i++) {
+        frames[i].node = fake->frames[index_of(fake, start) + i].node;
+    }
+}
+
+static int fake_collapse(VhpKernel *kernel, uint8_t *start, bool thp_blocked)
+{
+    static const int errors[] = { -EAGAIN, -EBUSY, -EINVAL, -ENOMEM };
+    FakeKernel *fake = (FakeKernel *)kernel;
+    FakeFrame *frame = &fake->frames[index_of(fake, start)];
+
+    if (fails(fake, FAKE_COLLAPSE, index_of(fake, start), COPY_NS)) {
+        return errors[g_test_rand_int_range(0, G_N_ELEMENTS(errors))];
+    }
+    g_assert_true(fake->claimed == frame);
+    g_assert_false(frame->ballooned);
+    g_assert_false(frame->swapped);
+    g_assert_cmpint(thp_blocked, ==, frame->thp_blocked);
+    if (!frame->pages) {
+        return -EINVAL;
+    }
+    if (!fake->free_huge[frame->node]) {
+        return -ENOMEM;
+    }
+    fake->free_huge[frame->node]--;
+    frame->pages = FAKE_PAGES;
+    frame->huge = true;
+    frame->merged = false;
+    return 0;
+}
+
+static int fake_trial_collapse(VhpKernel *kernel, unsigned node)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    bool failed = fails(fake, FAKE_TRIAL_COLLAPSE, 0, COPY_NS);
+
+    return failed || !fake->free_huge[node] ? -ENOMEM : 0;
+}
+
+static void fake_split(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    FakeFrame *frame = &fake->frames[index_of(fake, start)];
+
+    if (!fails(fake, FAKE_SPLIT, index_of(fake, start), COPY_NS / 10) &&
+        !frame->pinned) {
+        frame->huge = false;
+        frame->unmapped = frame->shared;
+    }
+}
+
+static void fake_remap(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    FakeFrame *frame = &fake->frames[index_of(fake, start)];
+
+    g_assert_true(fake->claimed == frame);
+    g_assert_false(frame->ballooned);
+    frame->unmapped = false;
+}
+
+/* A scratch page is the counter that it will return to, or NULL if empty. */
+static int fake_vacate(VhpKernel *kernel, uint8_t *start, unsigned node,
+                       bool has_gaps, void **scratch)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    bool failed = fails(fake, FAKE_VACATE, index_of(fake, start), COPY_NS);
+
+    g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+    if (scratch) {
+        uint64_t **page = g_new(uint64_t *, 1);
+
+        *page = failed ? NULL : &fake->free_huge[node];
+        *scratch = page;
+        fake->scratch_pages++;
+    } else if (!failed) {
+        fake->free_huge[node]++;
+    }
+    return failed ? -EIO : 0;
+}
+
+static void fake_release_scratch(VhpKernel *kernel, void *scratch)
+{
+    uint64_t **page = scratch;
+
+    if (*page) {
+        ++**page;
+    }
+    g_free(page);
+    ((FakeKernel *)kernel)->scratch_pages--;
+}
+
+static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
+                       VhpAdvice advice)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    size_t first = index_of(fake, start);
+
+    if (fails(fake, FAKE_ADVISE, first, SCAN_NS)) {
+        return -ENOMEM;
+    }
+    for (size_t i = first; i < first + size / FAKE_FRAME_SIZE; i++) {
+        FakeFrame *frame = &fake->frames[i];
+
+        if (advice == VHP_ADVICE_ALLOW_THP || advice == VHP_ADVICE_BLOCK_THP) {
+            frame->thp_blocked = advice == VHP_ADVICE_BLOCK_THP;
+            continue;
+        }
+        frame->mergeable = advice == VHP_ADVICE_MERGEABLE;
+        if (frame->merged && !frame->mergeable) {
+            /* With less, the copies would call the OOM killer. */
+            g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+            fake->host.spare_bytes -= FAKE_FRAME_SIZE;
+            fake->now_ns += COPY_NS;
+            frame->merged = false;
+        }
+    }
+    return 0;
+}
+
+static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
+{
+    *host = ((FakeKernel *)kernel)->host;
+}
+
+static int64_t fake_clock_ns(VhpKernel *kernel)
+{
+    return ((FakeKernel *)kernel)->now_ns;
+}
+
+void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
+{
+    static const VhpKernelOps ops = {
+        .scan = fake_scan,
+        .locate = fake_locate,
+        .collapse = fake_collapse,
+        .trial_collapse = fake_trial_collapse,
+        .split = fake_split,
+        .remap = fake_remap,
+        .vacate = fake_vacate,
+        .release_scratch = fake_release_scratch,
+        .advise = fake_advise,
+        .read_host = fake_read_host,
+        .elapsed_ns = fake_clock_ns,
+        .cpu_ns = fake_clock_ns,
+    };
+
+    *fake = (FakeKernel){
+        .kernel = { &ops, FAKE_FRAME_SHIFT, FAKE_FRAME_SIZE / FAKE_PAGES,
+                    NULL },
+        .frames = g_new0(FakeFrame, nr_frames),
+        .nr_frames = nr_frames,
+        .host = { .ksm_off = "KSM is not running",
+                  .spare_bytes = UINT64_C(1) << 40 },
+        .free_huge = { nr_frames, nr_frames },
+    };
+}
+
+void fake_kernel_clear(FakeKernel *fake)
+{
+    g_free(fake->frames);
+}
+
+void fake_discard(FakeKernel *fake, size_t index)
+{
+    FakeFrame *frame = &fake->frames[index];
+
+    if (fake->claimed == frame) {
+        fake->discard_waits = true;
+        return;
+    }
+    fake->discards++;
+    frame->pages = MIN(frame->pages, FAKE_PAGES - 1);
+    frame->huge = false;
+    frame->ballooned = true;
+}
+
+static bool fake_claim(void *opaque, void *host, size_t size)
+{
+    FakeKernel *fake = opaque;
+
+    g_assert_null(fake->claimed);
+    g_assert_cmpuint(size, ==, FAKE_FRAME_SIZE);
+    if (fails(fake, FAKE_CLAIM, index_of(fake, host), 0)) {
+        return false;
+    }
+    fake->claimed = &fake->frames[index_of(fake, host)];
+    return true;
+}
+
+static void fake_release(void *opaque)
+{
+    FakeKernel *fake = opaque;
+    FakeFrame *frame = g_steal_pointer(&fake->claimed);
+
+    g_assert_nonnull(frame);
+    if (fake->discard_waits) {
+        fake->discard_waits = false;
+        fake_discard(fake, frame - fake->frames);
+    }
+}
+
+static uint64_t fake_discard_count(void *opaque)
+{
+    return ((FakeKernel *)opaque)->discards;
+}
+
+static bool fake_should_stop(void *opaque)
+{
+    return ((FakeKernel *)opaque)->stopping;
+}
+
+VhpHooks fake_kernel_hooks(FakeKernel *fake)
+{
+    return (VhpHooks){
+        .claim = fake_claim,
+        .release = fake_release,
+        .discard_count = fake_discard_count,
+        .should_stop = fake_should_stop,
+        .opaque = fake,
+    };
+}
+
+void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge)
+{
+    for (size_t i = first; i < first + count; i++) {
+        fake->frames[i].pages = FAKE_PAGES;
+        fake->frames[i].huge = huge;
+    }
+}
+
+size_t fake_count_huge(const FakeKernel *fake, size_t first, size_t count)
+{
+    size_t found = 0;
+
+    for (size_t i = first; i < first + count; i++) {
+        found += fake->frames[i].huge;
+    }
+    return found;
+}
+
+size_t fake_count_mergeable(const FakeKernel *fake, size_t first, size_t count)
+{
+    size_t found = 0;
+
+    for (size_t i = first; i < first + count; i++) {
+        found += fake->frames[i].mergeable;
+    }
+    return found;
+}
+
+void fake_merge(FakeKernel *fake, size_t first, size_t count)
+{
+    for (size_t i = first; i < first + count; i++) {
+        FakeFrame *frame = &fake->frames[i];
+
+        if (frame->mergeable && frame->pages) {
+            frame->huge = false;
+            frame->merged = true;
+        }
+    }
+}

@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * A model of the host's kernel and of a VMM's balloon, in simulated time. No
+ * memory lies at its addresses. It asserts what the engine must never do.
+ */
+#ifndef FAKE_KERNEL_H
+#define FAKE_KERNEL_H
+
+#include <glib.h>
+
+#include "engine/hooks.h"
+#include "engine/kernel.h"
+
+#define FAKE_FRAME_SHIFT 21
+#define FAKE_FRAME_SIZE (UINT64_C(1) << FAKE_FRAME_SHIFT)
+#define FAKE_PAGES 512
+#define FAKE_NODES 2
+
+typedef enum FakeOp {
+    FAKE_SCAN,
+    FAKE_COLLAPSE,
+    FAKE_TRIAL_COLLAPSE,
+    FAKE_SPLIT,
+    FAKE_VACATE,
+    FAKE_ADVISE,
+    FAKE_CLAIM,
+    FAKE_OPS,
+} FakeOp;
+
+typedef struct FakeFrame {
+    uint16_t pages;
+    uint8_t node;
+    bool huge;
+    bool swapped;
+    bool shared;
+    bool unmapped; /* shared memory, between a split and a remap */
+    bool pinned; /* it will not split */
+    bool mergeable;
+    bool merged;
+    bool thp_blocked;
+    bool ballooned; /* its holes must stay */
+} FakeFrame;
+
+typedef struct FakeKernel FakeKernel;
+
+struct FakeKernel {
+    VhpKernel kernel;
+    FakeFrame *frames;
+    size_t nr_frames;
+    VhpHostState host;
+    int64_t now_ns;
+    uint64_t free_huge[FAKE_NODES];
+    unsigned scratch_pages; /* that the engine holds */
+
+    /* Each operation fails this often. GLib's test seed decides when. */
+    unsigned failure_percent[FAKE_OPS];
+    unsigned calls[FAKE_OPS];
+    unsigned failures[FAKE_OPS];
+    /* Runs as each operation begins, as another thread might. */
+    void (*interfere)(FakeKernel *fake, FakeOp op, size_t frame);
+
+    FakeFrame *claimed;
+    bool discard_waits; /* for the claim to end */
+    uint64_t discards;
+    bool stopping;
+};
+
+/* Its frames start empty, and it has a huge page for each on every node. */
+void fake_kernel_init(FakeKernel *fake, size_t nr_frames);
+void fake_kernel_clear(FakeKernel *fake);
+VhpHooks fake_kernel_hooks(FakeKernel *fake);
+
+static inline uint8_t *fake_address(size_t frame)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    return (uint8_t *)((UINT64_C(0x1000) + frame) << FAKE_FRAME_SHIFT);
+}
+
+void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge);
+size_t fake_count_huge(const FakeKernel *fake, size_t first, size_t count);
+size_t fake_count_mergeable(const FakeKernel *fake, size_t first, size_t count);
+
+/* The balloon takes a page of the frame, at once or when its claim ends. */
+void fake_discard(FakeKernel *fake, size_t frame);
+
+/* KSM finds duplicates in those of the frames that it may see. */
+void fake_merge(FakeKernel *fake, size_t first, size_t count);
+
+#endif

@@ -1,0 +1,15 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+
+# The fuzzers use it too.
+fake_vm_dep = declare_dependency(
+  link_with: static_library('fake-vm', 'fake-kernel.c', 'fake-vm.c', dependencies: engine_dep),
+  dependencies: engine_dep,
+)
+
+foreach name : ['budget', 'failures', 'ksm', 'layout', 'linux', 'messages', 'promotion']
+  test('engine-' + name,
+    executable('test-' + name, 'test-' + name + '.c', dependencies: fake_vm_dep),
+    args: ['--seed', 'R02S00000001000000020000000300000004'],
+    suite: 'engine',
+  )
+endforeach

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Budgets, and the hand-over of huge pages to this VM or another. */
+#include "fake-vm.h"
+
+#define FRAMES 400
+
+static FakeVm *huge_vm(void)
+{
+    FakeVm *vm = fake_vm_new(FRAMES);
+
+    fake_fill(&vm->host, 0, FRAMES, true);
+    vm->host.free_huge[0] = 0;
+    fake_vm_report(vm, 0, 100, VHP_GUEST_HUGE, HOT);
+    fake_vm_report(vm, 100, 300, VHP_GUEST_HUGE, COLD);
+    return vm;
+}
+
+static void test_the_cheapest_go_first(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    vm->round.inputs.settings.budget = 100 * FAKE_FRAME_SIZE;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 100), ==, 100);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 100, 300), ==, 0);
+    g_assert_cmpuint(vm->round.status.budget, ==, 100);
+    g_assert_cmpint(vm->round.status.report.state, ==, VHP_STATE_CAPPED);
+    /* Nobody waits for them, so nothing is copied. */
+    g_assert_cmpuint(vm->host.calls[FAKE_VACATE], ==, 0);
+    g_assert_true(vm->host.frames[0].thp_blocked);
+
+    vm->round.inputs.settings.budget = VHP_LINK_NONE;
+    fake_vm_run(vm, 0);
+    g_assert_false(vm->host.frames[0].thp_blocked);
+}
+
+static void test_each_node_has_its_own(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    for (size_t i = 0; i < 200; i++) {
+        vm->host.frames[i].node = 1;
+    }
+    vm->round.inputs.grant.budgets[1] = 50;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 200), ==, 50);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 200, 200), ==, 200);
+    g_assert_cmpuint(vm->round.status.nr_nodes, ==, 2);
+    g_assert_cmpuint(vm->round.status.nodes[1].held, ==, 50);
+}
+
+static void test_hand_over(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HAND_OVER;
+    vm->round.inputs.grant.budgets[0] = 300;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->host.free_huge[0], ==, 100);
+    g_assert_cmpuint(vm->host.scratch_pages, ==, 0);
+}
+
+static void test_scratch_pages_wait_for_the_last_step(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    vm->round.inputs.settings.rate = 4;
+    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HAND_OVER;
+    vm->round.inputs.grant.budgets[0] = FRAMES - 8;
+    fake_vm_run(vm, 0);
+    g_assert_cmpuint(vm->host.scratch_pages, ==, 4);
+    g_assert_cmpuint(vm->host.free_huge[0], ==, 0);
+    fake_vm_stop(vm);
+    g_assert_cmpuint(vm->host.free_huge[0], ==, 4);
+}
+
+static void test_no_hand_over_without_memory(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    vm->host.host.spare_bytes = 0;
+    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HAND_OVER;
+    vm->round.inputs.grant.budgets[0] = 300;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 300);
+    g_assert_cmpuint(vm->host.calls[FAKE_VACATE], ==, 0);
+}
+
+static void test_hot_frames_take_from_idle_ones(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    fake_fill(&vm->host, 0, 100, false);
+    /* Before each exchange it asks the host again, and then waits. */
+    fake_vm_run(vm, 120);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 100), ==, 100);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 100, 300), ==, 200);
+}
+
+static void test_pages_that_will_not_split(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    for (size_t i = 0; i < FRAMES; i++) {
+        vm->host.frames[i].pinned = true;
+    }
+    vm->round.inputs.grant.budgets[0] = 100;
+    fake_vm_run(vm, 30);
+    g_assert_cmpuint(vm->host.calls[FAKE_SPLIT], ==, FRAMES);
+    g_assert_cmpuint(vm->round.status.report.demotions, ==, 0);
+    g_assert_true(vm->round.status.report.flags & VHP_REPORT_F_IRREVOCABLE);
+}
+
+static void test_splits_by_others_count(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    fake_vm_run(vm, 0);
+    fake_fill(&vm->host, 100, 200, false);
+    vm->round.inputs.grant.budgets[0] = 200;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->host.calls[FAKE_SPLIT], ==, 0);
+}
+
+static void test_shared_memory_is_mapped_again(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+    VhpBackend backend = fake_backend(0, FRAMES);
+
+    backend.shared = true;
+    backend.merge_allowed = backend.starts_mergeable = false;
+    fake_vm_plug(vm, backend, 0);
+    fake_fill(&vm->host, 0, FRAMES, true);
+    for (size_t i = 0; i < FRAMES; i++) {
+        vm->host.frames[i].shared = true;
+    }
+    vm->round.inputs.settings.budget = 0;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->round.status.report.unbacked_bytes, ==,
+                     FRAMES * FAKE_FRAME_SIZE);
+    g_assert_cmpstr(vm->round.status.merge_reason, ==,
+                    "KSM cannot merge shared memory or hugetlbfs");
+}
+
+static void test_advice_returns_after_a_migration(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    vm->round.inputs.grant.budgets[0] = 300;
+    fake_vm_run(vm, 2);
+    vm->round.inputs.conditions.incoming = true;
+    vm->host.frames[0].thp_blocked = false;
+    fake_vm_run(vm, 2);
+    g_assert_false(vm->host.frames[0].thp_blocked);
+    vm->round.inputs.conditions.incoming = false;
+    fake_vm_run(vm, 0);
+    g_assert_true(vm->host.frames[0].thp_blocked);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/budget/the-cheapest-go-first",
+                    test_the_cheapest_go_first);
+    g_test_add_func("/budget/each-node-has-its-own",
+                    test_each_node_has_its_own);
+    g_test_add_func("/budget/hand-over", test_hand_over);
+    g_test_add_func("/budget/scratch-pages-wait-for-the-last-step",
+                    test_scratch_pages_wait_for_the_last_step);
+    g_test_add_func("/budget/no-hand-over-without-memory",
+                    test_no_hand_over_without_memory);
+    g_test_add_func("/budget/hot-frames-take-from-idle-ones",
+                    test_hot_frames_take_from_idle_ones);
+    g_test_add_func("/budget/pages-that-will-not-split",
+                    test_pages_that_will_not_split);
+    g_test_add_func("/budget/splits-by-others-count",
+                    test_splits_by_others_count);
+    g_test_add_func("/budget/shared-memory-is-mapped-again",
+                    test_shared_memory_is_mapped_again);
+    g_test_add_func("/budget/advice-returns-after-a-migration",
+                    test_advice_returns_after_a_migration);
+    return g_test_run();
+}

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* The real table of operations, on this process's own memory. */
+#include <errno.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <glib.h>
+
+#include "engine/linux/linux.h"
+#include "engine/linux/pagemap.h"
+#include "engine/linux/pages.h"
+#include "lib/procfs.h"
+
+#define MIB (UINT64_C(1) << 20)
+
+static VhpFrame scan(VhpKernel *kernel, uint8_t *start)
+{
+    VhpFrame frame = { 0 };
+    uint8_t node = 0;
+
+    g_assert_cmpint(kernel->ops->scan(kernel, start, &frame, 1), ==, 0);
+    kernel->ops->locate(kernel, start, &frame, 1, &node);
+    return frame;
+}
+
+static void test_the_life_of_a_frame(void)
+{
+    VhpKernel *kernel = vhp_linux_new(NULL);
+    const VhpKernelOps *ops = kernel->ops;
+    size_t size = vhp_kernel_frame_size(kernel);
+    uint8_t *start = vhp_pages_map_frame(size);
+    int64_t began_ns = ops->elapsed_ns(kernel), cpu_ns = ops->cpu_ns(kernel);
+    void *scratch = NULL;
+    VhpFrame frame;
+
+    g_assert_cmpstr(kernel->cannot_scan, ==, NULL);
+    g_assert_cmpuint(kernel->frame_shift, ==, vhp_linux_frame_shift());
+    g_assert_cmpint(scan(kernel, start).host, ==, VHP_HOST_UNBACKED);
+
+    g_assert_cmpint(ops->advise(kernel, start, size, VHP_ADVICE_BLOCK_THP), ==,
+                    0);
+    *start = 1;
+    ops->remap(kernel, start);
+    frame = scan(kernel, start);
+    g_assert_cmpint(frame.host, ==, VHP_HOST_BASE);
+    g_assert_cmpuint(frame.mapped_pages, ==, 1);
+    g_assert_cmpuint(frame.zero_pages, ==, size / kernel->page_size - 1);
+
+    memset(start, 7, size);
+    g_assert_cmpint(ops->collapse(kernel, start, false), ==, -EINVAL);
+    g_assert_cmpint(ops->trial_collapse(kernel, frame.node), ==, 0);
+    g_assert_cmpint(ops->collapse(kernel, start, true), ==, 0);
+    g_assert_cmpint(scan(kernel, start).host, ==, VHP_HOST_HUGE);
+
+    ops->split(kernel, start);
+    g_assert_cmpint(scan(kernel, start).host, ==, VHP_HOST_BASE);
+    g_assert_cmpint(ops->vacate(kernel, start, frame.node, true, &scratch), ==,
+                    0);
+    g_assert_cmpint(scan(kernel, scratch).host, ==, VHP_HOST_HUGE);
+    ops->release_scratch(kernel, scratch);
+    g_assert_cmpint(*start, ==, 7);
+    g_assert_cmpmem(start, size - 1, start + 1, size - 1);
+
+    g_assert_cmpint(ops->elapsed_ns(kernel), >, began_ns);
+    g_assert_cmpint(ops->cpu_ns(kernel), >, cpu_ns);
+    vhp_pages_unmap_frame(start, size);
+    vhp_linux_free(kernel);
+}
+
+static void test_the_huge_zero_page_is_no_memory(void)
+{
+    VhpKernel *kernel = vhp_linux_new(NULL);
+    size_t size = vhp_kernel_frame_size(kernel);
+    uint8_t *start = vhp_pages_map_frame(size), node = 0;
+    VhpFrame frame;
+
+    kernel->ops->advise(kernel, start, size, VHP_ADVICE_ALLOW_THP);
+    kernel->ops->remap(kernel, start);
+    g_assert_cmpuint(scan(kernel, start).mapped_pages, ==, 0);
+
+    /* What a scan says of it before Linux 6.16 */
+    frame = (VhpFrame){ .host = VHP_HOST_HUGE, .mapped_pages = 512 };
+    vhp_pagemap_locate(start, size, &frame, 1, &node);
+    g_assert_cmpint(frame.host, ==, VHP_HOST_UNBACKED);
+    vhp_pages_unmap_frame(start, size);
+    vhp_linux_free(kernel);
+}
+
+static char *root;
+
+/* Writes a file of a made-up /proc or /sys, and reads the host's state there.
+ */
+static VhpHostState after_writing(const char *name, const char *text)
+{
+    VhpHostReader reader = { .root = root };
+    g_autofree char *path = g_build_filename(reader.root, name, NULL);
+    g_autofree char *folder = g_path_get_dirname(path);
+    VhpHostState host;
+
+    g_mkdir_with_parents(folder, 0700);
+    g_assert_true(g_file_set_contents(path, text, -1, NULL));
+    vhp_host_read_state(&reader, &host);
+    return host;
+}
+
+static void make_root(void *fixture, const void *data)
+{
+    root = g_dir_make_tmp("vhp-host-XXXXXX", NULL);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type,
+                        struct FTW *position)
+{
+    return remove(path);
+}
+
+static void remove_root(void *fixture, const void *data)
+{
+    nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    g_free(root);
+}
+
+static void test_settings(void *fixture, const void *data)
+{
+    VhpHostState host = after_writing("proc/self/ksm_merging_pages", "3\n");
+
+    g_assert_cmpuint(host.merged_bytes, ==, 3 * UINT64_C(4096));
+    g_assert_true(g_str_has_prefix(host.thp_off, "cannot read"));
+    g_assert_true(g_str_has_prefix(host.ksm_off, "cannot read"));
+    g_assert_cmpstr(after_writing("sys/kernel/mm/ksm/run", "0\n").ksm_off, ==,
+                    "KSM is not running");
+    g_assert_null(after_writing("sys/kernel/mm/ksm/run", "1\n").ksm_off);
+
+    host = after_writing(VHP_THP_FOLDER "/enabled", "always madvise [never]\n");
+    g_assert_nonnull(strstr(host.thp_off, "never"));
+    host = after_writing(VHP_THP_FOLDER "/hugepages-2048kB/enabled",
+                         "always inherit [madvise] never\n");
+    g_assert_null(host.thp_off);
+}
+
+static void test_spare_memory(void *fixture, const void *data)
+{
+    static const struct {
+        const char *name, *text;
+        uint64_t room_mib;
+    } steps[] = {
+        { "proc/meminfo", "MemFree: 1 kB\nMemAvailable: 1048576 kB\n", 1024 },
+        { "proc/self/cgroup", "1:cpu:/x\n0::/a/b\n", 1024 },
+        { "sys/fs/cgroup/a/b/memory.max", "max\n", 1024 },
+        { "sys/fs/cgroup/a/memory.high", "536870912\n", 64 },
+        { "sys/fs/cgroup/a/memory.current", "268435456\n", 256 },
+        { "sys/fs/cgroup/a/memory.stat", "inactive_file 134217728\n", 384 },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
+        g_assert_cmpuint(
+            after_writing(steps[i].name, steps[i].text).spare_bytes, ==,
+            (steps[i].room_mib - 64) * MIB);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/linux/the-life-of-a-frame", test_the_life_of_a_frame);
+    g_test_add_func("/linux/the-huge-zero-page-is-no-memory",
+                    test_the_huge_zero_page_is_no_memory);
+    g_test_add_vtable("/linux/settings", 0, NULL, make_root, test_settings,
+                      remove_root);
+    g_test_add_vtable("/linux/spare-memory", 0, NULL, make_root,
+                      test_spare_memory, remove_root);
+    return g_test_run();
+}

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Which frames the engine collapses, in which order, and when it must not. */
+#include "fake-vm.h"
+
+#define FRAMES 600
+
+static FakeVm *split_vm(void)
+{
+    FakeVm *vm = fake_vm_new(FRAMES);
+
+    fake_fill(&vm->host, 0, FRAMES, false);
+    return vm;
+}
+
+static void test_without_a_driver(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+    const VhpLinkReport *report = &vm->round.status.report;
+
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, FRAMES);
+    g_assert_cmpuint(report->promotions, ==, FRAMES);
+    g_assert_cmpuint(report->backed_bytes, ==, FRAMES * FAKE_FRAME_SIZE);
+    g_assert_cmpuint(report->aligned, ==, VHP_LINK_NONE);
+    g_assert_cmpint(report->state, ==, VHP_STATE_NO_DRIVER);
+    g_assert_cmpuint(vm->nr_host_maps, ==, 0);
+}
+
+static void test_scarce_pages_go_by_class(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    vm->host.free_huge[0] = 150;
+    fake_vm_report(vm, 0, 300, VHP_GUEST_FREE, COLD);
+    fake_vm_report(vm, 300, 100, VHP_GUEST_HUGE, COLD);
+    fake_vm_report(vm, 400, 100, VHP_GUEST_BASE, HOT);
+    fake_vm_report(vm, 500, 100, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 500, 100), ==, 100);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 400, 100), ==, 50);
+    g_assert_cmpint(vm->round.status.report.state, ==, VHP_STATE_STARVED);
+    g_assert_cmpuint(vm->round.status.nodes[0].flags, ==, VHP_NODE_F_STARVED);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <, 150 + 5);
+
+    vm->host.free_huge[0] = FRAMES;
+    fake_vm_run(vm, 20);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 300), ==, 0);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 300, 300), ==, 300);
+    g_assert_cmpint(vm->round.status.report.state, ==, VHP_STATE_SETTLED);
+    g_assert_cmpuint(vm->told[299], ==, VHP_HOST_BASE);
+    g_assert_cmpuint(vm->told[300], ==, VHP_HOST_HUGE);
+}
+
+static void test_sparse_and_swapped_frames_stay(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+    const VhpLinkReport *report = &vm->round.status.report;
+
+    vm->host.frames[0].pages = 10;
+    vm->host.frames[1].swapped = true;
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 2), ==, 0);
+    g_assert_cmpuint(report->aligned, ==, FRAMES - 2);
+    g_assert_cmpuint(report->unbacked_sparse_bytes, ==, 10 * UINT64_C(4096));
+    g_assert_cmpuint(report->unbacked_swapped_bytes, ==, FAKE_FRAME_SIZE);
+}
+
+static void test_rate(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    vm->round.inputs.settings.rate = 10;
+    fake_vm_run(vm, 5);
+    /* The bucket starts with one second's worth. */
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), <=, 60);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), >=, 55);
+}
+
+static void test_inhibitions(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+    VhpInputs *inputs = &vm->round.inputs;
+    const struct {
+        bool *flag;
+        VhpState state;
+    } cases[] = {
+        { &inputs->conditions.incoming, VHP_STATE_PAUSED },
+        { &inputs->conditions.dirty_logging, VHP_STATE_PAUSED },
+        { &inputs->conditions.running, VHP_STATE_PAUSED },
+        { &inputs->conditions.pinned, VHP_STATE_PINNED },
+        { &inputs->settings.promote, VHP_STATE_DISABLED },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
+        *cases[i].flag = !*cases[i].flag;
+        fake_vm_run(vm, 2);
+        g_assert_cmpint(vm->round.status.report.state, ==, cases[i].state);
+        *cases[i].flag = !*cases[i].flag;
+    }
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 0);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, FRAMES);
+}
+
+static void stop_at_third_collapse(FakeKernel *fake, FakeOp op, size_t frame)
+{
+    fake->stopping |= op == FAKE_COLLAPSE && fake->calls[op] == 2;
+}
+
+static void test_a_round_can_be_cut_short(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+    unsigned scans;
+
+    vm->host.interfere = stop_at_third_collapse;
+    fake_vm_run(vm, 0);
+    scans = vm->host.calls[FAKE_SCAN];
+    fake_vm_run(vm, 3);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 3);
+    g_assert_cmpuint(vm->host.calls[FAKE_SCAN], ==, scans);
+}
+
+/* Even frames lose a page just before their claim, odd ones just after. */
+static void race_with_each_promotion(FakeKernel *fake, FakeOp op, size_t frame)
+{
+    if (op == (frame % 2 ? FAKE_COLLAPSE : FAKE_CLAIM)) {
+        fake_discard(fake, frame);
+    }
+}
+
+static void test_a_discard_races_a_collapse(void)
+{
+    for (uint8_t state = VHP_GUEST_BASE; state <= VHP_GUEST_HUGE;
+         state += VHP_GUEST_HUGE) {
+        g_autoptr(FakeVm) vm = split_vm();
+
+        vm->host.interfere = race_with_each_promotion;
+        fake_vm_report(vm, 0, FRAMES, state, HOT);
+        fake_vm_run(vm, 30);
+        g_assert_cmpuint(vm->host.discards, ==, FRAMES);
+        g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, FRAMES / 2);
+        for (size_t i = 0; i < FRAMES; i++) {
+            g_assert_cmpuint(vm->host.frames[i].pages, ==, FAKE_PAGES - 1);
+        }
+    }
+}
+
+static void test_booked_frames_need_credit(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_FREE, COLD);
+    fake_vm_report(vm, 0, 40, VHP_GUEST_BOOKED, COLD);
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 0);
+
+    fake_vm_report(vm, 0, 10, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 10), ==, 10);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 10, FRAMES - 10), ==, 10);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/promotion/without-a-driver", test_without_a_driver);
+    g_test_add_func("/promotion/scarce-pages-go-by-class",
+                    test_scarce_pages_go_by_class);
+    g_test_add_func("/promotion/sparse-and-swapped-frames-stay",
+                    test_sparse_and_swapped_frames_stay);
+    g_test_add_func("/promotion/rate", test_rate);
+    g_test_add_func("/promotion/inhibitions", test_inhibitions);
+    g_test_add_func("/promotion/a-round-can-be-cut-short",
+                    test_a_round_can_be_cut_short);
+    g_test_add_func("/promotion/a-discard-races-a-collapse",
+                    test_a_discard_races_a_collapse);
+    g_test_add_func("/promotion/booked-frames-need-credit",
+                    test_booked_frames_need_credit);
+    return g_test_run();
+}
