@@ -7,11 +7,11 @@ Arguments choose among heap, bloat and once; without any, all run.
 import sys
 import time
 
-from harness import redis, scenarios
-from harness.agent import Agent, huge_count, set_thp
-from harness.host import Host, LocalHost
+from harness.loads import redis, scenarios
+from harness.loads.agent import Agent, huge_count, set_thp
+from harness.machines.host import Host, LocalHost
+from harness.machines.vm import best_accel
 from harness.report import figure, running
-from harness.vm import best_accel
 
 HEAP_SECONDS = 30
 IDLE_SECONDS = 15

@@ -3,12 +3,12 @@
 
 import time
 
-from harness import scenarios
-from harness.emulated_host import EmulatedHost
-from harness.host import Host, LocalHost
-from harness.probe import Probe, kvm_huge_pages
+from harness.loads import scenarios
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import Probe, kvm_huge_pages
+from harness.machines.vm import best_accel
 from harness.report import figure, running
-from harness.vm import best_accel
 
 IDLE_SECONDS = 15
 

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How fast the driver books frames, and whether it keeps up with a heap that is made anew."""
 
-from harness import scenarios
-from harness.host import Host, LocalHost
+from harness.loads import scenarios
+from harness.machines.host import Host, LocalHost
+from harness.machines.vm import Vm, best_accel
 from harness.report import figure, running
-from harness.vm import Vm, best_accel
 
 REUSES = 10
 

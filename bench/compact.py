@@ -6,11 +6,11 @@
 
 import time
 
-from harness import clutter, scenarios
-from harness.host import Host, LocalHost
-from harness.probe import Probe
+from harness.loads import fragmentation, scenarios
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import Probe
+from harness.machines.vm import Vm, best_accel
 from harness.report import figure, running
-from harness.vm import Vm, best_accel
 
 GOAL = 0.9
 LIMIT_SECONDS = 60
@@ -22,7 +22,7 @@ def align_heap(vm: Vm, label: str, probe: Probe) -> None:
     """The clock starts when the heap is full, and the driver is loaded then."""
     vm.workload.do("alloc heap 256 huge", "hot heap")
     before = probe.picture()
-    ceiling = clutter.ceiling(before)
+    ceiling = fragmentation.ceiling(before)
     vm.shell.run("insmod /virtio_hugepage.ko")
     outcome = scenarios.watch(probe, before, GOAL * ceiling, LIMIT_SECONDS)
     figure(
@@ -34,17 +34,17 @@ def align_heap(vm: Vm, label: str, probe: Probe) -> None:
 
 
 def movable(host: Host) -> None:
-    with running(host, driver=False, **clutter.vm_options()) as vm:
+    with running(host, driver=False, **fragmentation.vm_options()) as vm:
         probe = scenarios.scatter_host_pages(vm)
-        clutter.Fragments(vm).cool()
-        figure("movable fragments: FMFI", f"{clutter.fmfi(vm):.2f}")
+        fragmentation.Fragments(vm).cool()
+        figure("movable fragments: FMFI", f"{fragmentation.fmfi(vm):.2f}")
         align_heap(vm, "movable fragments", probe)
 
 
 def page_cache(host: Host) -> None:
-    with running(host, driver=False, **clutter.vm_options()) as vm:
+    with running(host, driver=False, **fragmentation.vm_options()) as vm:
         probe = scenarios.scatter_host_pages(vm)
-        clutter.fill_page_cache(vm)
+        fragmentation.fill_page_cache(vm)
         figure("page cache: size", f"{vm.meminfo_mib('Cached'):.0f} MiB")
         align_heap(vm, "page cache", probe)
 
@@ -58,10 +58,10 @@ def workers_cpu_seconds(vm: Vm) -> float:
 
 
 def unmovable(host: Host) -> None:
-    with running(host, driver=False, **clutter.vm_options()) as vm:
+    with running(host, driver=False, **fragmentation.vm_options()) as vm:
         scenarios.scatter_host_pages(vm)
         vm.workload.do("alloc heap 256 huge", "hot heap")
-        clutter.pin_fragments(vm)
+        fragmentation.pin_fragments(vm)
         vm.load_driver()
         time.sleep(SETTLE_SECONDS)
         workers, compaction = workers_cpu_seconds(vm), vm.driver_figure("compact_ms")

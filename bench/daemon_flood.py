@@ -11,12 +11,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from harness import link
-from harness.daemon import Daemon
-from harness.host import LocalHost
-from harness.link import Link, Message, Type
-from harness.process import kib_field
-from harness.stranger import Stranger
+from harness.machines.host import LocalHost
+from harness.machines.process import kib_field
+from harness.peers import link
+from harness.peers.daemon import Daemon
+from harness.peers.link import Link, Message, Type
+from harness.peers.unprivileged_peer import UnprivilegedPeer
 
 SECONDS = 10
 TARGET_CPU_PERCENT = 10
@@ -25,15 +25,15 @@ NODES = [link.NodeReport(node, link.NODE_STARVED, 0, 99, 99) for node in range(6
 REPORTS = [Message.of(Type.REPORT, link.Report(own_budget=n), NODES).pack() for n in range(99)]
 
 
-def connections(stranger: Stranger) -> None:
-    stranger.flood(HELLO + REPORTS[0])
+def connections(unprivileged: UnprivilegedPeer) -> None:
+    unprivileged.flood(HELLO + REPORTS[0])
     time.sleep(SECONDS)
 
 
-def reports(stranger: Stranger) -> None:
+def reports(unprivileged: UnprivilegedPeer) -> None:
     """Each asks for another grant, and none of those is read."""
     end = time.monotonic() + SECONDS
-    with contextlib.closing(Link(stranger.connect())) as peer:
+    with contextlib.closing(Link(unprivileged.connect())) as peer:
         peer.socket.sendall(HELLO)
         for report in itertools.takewhile(
             lambda _: time.monotonic() < end, itertools.cycle(REPORTS)
@@ -46,12 +46,12 @@ def cpu_seconds(pid: int) -> float:
     return (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(flood: Callable[[Stranger], None]) -> dict[str, float]:
+def measure(flood: Callable[[UnprivilegedPeer], None]) -> dict[str, float]:
     with LocalHost() as host:
         daemon = Daemon(host, limit="256M")
-        with contextlib.closing(Stranger(daemon.runtime_dir)) as stranger:
+        with contextlib.closing(UnprivilegedPeer(daemon.runtime_dir)) as unprivileged:
             start, cpu = time.monotonic(), cpu_seconds(daemon.pid)
-            flood(stranger)
+            flood(unprivileged)
             seconds, cpu = time.monotonic() - start, cpu_seconds(daemon.pid) - cpu
         peak_kib = kib_field(host.read(f"/proc/{daemon.pid}/status"), "VmHWM")
         return {

@@ -3,17 +3,18 @@
 
 import time
 
-from harness import migration, scenarios
-from harness.emulated_host import EmulatedHost
-from harness.footprint import footprint
-from harness.host import Host, LocalHost
-from harness.probe import HostProbe, Probe, windows
-from harness.process import kib_field
-from harness.puppet import HOT, HUGE, Puppet, Run
+from harness.base.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import fragment
+from harness.machines import migration
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.footprint import footprint
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import HostProbe, Probe, windows
+from harness.machines.process import kib_field
+from harness.machines.vm import Vm, best_accel
+from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 from harness.report import Stopwatch, figure, running
-from harness.sharing import fragment
-from harness.vm import Vm, best_accel
-from harness.waiting import wait_for
 
 BALLOON = ["-device", "virtio-balloon-pci,free-page-reporting=on"]
 # Bookings have timed out by then.
@@ -65,7 +66,7 @@ def migrate(host: Host, label: str, device: str | None, kind: str) -> None:
 def starved() -> None:
     with EmulatedHost(1024) as host:
         frames = range(1, 128)
-        vm = Puppet(host, device="promote=off").drive()
+        vm = QtestGuest(host, device="promote=off").drive()
         vm.fill(frames)
         HostProbe(vm).split(frames)
         vm.report(Run(frames.start, len(frames), HUGE, HOT))

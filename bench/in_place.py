@@ -5,14 +5,15 @@ import statistics
 import subprocess
 import time
 
-from harness import growth, paths
-from harness.agent import Agent
-from harness.growth import Grower, held_mib
-from harness.host import Host, LocalHost
-from harness.paths import Kernel
+from harness.base import paths
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
+from harness.loads import growth
+from harness.loads.agent import Agent
+from harness.loads.growth import Grower, held_mib
+from harness.machines.host import Host, LocalHost
+from harness.machines.vm import best_accel
 from harness.report import figure, running
-from harness.vm import best_accel
-from harness.waiting import wait_for
 
 SETUPS = {
     "stock": ("small-stock", "offsets=0"),

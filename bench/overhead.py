@@ -5,16 +5,18 @@ import re
 import statistics
 import time
 
-from harness import initramfs, paths, scenarios
-from harness.daemon import Daemon
-from harness.footprint import cpu_seconds, footprint
-from harness.host import Host, LocalHost
-from harness.paths import Kernel
-from harness.probe import FRAME_BYTES, HostProbe, windows
-from harness.puppet import HOT, HUGE, Puppet, Run
+from harness.base import paths
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines import initramfs
+from harness.machines.footprint import cpu_seconds, footprint
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import FRAME_BYTES, HostProbe, windows
+from harness.machines.vm import Vm, best_accel
+from harness.peers.daemon import Daemon
+from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 from harness.report import figure, running
-from harness.vm import Vm, best_accel
-from harness.waiting import wait_for
 
 IDLE_SECONDS = 40
 SPARSE_GIB = (16, 160, 1024)
@@ -49,8 +51,8 @@ def idle(host: Host) -> None:
         figure(f"an idle 8 GiB VM: {name}", f"{share:.3%} of a core")
 
 
-def sparse_vm(host: Host, gib: int, device: str | None) -> Puppet:
-    return Puppet(
+def sparse_vm(host: Host, gib: int, device: str | None) -> QtestGuest:
+    return QtestGuest(
         host,
         device=device,
         memory_mib=gib << 10,
@@ -93,7 +95,7 @@ def scale(host: Host) -> None:
     figure("bytes for each further frame", f"{(added_kib[-1] - added_kib[0]) * 1024 / frames:.1f}")
 
 
-def device_rate(vm: Puppet) -> tuple[float, float]:
+def device_rate(vm: QtestGuest) -> tuple[float, float]:
     """Promotions a second, and the slowest QMP answer meanwhile"""
     probe = HostProbe(vm)
     vm.set("promote", False)
@@ -116,7 +118,7 @@ def device_rate(vm: Puppet) -> tuple[float, float]:
 
 
 def rate(host: Host) -> None:
-    vm = Puppet(host, device="promote=off,x-rate=0", memory_mib=1280).drive()
+    vm = QtestGuest(host, device="promote=off,x-rate=0", memory_mib=1280).drive()
     vm.fill(RATE_FRAMES)
     vm.report(Run(RATE_FRAMES.start, len(RATE_FRAMES), HUGE, HOT))
     bare_loop = [str(paths.TIMING), "collapse", str(2 * len(RATE_FRAMES))]

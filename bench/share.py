@@ -9,13 +9,9 @@ import time
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from harness import scenarios
-from harness.daemon import Daemon
-from harness.emulated_host import EmulatedHost
-from harness.host import LocalHost
-from harness.probe import Probe
-from harness.report import Stopwatch, figure, running
-from harness.sharing import (
+from harness.base.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import (
     allocate_twins,
     await_shares,
     fragment,
@@ -25,8 +21,12 @@ from harness.sharing import (
     moved_frames,
     start_ksm,
 )
-from harness.vm import Vm, best_accel
-from harness.waiting import wait_for
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.host import LocalHost
+from harness.machines.probe import Probe
+from harness.machines.vm import Vm, best_accel
+from harness.peers.daemon import Daemon
+from harness.report import Stopwatch, figure, running
 
 SCARCITY_SECONDS = 60
 KSM_SECONDS = 90

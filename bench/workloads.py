@@ -6,15 +6,15 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from harness import scenarios, servers
-from harness.agent import THP, Agent
-from harness.daemon import Daemon
-from harness.host import Host, LocalHost
-from harness.postgres import Postgres
-from harness.probe import Probe
+from harness.loads import scenarios, servers
+from harness.loads.agent import THP, Agent
+from harness.loads.postgres import Postgres
+from harness.loads.rivals import LIMIT, Rivals
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import Probe
+from harness.machines.vm import best_accel
+from harness.peers.daemon import Daemon
 from harness.report import figure, running
-from harness.rivals import LIMIT, Rivals
-from harness.vm import best_accel
 
 # Longer than the heat lasts that setting a run up leaves behind
 SETTLE_SECONDS = 45

@@ -10,10 +10,10 @@ from compare import measure, plots, results, speed, tables
 from compare.rig import Rig
 from compare.scenarios import SCENARIOS
 from compare.setups import SETUPS, Setup
-from harness import paths
-from harness.host import LocalHost
+from harness.base import paths
+from harness.machines.host import LocalHost
+from harness.machines.vm import best_accel
 from harness.report import Stopwatch
-from harness.vm import best_accel
 
 QUICK_SETUPS = ["stock", "tuned", "ours"]
 QUICK_SCENARIOS = ["reused", "balloon"]

@@ -11,10 +11,10 @@ from compare.arithmetic import converged_from, jain, percentile
 from compare.rig import Rig
 from compare.scenarios import SCENARIOS, Tenants
 from compare.workloads import without_load
-from harness.channel import Shell
-from harness.clutter import free_frames
-from harness.process import kib_field
-from harness.sharing import KSM, PAGES_PER_MIB
+from harness.base.channel import Shell
+from harness.loads.fragmentation import free_frames
+from harness.loads.sharing import KSM, PAGES_PER_MIB
+from harness.machines.process import kib_field
 
 HOLD_SECONDS = 4
 FAULT_MIB = 16

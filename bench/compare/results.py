@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.paths import Kernel
+from harness.base.paths import Kernel
 
 VERSION = 1
 Run = dict[str, Any]

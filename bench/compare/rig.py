@@ -9,13 +9,13 @@ from typing import Self
 
 from compare import workloads
 from compare.setups import Setup
-from harness import initramfs
-from harness.agent import Agent, set_thp
-from harness.daemon import Daemon
-from harness.emulated_host import EmulatedHost
-from harness.paths import Kernel
-from harness.probe import HostProbe
-from harness.vm import Vm
+from harness.base.paths import Kernel
+from harness.loads.agent import Agent, set_thp
+from harness.machines import initramfs
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.probe import HostProbe
+from harness.machines.vm import Vm
+from harness.peers.daemon import Daemon
 
 GUEST_MIB = 640
 HOST_MIB = 2048

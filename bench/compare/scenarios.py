@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from compare.rig import GUEST_MIB, Rig
 from compare.workloads import Heap, Workload, start_all
-from harness import sharing
-from harness.clutter import Fragments
-from harness.vm import Vm
+from harness.loads import sharing
+from harness.loads.fragmentation import Fragments
+from harness.machines.vm import Vm
 
 HEAP_MIB = 128
 STORE_MIB = 32

@@ -4,8 +4,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from harness import paths
-from harness.agent import THP
+from harness.base import paths
+from harness.loads.agent import THP
 
 Ram = Literal["base", "thp", "locked", "hugetlbfs", "device"]
 

@@ -10,10 +10,11 @@ from typing import Any
 from compare import workloads
 from compare.rig import set_up_guest
 from compare.setups import SETUPS, Setup
-from harness import initramfs, scenarios
-from harness.host import Host
-from harness.paths import Kernel
-from harness.probe import FRAME_BYTES, HostProbe
+from harness.base.paths import Kernel
+from harness.loads import scenarios
+from harness.machines import initramfs
+from harness.machines.host import Host
+from harness.machines.probe import FRAME_BYTES, HostProbe
 from harness.report import running
 
 

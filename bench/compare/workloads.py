@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from compare.arithmetic import log2_percentile
-from harness.agent import THP, start_in_background, write_file
-from harness.probe import FRAME_BYTES, filled_ranges, ranges_in
-from harness.redis import CLI, SOCKET, for_keys, start_server
-from harness.vm import Vm
-from harness.waiting import wait_for
+from harness.base.waiting import wait_for
+from harness.loads.agent import THP, start_in_background, write_file
+from harness.loads.redis import CLI, SOCKET, for_keys, start_server
+from harness.machines.probe import FRAME_BYTES, filled_ranges, ranges_in
+from harness.machines.vm import Vm
 
 LOAD_GROUP = "/sys/fs/cgroup/load"
 # The generators get a tenth of a CPU, so that the data stays hot and the guest is not swamped.

@@ -4,13 +4,21 @@
 import re
 import time
 
-from harness import redis, scenarios
-from harness.agent import PROGRAM, Agent, Tenant, huge_count, present_pages, set_thp, write_file
+from harness.base.channel import CommandError
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.channel import CommandError
-from harness.paths import Kernel
-from harness.probe import Probe
-from harness.waiting import wait_for
+from harness.loads import redis, scenarios
+from harness.loads.agent import (
+    PROGRAM,
+    Agent,
+    Tenant,
+    huge_count,
+    present_pages,
+    set_thp,
+    write_file,
+)
+from harness.machines.probe import Probe
 
 PATIENCE = 120
 # Emulation on a busy machine makes a collapse slow, which must not decide a test.

@@ -3,11 +3,11 @@
 
 import time
 
-from harness import scenarios
+from harness.base.channel import CommandError
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.channel import CommandError
-from harness.probe import Probe
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.probe import Probe
 
 # More than a host's khugepaged does by default in the time of a test
 KHUGEPAGED_SLACK = 40
@@ -41,25 +41,30 @@ class Recover(VmTest):
         self.assertEqual(vm.query()["rejected-requests"], 0)
 
     def test_booked_frames_are_backed_once_the_guest_consumes(self):
-        # By default, a booked frame is not worth a collapse on a slow host.
-        vm = self.boot(device="x-gain=1000000", prealloc=True)
+        vm = self.boot(prealloc=True)
         probe = Probe(vm)
+        vm.trace_bookings()
         probe.split_share(1)
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
         time.sleep(2)
-        self.assertEqual(vm.query()["promotions"], 0)
+
+        def backed_ahead(*taken):
+            in_use = {frame for region in taken for frame in vm.workload.frames(region)}
+            return len(probe.host_huge() & vm.traced_bookings().keys() - in_use)
 
         # The first burst shows demand, and the second takes frames booked for it.
         vm.workload.do("alloc first 64 huge")
         scenarios.await_bookings(vm, 16)
         vm.workload.do("alloc second 32 huge")
+        # The host's khugepaged makes eight huge pages in a pass.
         wait_for(
-            lambda: vm.query()["promotions"],
-            lambda promotions: promotions >= 48 + 4,
-            what="promotions beyond the 48 frames in use",
+            lambda: backed_ahead("first", "second"),
+            lambda frames: frames > 8,
+            seconds=15,
+            what="booked frames to become host-huge",
         )
-        # The pool holds at most as many again as the guest has taken.
-        self.assertLessEqual(vm.query()["promotions"], 2 * 48 + 4)
+        # Each booked frame that the guest takes earns one.
+        self.assertLessEqual(backed_ahead("first", "second"), 16 + 8)
 
 
 class Place(VmTest):

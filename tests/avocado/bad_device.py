@@ -4,12 +4,12 @@
 import random
 import time
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.impostor import FAILED, Impostor, qtest_args
-from harness.puppet import FLAG_RESET, HEADER, HOST_BASE, HOST_HUGE, RUN, Bus, Run, pack
-from harness.vm import SMALL_MIB
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.vm import SMALL_MIB
+from harness.peers.fake_device import FAILED, FakeDevice, qtest_args
+from harness.peers.qtest_guest import FLAG_RESET, HEADER, HOST_BASE, HOST_HUGE, RUN, Bus, Run, pack
 
 MAGIC = 0x47504856
 VIRTIO_ID_BLOCK = 2
@@ -79,7 +79,7 @@ class BadDevice(VmTest):
     def test_what_the_protocol_lets_pass(self):
         vm, bus = self.guest()
         vm.load_driver()
-        host = Impostor(vm, bus).host_queue
+        host = FakeDevice(vm, bus).host_queue
         first = SOME_FRAME
         host.send(new_map(Run(first, 10, HOST_HUGE)))
         self.await_host_huge(vm, 10)
@@ -101,14 +101,14 @@ class BadDevice(VmTest):
             self.log.info("The offence: %s", name)
             vm.load_driver()
             scenarios.await_bookings(vm, 16)
-            device = Impostor(vm, bus)
+            device = FakeDevice(vm, bus)
             commit(device.host_queue)
             self.assertEqual(self.check_gives_up(vm, device, reason), count)
         self.assertLess(vm.meminfo_mib("KReclaimable") - vm.meminfo_mib("SReclaimable"), 1)
 
         # The real device finds a buffer without a size, and asks for a reset.
         vm.load_driver()
-        device = Impostor(vm, bus, silence=False)
+        device = FakeDevice(vm, bus, silence=False)
         wait_for(lambda: device.host_queue.offered() == BUFFERS, what="a full host queue")
         device.host_queue.empty_buffers()
         scenarios.scatter_host_pages(vm, seed=2)
@@ -118,7 +118,7 @@ class BadDevice(VmTest):
         """:avocado: tags=slow"""
         vm, bus = self.guest()
         vm.load_driver()
-        device = Impostor(vm, bus)
+        device = FakeDevice(vm, bus)
         host, dice = device.host_queue, random.Random(1)
 
         # The guest queue is never served here, and the map is new every few seconds.

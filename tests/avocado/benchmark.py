@@ -7,9 +7,10 @@ from pathlib import Path
 
 from compare import speed, tables
 from compare.setups import SETUPS
-from harness import initramfs, paths
+from harness.base import paths
+from harness.base.paths import Kernel
 from harness.case import VmTest
-from harness.paths import Kernel
+from harness.machines import initramfs
 
 
 class Benchmark(VmTest):

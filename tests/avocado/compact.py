@@ -4,10 +4,10 @@
 import re
 import time
 
-from harness import clutter, scenarios
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.paths import Kernel
-from harness.waiting import wait_for
+from harness.loads import fragmentation, scenarios
 
 # Long enough for two samples of heat, and for the grace that a new huge page gets
 QUIET_SECONDS = 5
@@ -23,7 +23,7 @@ class Compact(VmTest):
     """:avocado: enable"""
 
     def scattered_guest(self, kernel=None):
-        vm = self.boot(driver=False, **clutter.vm_options(kernel))
+        vm = self.boot(driver=False, **fragmentation.vm_options(kernel))
         return vm, scenarios.scatter_host_pages(vm)
 
     def align_only_with_compaction(self, vm, probe):
@@ -33,13 +33,13 @@ class Compact(VmTest):
         picture = probe.picture()
         self.assertLess(picture.coverage, 0.8)
         vm.set_parameter("compact_percent", 50)
-        self.await_coverage(vm, 0.9 * clutter.ceiling(picture), seconds=LIMIT_SECONDS)
+        self.await_coverage(vm, 0.9 * fragmentation.ceiling(picture), seconds=LIMIT_SECONDS)
 
     def among_movable_fragments(self, kernel=None):
         vm, probe = self.scattered_guest(kernel)
-        fragments = clutter.Fragments(vm)
+        fragments = fragmentation.Fragments(vm)
         fragments.cool()
-        self.assertGreater(clutter.fmfi(vm), 0.9)
+        self.assertGreater(fragmentation.fmfi(vm), 0.9)
         self.align_only_with_compaction(vm, probe)
         self.assertEqual(fragments.moved_and_wrong()[1], 0)
 
@@ -57,14 +57,14 @@ class Compact(VmTest):
     def test_page_cache(self):
         """:avocado: tags=slow"""
         vm, probe = self.scattered_guest()
-        clutter.fill_page_cache(vm)
+        fragmentation.fill_page_cache(vm)
         self.assertGreater(vm.meminfo_mib("Cached"), 700)
         self.align_only_with_compaction(vm, probe)
         self.assertGreater(vm.meminfo_mib("Cached"), 300)
 
     def test_ahead_of_demand_but_not_hot_pages(self):
         vm, probe = self.scattered_guest()
-        fragments = clutter.Fragments(vm)
+        fragments = fragmentation.Fragments(vm)
         vm.load_driver("realign=0 compact_percent=50")
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
         time.sleep(QUIET_SECONDS)
@@ -82,7 +82,7 @@ class Compact(VmTest):
         """:avocado: tags=slow"""
         vm, probe = self.scattered_guest()
         vm.workload.do("alloc heap 256 huge", "hot heap")
-        clutter.pin_fragments(vm)
+        fragmentation.pin_fragments(vm)
         vm.load_driver()
         self.assertEqual(vm.driver_state()["mode"], "redirect")
 

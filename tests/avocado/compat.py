@@ -4,11 +4,12 @@
 import json
 import lzma
 
-from harness import compat, migration
+from harness import compat
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.probe import FRAME_BYTES, HostProbe
-from harness.puppet import HOST_BASE, HOT, HUGE, QUEUE_SIZE, Run, unpack
-from harness.waiting import wait_for
+from harness.machines import migration
+from harness.machines.probe import FRAME_BYTES, HostProbe
+from harness.peers.qtest_guest import HOST_BASE, HOT, HUGE, QUEUE_SIZE, Run, unpack
 
 
 class Compat(VmTest):
@@ -17,7 +18,7 @@ class Compat(VmTest):
     def test_saved_state_v1(self):
         stream = self.host.new_path("stream")
         stream.write_bytes(lzma.decompress((compat.FOLDER / "device-v1.state.xz").read_bytes()))
-        vm = self.puppet(**compat.saved_vm_options(self.host, *migration.INCOMING))
+        vm = self.qtest_guest(**compat.saved_vm_options(self.host, *migration.INCOMING))
         migration.restore(vm, stream)
         frames = compat.SAVED_FRAMES
         self.assertEqual(vm.bus.read(frames.stop * FRAME_BYTES - 4, 5), b"\x5a" * 4 + b"\0")
@@ -39,7 +40,7 @@ class Compat(VmTest):
             if run.state == HOST_BASE
             for frame in range(run.first, run.first + run.frames)
         ]
-        vm = self.puppet(memory_mib=compat.EXCHANGE_MIB, device="promote=off")
+        vm = self.qtest_guest(memory_mib=compat.EXCHANGE_MIB, device="promote=off")
         vm.fill(range(1, 128))
         HostProbe(vm).split(split)
         vm.bus.do("writeb", 0, 1)

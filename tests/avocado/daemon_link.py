@@ -6,22 +6,24 @@ import socket
 import time
 from contextlib import closing
 
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.link import Link, Type
-from harness.link_v1 import parse, read, recorded
-from harness.link_v1_vm import start_vm
-from harness.probe import HostProbe
-from harness.puppet import HOT, HUGE, Run
-from harness.waiting import wait_for
+from harness.machines.probe import HostProbe
+from harness.peers.daemon import Daemon
+from harness.peers.link import Link, Type
+from harness.peers.link_v1 import parse, read, recorded
+from harness.peers.link_v1_vm import start_vm
+from harness.peers.qtest_guest import HOT, HUGE, Run
 
 FIRST_GUESS_NS = 1_000_000
+# The daemon of version 1 ignores the others.
+VERSION_1_FLAGS = 0b111
 
 
 def of_report(message):
     """Without the state, the counters and what depends on the host"""
     fixed, nodes = read(message)
-    return fixed[:2], fixed[3:11], [node[2:6] for node in nodes]
+    return fixed[0] & VERSION_1_FLAGS, fixed[1], fixed[3:11], [node[2:6] for node in nodes]
 
 
 def of_map(message):
@@ -77,7 +79,9 @@ class Absence(VmTest):
 
     def start_vm(self, runtime_dir):
         chardev = f"socket,id=daemon,path={runtime_dir}/vm.sock,reconnect-ms=200"
-        self.vm = self.puppet(device="chardev=daemon", args=["-name", "vm", "-chardev", chardev])
+        self.vm = self.qtest_guest(
+            device="chardev=daemon", args=["-name", "vm", "-chardev", chardev]
+        )
         self.vm.fill(self.FRAMES)
         self.vm.drive().report(Run(self.FRAMES.start, len(self.FRAMES), HUGE, HOT))
 

@@ -4,7 +4,7 @@
 import re
 import tempfile
 
-from harness import paths
+from harness.base import paths
 from harness.case import VmTest
 
 

@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The driver takes nothing from the guest that the guest needs."""
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.waiting import wait_for
+from harness.loads import scenarios
 
 PARAMETERS = "/sys/module/virtio_hugepage/parameters"
 

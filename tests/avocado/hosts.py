@@ -6,16 +6,16 @@ import re
 import time
 from pathlib import Path
 
-from harness import paths
+from harness.base import paths
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.emulated_host import THP
-from harness.paths import Kernel
-from harness.probe import HostProbe
-from harness.process import Qemu
-from harness.puppet import ACPI_EJECT_PORT, COLD, HOT, HUGE, Run
-from harness.sharing import held
-from harness.waiting import wait_for
+from harness.loads.sharing import held
+from harness.machines.emulated_host import THP
+from harness.machines.probe import HostProbe
+from harness.machines.process import Qemu
+from harness.peers.daemon import Daemon
+from harness.peers.qtest_guest import ACPI_EJECT_PORT, COLD, HOT, HUGE, Run
 
 FRAMES = range(10, 26)
 # The emulated host gets a real IOMMU driver, and a device to hand to a guest.
@@ -78,7 +78,7 @@ class Hosts(VmTest):
 
     def hot_puppet(self, **options):
         """16 hot frames, which the host has split"""
-        vm = self.puppet(**options).drive()
+        vm = self.qtest_guest(**options).drive()
         vm.fill(FRAMES)
         HostProbe(vm).split(FRAMES)
         vm.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))
@@ -129,7 +129,7 @@ class Hosts(VmTest):
     def test_a_confidential_guest_is_refused(self):
         sev = ["-object", "sev-guest,id=sev,cbitpos=47,reduced-phys-bits=1"]
         with self.assertRaisesRegex(RuntimeError, "virtio-hugepage cannot serve a confidential"):
-            self.puppet(machine="confidential-guest-support=sev", args=sev)
+            self.qtest_guest(machine="confidential-guest-support=sev", args=sev)
 
     def test_record_and_replay_is_refused(self):
         record = f"shift=auto,rr=record,rrfile={self.host.new_path('replay')}"
@@ -139,7 +139,7 @@ class Hosts(VmTest):
     def test_a_kernel_that_is_too_old(self):
         """:avocado: tags=emulated,slow"""
         self.use_emulated_host(memory_mib=1024, kernel=Kernel.find("6.1."))
-        vm = self.puppet().drive()
+        vm = self.qtest_guest().drive()
         vm.fill(FRAMES)
         vm.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))
         self.await_state(vm, "unsupported", "PAGEMAP_SCAN (Linux 6.7)")
@@ -172,7 +172,7 @@ class Hosts(VmTest):
         daemon = Daemon(host)
         options = daemon.vm_options("locked")
         options["args"] += ["-overcommit", "mem-lock=on"]
-        vm = self.puppet(**options).drive()
+        vm = self.qtest_guest(**options).drive()
         vm.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))
         host.write(THP, "madvise")
         self.await_huge(vm, FRAMES)

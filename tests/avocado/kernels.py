@@ -3,10 +3,10 @@
 
 import re
 
-from harness import scenarios
+from harness.base.paths import Kernel
 from harness.case import VmTest
-from harness.paths import Kernel
-from harness.probe import FRAME_BYTES, Probe
+from harness.loads import scenarios
+from harness.machines.probe import FRAME_BYTES, Probe
 
 NODE_FRAMES = 256
 HEAP_MIB = 64

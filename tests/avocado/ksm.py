@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """KSM runs in the emulated host, over memory that is full of duplicates."""
 
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.probe import Probe
-from harness.puppet import HOST_BASE
-from harness.sharing import allocate_twins, merged_mib, start_ksm
-from harness.waiting import wait_for
+from harness.loads.sharing import allocate_twins, merged_mib, start_ksm
+from harness.machines.probe import Probe
+from harness.peers.daemon import Daemon
+from harness.peers.qtest_guest import HOST_BASE
 
 
 class Ksm(VmTest):
@@ -49,7 +49,7 @@ class Ksm(VmTest):
     def test_untouched_memory_does_not_pass_as_split(self):
         """The driver would book it, and so fill it."""
         host = self.use_emulated_host()
-        vm = self.puppet().drive()
+        vm = self.qtest_guest().drive()
         touched = range(1, 9)
         vm.fill(touched)
         wait_for(lambda: vm.told_huge() >= set(touched), what="the host map")

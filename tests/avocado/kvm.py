@@ -3,11 +3,11 @@
 
 import time
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.emulated_host import THP
-from harness.probe import Probe, kvm_huge_pages
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.emulated_host import THP
+from harness.machines.probe import Probe, kvm_huge_pages
 
 
 class Kvm(VmTest):

@@ -4,14 +4,15 @@
 import random
 import time
 
-from harness import lies, scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.footprint import cpu_seconds, footprint, mappings
-from harness.probe import FRAME_BYTES, HostProbe, windows
-from harness.puppet import COLD, HOT, HUGE, Run
-from harness.sharing import KSM, await_shares, held, start_ksm
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import KSM, await_shares, held, start_ksm
+from harness.machines.footprint import cpu_seconds, footprint, mappings
+from harness.machines.probe import FRAME_BYTES, HostProbe, windows
+from harness.peers import lies
+from harness.peers.daemon import Daemon
+from harness.peers.qtest_guest import COLD, HOT, HUGE, Run
 
 SEED = 7
 MAX_ADDED_MAPPINGS = 4096
@@ -29,7 +30,7 @@ class Liar(VmTest):
     def test_an_honest_vm_keeps_its_share(self):
         rand = random.Random(SEED)
         daemon = Daemon(self.host, limit="256M")
-        liar = self.puppet(balloon=True, **daemon.vm_options("liar")).drive()
+        liar = self.qtest_guest(balloon=True, **daemon.vm_options("liar")).drive()
         liar.fill(lies.FRAMES)
         lies.all_hot(liar, rand)
         honest = self.boot(**daemon.vm_options("honest"))
@@ -59,7 +60,7 @@ class Liar(VmTest):
 
     def test_work_and_memory_are_bounded(self):
         rand = random.Random(SEED)
-        liar = self.puppet(device="budget=64M,x-rate=16", balloon=True).drive()
+        liar = self.qtest_guest(device="budget=64M,x-rate=16", balloon=True).drive()
         liar.fill(lies.FRAMES)
         lies.all_hot(liar, rand)
         wait_for(lambda: held([liar]) == [32], what="the budget")
@@ -88,7 +89,7 @@ class Liar(VmTest):
         self.assertEqual(liar.logs(), "")
 
     def test_flapping_heat_moves_ever_fewer_pages(self):
-        liar = self.puppet(device="budget=16M").drive()
+        liar = self.qtest_guest(device="budget=16M").drive()
         wait_for(lambda: liar.query().get("budget"), what="the budget")
         liar.fill(range(10, 26))
         start = time.monotonic()
@@ -101,7 +102,7 @@ class Liar(VmTest):
         self.assertIn(liar.query()["promotions"], range(16, 16 * tries + 1))
 
     def test_unplugged_memory_is_refused(self):
-        liar = self.puppet(
+        liar = self.qtest_guest(
             args=[
                 *("-m", "256M,maxmem=1G", "-object", "memory-backend-ram,id=more,size=128M"),
                 *("-device", "virtio-mem-pci,memdev=more,addr=8,dynamic-memslots=off"),
@@ -123,7 +124,7 @@ class LiarAndKsm(VmTest):
 
     def test_it_cannot_keep_all_from_ksm(self):
         host = self.use_emulated_host(memory_mib=1024)
-        liar = self.puppet().drive()
+        liar = self.qtest_guest().drive()
         liar.fill(lies.FRAMES)
         liar.report(Run(1, 127, HUGE, HOT))
         start_ksm(host)
@@ -138,7 +139,7 @@ class LiarAndKsm(VmTest):
 
     def test_the_map_says_nothing_of_guessed_contents(self):
         host = self.use_emulated_host(memory_mib=1024)
-        liar = self.puppet(device="x-rate=1").drive()
+        liar = self.qtest_guest(device="x-rate=1").drive()
         frames = range(10, 16)
         right, wrong = frames[::2], frames[1::2]
         liar.fill(right)
@@ -170,7 +171,7 @@ class LiarAndKsm(VmTest):
 
     def test_a_checkerboard_over_512_gib(self):
         host = self.use_emulated_host(memory_mib=1024)
-        liar = self.puppet(
+        liar = self.qtest_guest(
             memory_mib=512 << 10,
             machine="memory-backend=ram",
             args=["-object", "memory-backend-ram,id=ram,size=512G,reserve=off"],

@@ -7,14 +7,17 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree import ElementTree
 
-from harness import initramfs, link, paths, scenarios
+from harness.base import paths
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.libvirt_client import LibvirtError
-from harness.libvirt_domain import Domain, domain_xml
-from harness.libvirtd import QEMU_GROUP, QEMU_USER, Libvirtd
-from harness.probe import Probe
-from harness.waiting import wait_for
+from harness.libvirt.client import LibvirtError
+from harness.libvirt.domain import Domain, domain_xml
+from harness.libvirt.libvirtd import QEMU_GROUP, QEMU_USER, Libvirtd
+from harness.loads import scenarios
+from harness.machines import initramfs
+from harness.machines.probe import Probe
+from harness.peers import link
+from harness.peers.daemon import Daemon
 
 STOCK_QEMU = Path("/usr/bin/qemu-system-x86_64")
 DEVICE = "<hugepage model='virtio'/>"

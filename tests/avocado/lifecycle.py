@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """When the driver goes, its hints go too. The budget stays, and a new driver starts afresh."""
 
-import time
-
-from harness import initramfs, paths, scenarios
+from harness.base import paths
+from harness.base.channel import CommandError
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.channel import CommandError
-from harness.machine import BOOT_SECONDS, BOOTED, KERNEL_OPTIONS
-from harness.paths import Kernel
-from harness.probe import FRAME_BYTES, Probe
-from harness.vm import SMALL_MIB
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines import initramfs
+from harness.machines.machine import BOOT_SECONDS, BOOTED, KERNEL_OPTIONS
+from harness.machines.probe import FRAME_BYTES, Probe
+from harness.machines.vm import SMALL_MIB
 
 BUDGET_FRAMES = 96
 # With a driver, the device promotes a split frame within its next scan.
@@ -46,17 +46,20 @@ class Lifecycle(VmTest):
     def check_no_hints(self, vm, heap):
         wait_for(lambda: not vm.query()["driver"], what="the hints to expire")
         self.assertEqual(vm.query()["budget"], BUDGET_FRAMES)
-        # Under a budget, the device stands in for khugepaged whatever the guest says.
+        self.assertFalse(vm.query().keys() & {"guest-huge", "aligned", "booked"})
+        # The host goes on alone, whatever the last map said of these frames.
         vm.set("budget", -1)
         wait_for(lambda: "budget" not in vm.query(), what="the budget to go")
-        before = vm.query()
-        self.assertFalse(before.keys() & {"guest-huge", "aligned", "booked"})
-        probe = Probe(vm)
-        probe.split(probe.host_huge() & set(heap))
-        time.sleep(QUIET_SECONDS)
-        self.assertEqual(vm.query()["promotions"], before["promotions"])
+        probe, frames = Probe(vm), {frame for frame in heap if frame}
+        wait_for(lambda: frames <= probe.host_huge(), what="the heap to be backed")
+        promotions = vm.query()["promotions"]
+        probe.split(frames)
+        wait_for(lambda: frames <= probe.host_huge(), what="the heap to be backed again")
         # The host's khugepaged may get to a few.
-        self.assertLessEqual(len(probe.host_huge() & set(heap)), len(heap) // 2)
+        wait_for(
+            lambda: vm.query()["promotions"] >= promotions + len(frames) // 2,
+            what="the device's count of promotions",
+        )
         vm.set("budget", BUDGET_FRAMES * FRAME_BYTES)
 
     def check_budget(self, vm):

@@ -3,10 +3,10 @@
 
 import time
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.probe import FRAME_BYTES, Probe
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.probe import FRAME_BYTES, Probe
 
 ADDED_FRAMES = 256
 BLOCK_FRAMES = 64

@@ -4,13 +4,14 @@
 import time
 from pathlib import Path
 
-from harness import migration, scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.migration import INCOMING
-from harness.probe import Probe
-from harness.sharing import held
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import held
+from harness.machines import migration
+from harness.machines.migration import INCOMING
+from harness.machines.probe import Probe
+from harness.peers.daemon import Daemon
 
 STOCK_QEMU = Path("/usr/bin/qemu-system-x86_64")
 

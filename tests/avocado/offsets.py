@@ -4,14 +4,14 @@
 import time
 from itertools import pairwise
 
-from harness import growth, scenarios
-from harness.agent import Agent, set_thp
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.growth import Grower, held_mib
-from harness.paths import Kernel
-from harness.probe import HostProbe
-from harness.vm import SMALL_MIB
-from harness.waiting import wait_for
+from harness.loads import growth, scenarios
+from harness.loads.agent import Agent, set_thp
+from harness.loads.growth import Grower, held_mib
+from harness.machines.probe import HostProbe
+from harness.machines.vm import SMALL_MIB
 
 
 class Offsets(VmTest):
@@ -91,7 +91,9 @@ class Offsets(VmTest):
 
         def leave_parts(name):
             vm.workload.do(f"alloc {name} 32 plain/16")
-            wait_for(lambda: vm.driver_figure("unfilled_pages") >= 16 * 496, what="the parcels")
+            wait_for(
+                lambda: vm.driver_figure("unfilled_pages") >= 16 * 496, what="the reservations"
+            )
 
         def await_return(when):
             wait_for(lambda: not vm.driver_figure("unfilled_pages"), what=f"their return {when}")

@@ -3,12 +3,12 @@
 
 import time
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.probe import HostProbe, Probe
-from harness.puppet import BASE, HOT, HUGE, Run
-from harness.sharing import merged_mib, start_ksm
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import merged_mib, start_ksm
+from harness.machines.probe import HostProbe, Probe
+from harness.peers.qtest_guest import BASE, HOT, HUGE, Run
 
 CGROUP = "/sys/fs/cgroup/vm"
 IN_CGROUP = ["sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs; exec "$@"', "sh"]
@@ -21,39 +21,53 @@ class Overcommit(VmTest):
         vm = self.boot(args=["-device", "virtio-balloon-pci,free-page-reporting=on"], driver=False)
         vm.shell.run("modprobe virtio_balloon")
         vm.load_driver("booking_timeout=3")
-        idle = vm.rss_mib()
+        probe = Probe(vm)
+
+        def resident_mib():
+            """Of guest RAM alone: under emulation, QEMU's own memory grows with the code run."""
+            return probe.resident_pages(probe.frames) / 256
+
+        idle = resident_mib()
         scenarios.allocate_heap(vm)
         self.assertGreaterEqual(scenarios.recover(vm, seconds=30).after.coverage, 0.95)
 
-        # The balloon takes the heap's frames while the device still has them as hot and split.
-        Probe(vm).split_share(1)
+        # A budget keeps the host's khugepaged out, so any growth is the device's doing.
+        vm.set("budget", 256 << 20)
+        wait_for(lambda: "nh" in probe.advice(), what="the budget")
+        vm.set("promote", False)
+        probe.split_share(1)
         vm.workload.do("free heap", "free small")
         vm.balloon_to(512)
-        wait_for(vm.rss_mib, lambda rss: rss < idle + 64, what="the memory to go back")
-        promotions = vm.query()["promotions"]
+        wait_for(resident_mib, lambda mib: mib < idle + 40, what="the memory to go back")
+
+        before = resident_mib()
+        vm.set("promote", True)
+        self.await_state(vm, "settled", "")
         time.sleep(3)
-        self.assertEqual(vm.query()["promotions"], promotions)
-        # A pass of the host's khugepaged may fill eight frames.
-        self.assertLess(vm.rss_mib(), idle + 64 + 24)
+        self.log.info("Guest RAM: %.0f MiB idle, %.0f MiB now", idle, resident_mib())
+        self.assertLess(resident_mib(), before + 2)
 
     def test_a_discard_races_a_collapse(self):
-        vm = self.puppet(device="x-rate=0,budget=0", balloon=True).drive()
-        probe, frames = HostProbe(vm), range(10, 110)
+        vm = self.qtest_guest(device="x-rate=40,budget=0", balloon=True, memory_mib=512).drive()
+        probe, frames = HostProbe(vm), range(10, 210)
         wait_for(lambda: "nh" in probe.advice(), what="the budget")
         vm.fill(frames)
         vm.report(Run(frames.start, len(frames), HUGE, HOT))
         wait_for(lambda: vm.query().get("guest-huge") == len(frames), what="the report")
 
         # The device works upwards and the balloon downwards, so they meet.
-        vm.set("budget", 220 << 20)
+        vm.set("budget", 240 << 20)
         wait_for(lambda: probe.host_huge(), pause=0, what="the first promotion")
         vm.inflate([frame * 512 + 7 for frame in reversed(frames)])
         vm.await_balloon()
         time.sleep(3)
         self.assertEqual(probe.resident_pages(frames), len(frames) * 511)
+        # It had budget left, and frames that it took for hot, when the balloon overtook it.
+        self.assertEqual(vm.query()["guest-huge"], len(frames))
+        self.assertIn(vm.query()["promotions"], range(1, 120))
 
     def test_a_balloon_among_hot_base_pages(self):
-        vm = self.puppet(device="budget=0", balloon=True).drive()
+        vm = self.qtest_guest(device="budget=0", balloon=True).drive()
         probe, frames = HostProbe(vm), range(10, 42)
         wait_for(lambda: "nh" in probe.advice(), what="the budget")
         vm.fill(frames)

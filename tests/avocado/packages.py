@@ -13,11 +13,13 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-from harness import initramfs, paths, scenarios
+from harness.base import paths
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.debian_root import SCRIPT, DebianRoot
-from harness.libvirt_domain import Domain, domain_xml
-from harness.waiting import wait_for
+from harness.libvirt.debian_root import SCRIPT, DebianRoot
+from harness.libvirt.domain import Domain, domain_xml
+from harness.loads import scenarios
+from harness.machines import initramfs
 
 QEMU = Path("/usr/bin/qemu-system-x86_64-hugepage")
 DEVICE = "<hugepage model='virtio'/>"

@@ -1,13 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Heat sees what the guest's kernel itself uses."""
 
-from harness import page_cache
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.page_cache import CachedFile
-from harness.probe import Probe
-from harness.sharing import merged_mib, start_ksm
-from harness.waiting import wait_for
+from harness.loads import page_cache
+from harness.loads.page_cache import CachedFile
+from harness.loads.sharing import merged_mib, start_ksm
+from harness.machines.probe import Probe
+from harness.peers.daemon import Daemon
 
 COLD = 1
 

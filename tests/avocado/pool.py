@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How frames come into the pool, and how they leave it unused."""
 
+import statistics
 import time
 from itertools import pairwise
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.probe import Probe
 
 FRAME_AT_4G = 2048
 DIMM = [
@@ -20,29 +22,47 @@ DIMM_BLOCKS = "/sys/devices/system/memory/memory32 /sys/devices/system/memory/me
 class Pool(VmTest):
     """:avocado: enable"""
 
-    def books_between_scans(self, vm):
-        """Frees a huge page four times a second. Scans alone come a second apart."""
+    def seconds_to_book_again(self, vm):
+        """Frees a huge page as soon as the last one is booked. Scans alone come a second apart."""
+        wait_for(lambda: vm.driver_figure("hooked"), what="the hooks")
         vm.trace_bookings()
-        for _ in range(8):
-            vm.workload.do("alloc one 2 huge", "free one")
-            time.sleep(0.25)
-        times = sorted(vm.traced_bookings().values())
-        return sum(0.1 < later - earlier < 0.7 for earlier, later in pairwise(times)) >= 5
+        for _ in range(9):
+            vm.workload.do("alloc one 2 huge")
+            (frame,) = vm.workload.frames("one")
+            vm.workload.do("free one")
+            wait_for(vm.traced_bookings, lambda booked, f=frame: f in booked, pause=0, what="it")
+        times = sorted(vm.traced_bookings().values())[-9:]
+        return statistics.median(later - earlier for earlier, later in pairwise(times))
 
     def test_freed_huge_pages_go_back_in_the_bucket(self):
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
         probe = scenarios.scatter_host_pages(vm)
         vm.load_driver("realign=0 booking_timeout=600 watch_frees=0")
         scenarios.await_bookings(vm, 160)
-        self.assertFalse(self.books_between_scans(vm))
+        self.assertGreater(self.seconds_to_book_again(vm), 0.75)
         vm.unload_driver()
 
         vm.load_driver("realign=0 booking_timeout=600")
         scenarios.await_bookings(vm, 160)
-        wait_for(lambda: self.books_between_scans(vm), what="bookings between scans")
+        self.assertLess(self.seconds_to_book_again(vm), 0.5)
         scenarios.allocate_heap(vm)
         self.assertGreaterEqual(probe.coverage(), 0.9)
         self.assertGreaterEqual(scenarios.reuse(vm).coverage, 0.9)
+
+    def test_bookings_that_the_host_splits_make_way(self):
+        vm = self.boot(device="promote=off", prealloc=True, driver=False)
+        vm.load_driver("realign=0 booking_timeout=600 pool_percent=30")
+        probe = Probe(vm)
+        vm.trace_bookings()
+        probe.split_share(0.1)
+        scenarios.await_bookings(vm, 140)
+        time.sleep(2)
+
+        first = set(vm.traced_bookings())
+        probe.split(first)
+        wait_for(lambda: len(vm.traced_bookings().keys() - first) >= 128, what="other bookings")
+        vm.workload.do("alloc heap 256 huge")
+        self.assertGreaterEqual(probe.coverage(), 0.9)
 
     def test_bookings_do_not_keep_memory_online(self):
         vm = self.boot(
@@ -79,27 +99,22 @@ class Pool(VmTest):
     def test_the_time_out_keeps_a_trial_that_raised_coverage(self):
         """:avocado: tags=slow"""
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
-        probe = scenarios.scatter_host_pages(vm)
+        scenarios.scatter_host_pages(vm)
         vm.workload.do("alloc heap 256 huge", "hot heap")
-        vm.load_driver("realign=0 adapt_period=2")
-        # Without a gain, the time-out is the first one, or a trial beside it.
-        untried = {27000, 30000, 33000}
-        wait_for(lambda: vm.driver_figure("timeout_ms") != 30000, pause=0.1, what="a trial")
+        vm.load_driver("realign=0")
+        # The first period is to measure a guest that has settled.
+        scenarios.await_bookings(vm, 64)
+        time.sleep(6)
+        vm.set_parameter("adapt_period", 8)
+        wait_for(lambda: vm.driver_figure("timeout_ms") == 33000, pause=0.1, what="the first trial")
         self.assertNotEqual(vm.driver_state()["timeout_signal"], "none")
 
-        def gains_in_a_trial():
-            vm.set("promote", True)
-            self.await_coverage(vm, 0.9)
-            vm.set("promote", False)
-            try:
-                return wait_for(
-                    lambda: vm.driver_figure("timeout_ms") not in untried, seconds=8, what="a gain"
-                )
-            except TimeoutError:
-                probe.split(frame for frame in vm.workload.frames("heap") if frame)
-                return False
-
-        wait_for(gains_in_a_trial, seconds=120, what="a new time-out")
+        # Coverage rises within that trial, so the next one starts from its value.
+        vm.set("promote", True)
+        following = wait_for(
+            lambda: vm.driver_figure("timeout_ms"), lambda ms: ms != 33000, what="the next trial"
+        )
+        self.assertEqual(following, 36300)
         vm.set_parameter("adapt_period", 0)
         wait_for(lambda: vm.driver_state()["timeout_signal"] == "none", what="the tuner to stop")
         self.assertEqual(vm.driver_figure("timeout_ms"), 30000)

@@ -1,11 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The agent's promotions do not make the VM larger on the host."""
 
-from harness import scenarios
-from harness.agent import Agent
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.probe import Probe
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.agent import Agent
+from harness.machines.probe import Probe
 
 
 class Recycle(VmTest):

@@ -3,12 +3,12 @@
 
 import time
 
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.probe import FRAME_BYTES
-from harness.puppet import HOT, HUGE, Run
-from harness.sharing import fragment, held
-from harness.waiting import wait_for
+from harness.loads.sharing import fragment, held
+from harness.machines.probe import FRAME_BYTES
+from harness.peers.daemon import Daemon
+from harness.peers.qtest_guest import HOT, HUGE, Run
 
 FRAMES = range(4, 132)
 # A split frees the parts of a huge page that are all zeros.
@@ -26,7 +26,7 @@ class Scarcity(VmTest):
         host = self.use_emulated_host(memory_mib=1280)
         daemon = Daemon(host)
         # They have no CPUs, since emulated KVM is slow at base page faults.
-        first = self.puppet(memory_mib=288, **daemon.vm_options("first")).drive()
+        first = self.qtest_guest(memory_mib=288, **daemon.vm_options("first")).drive()
         first.fill(FRAMES)
         for gap in range(GAPPY.start * FRAME_BYTES, GAPPY.stop * FRAME_BYTES, 2 * GAP_BYTES):
             first.bus.do("memset", gap, GAP_BYTES, 0)
@@ -36,7 +36,7 @@ class Scarcity(VmTest):
             Run(GAPPY.stop, len(FRAMES) - len(GAPPY), HUGE, HOT),
         )
         fragment(host)
-        late = self.puppet(memory_mib=288, **daemon.vm_options("late", "promote=off")).drive()
+        late = self.qtest_guest(memory_mib=288, **daemon.vm_options("late", "promote=off")).drive()
         daemon.kill()
         late.fill(FRAMES)
         late.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The agent promotes each kind of shared memory, where the guest's settings allow."""
 
-from harness import initramfs, paths, scenarios
-from harness.agent import THP, Agent, start_in_background
+from harness.base import paths
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.paths import Kernel
-from harness.probe import FRAME_BYTES, Probe, ranges_in
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.agent import THP, Agent, start_in_background
+from harness.machines import initramfs
+from harness.machines.probe import FRAME_BYTES, Probe, ranges_in
 
 MIB = 32
 

@@ -3,12 +3,12 @@
 
 import json
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.probe import Probe
-from harness.sharing import await_shares, held, moved_frames
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.loads.sharing import await_shares, held, moved_frames
+from harness.machines.probe import Probe
+from harness.peers.daemon import Daemon
 
 
 class Shares(VmTest):

@@ -4,12 +4,12 @@
 import time
 from collections import Counter
 
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.footprint import footprint
-from harness.probe import windows
-from harness.sharing import KSM, start_ksm
-from harness.soak import CEILING, Fleet
-from harness.waiting import wait_for
+from harness.loads.sharing import KSM, start_ksm
+from harness.loads.soak import CEILING, Fleet
+from harness.machines.footprint import footprint
+from harness.machines.probe import windows
 
 # What the allocators' caches and a passing thread or connection may add
 SLACK = {"anonymous_kib": 2048, "descriptors": 1, "mappings": 8}

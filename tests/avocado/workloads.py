@@ -3,14 +3,14 @@
 
 import time
 
-from harness import scenarios, servers
-from harness.agent import THP, Agent
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.daemon import Daemon
-from harness.postgres import Postgres
-from harness.probe import Probe
-from harness.rivals import LIMIT, Rivals
-from harness.waiting import wait_for
+from harness.loads import scenarios, servers
+from harness.loads.agent import THP, Agent
+from harness.loads.postgres import Postgres
+from harness.loads.rivals import LIMIT, Rivals
+from harness.machines.probe import Probe
+from harness.peers.daemon import Daemon
 
 
 class Database(VmTest):

@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from avocado import Test
 
-from harness.emulated_host import EmulatedHost
-from harness.host import Host, LocalHost
-from harness.probe import Probe
-from harness.process import Qemu
-from harness.puppet import Puppet
-from harness.vm import Vm, best_accel
-from harness.waiting import wait_for
+from harness.base.waiting import wait_for
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import Probe
+from harness.machines.process import Qemu
+from harness.machines.vm import Vm, best_accel
+from harness.peers.qtest_guest import QtestGuest
 
 SomeHost = TypeVar("SomeHost", bound=Host)
 
@@ -52,13 +52,13 @@ class VmTest(Test):  # type: ignore[misc]
     def boot(self, *, driver: bool = True, **options: Any) -> Vm:
         return self.launch(**options).boot(driver=driver)
 
-    def puppet(self, **options: Any) -> Puppet:
+    def qtest_guest(self, **options: Any) -> QtestGuest:
         """Starts a guest without a CPU on self.host. Its QEMU must last until the test ends."""
-        puppet = Puppet(self.host, **options)
-        self._hosts.callback(puppet.stop)
-        self._hosts.callback(puppet.qmp, "query-status")
-        self._hosts.callback(lambda: self.log.info("QEMU printed:\n%s", puppet.logs()))
-        return puppet
+        qtest_guest = QtestGuest(self.host, **options)
+        self._hosts.callback(qtest_guest.stop)
+        self._hosts.callback(qtest_guest.qmp, "query-status")
+        self._hosts.callback(lambda: self.log.info("QEMU printed:\n%s", qtest_guest.logs()))
+        return qtest_guest
 
     def finish(self, vm: Vm, *, check: bool = True) -> None:
         self._vms.remove(vm)

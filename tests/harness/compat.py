@@ -11,14 +11,14 @@ import sys
 import time
 from typing import Any
 
-from harness import migration
-from harness.host import Host, LocalHost
-from harness.paths import ROOT
-from harness.probe import HostProbe
-from harness.puppet import HOT, HUGE, Puppet, Run
+from harness.base.paths import ROOT
+from harness.base.waiting import wait_for
+from harness.machines import migration
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import HostProbe
+from harness.machines.vm import Vm
+from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 from harness.report import running
-from harness.vm import Vm
-from harness.waiting import wait_for
 
 FOLDER = ROOT / "tests/compat"
 CONFIG_BYTES = 24
@@ -35,7 +35,7 @@ def saved_vm_options(host: Host, *more: str) -> dict[str, Any]:
 
 
 def record_state(host: Host, version: str) -> None:
-    vm = Puppet(host, **saved_vm_options(host)).drive()
+    vm = QtestGuest(host, **saved_vm_options(host)).drive()
     vm.fill(SAVED_FRAMES, 0x5A)
     vm.report(Run(SAVED_FRAMES.start, len(SAVED_FRAMES), HUGE, HOT))
     wait_for(lambda: vm.query().get("aligned") == len(SAVED_FRAMES), what="the report")
@@ -64,13 +64,13 @@ def record_exchange(host: Host, version: str) -> None:
         info = vm.query()
         recording = {queue: _messages(vm, queue) for queue in ("host", "guest")}
         vm.qmp("cont")
-    puppet = Puppet(host).drive()
+    qtest_guest = QtestGuest(host).drive()
     document = {
-        "config": puppet.function.config(CONFIG_BYTES).hex(),
+        "config": qtest_guest.function.config(CONFIG_BYTES).hex(),
         **recording,
         "figures": {name: info[name] for name in FIGURES},
     }
-    puppet.stop()
+    qtest_guest.stop()
     (FOLDER / f"virtio-v{version}.json").write_text(json.dumps(document, indent=1) + "\n")
 
 

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from harness import scenarios
-from harness.emulated_host import EmulatedHost
-from harness.host import Host, LocalHost
-from harness.probe import Picture, Probe
+from harness.loads import scenarios
+from harness.machines.emulated_host import EmulatedHost
+from harness.machines.host import Host, LocalHost
+from harness.machines.probe import Picture, Probe
+from harness.machines.vm import Vm, best_accel
 from harness.report import running
-from harness.vm import Vm, best_accel
 
 RECOVER_SECONDS = 10
 MAP_COLUMNS = 32

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from harness.host import Host
-from harness.vm import Vm
+from harness.machines.host import Host
+from harness.machines.vm import Vm
 
 
 def figure(name: str, value: str) -> None:

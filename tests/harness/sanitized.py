@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.paths import BUILD
+from harness.base.paths import BUILD
 
 OBJECTS = BUILD / "qemu/obj"
 PROGRAM = "qemu-system-x86_64"

@@ -14,6 +14,9 @@ MODULE = (
     "avocado/lifecycle.py:Lifecycle.test_(kexec|the_device)",
     "avocado/memory_hotplug.py",
     "avocado/offsets.py:Offsets.test_(placement$|unused)",
+    "avocado/page_cache.py:Heat",
+    "avocado/recycle.py",
+    "avocado/shared_memory.py",
 )
 OTHER_KERNEL = (
     *MODULE,

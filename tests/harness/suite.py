@@ -14,10 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import sanitized, selection
-from harness.paths import BUILD, QEMU, ROOT
+from harness.base.paths import BUILD, QEMU, ROOT
 
 JOBS = int(os.environ.get("JOBS", "2"))
 SHOWN_LINES = 60
+ENGINE_COVERAGE = 90
 STEPS = ROOT / "scripts/steps"
 
 
@@ -62,6 +63,20 @@ def unit() -> Iterator[Result]:
         return
     for test in map(json.loads, log.read_text().splitlines()):
         yield Result(test["name"], test["result"] == "OK", test["stdout"] + test.get("stderr", ""))
+    yield engine_coverage()
+
+
+def engine_coverage() -> Result:
+    folder = BUILD / "meson-coverage"
+    if not (folder / "build.ninja").exists():
+        run("setup", "meson", "setup", folder, "-Db_coverage=true")
+    for counts in folder.rglob("*.gcda"):
+        counts.unlink()
+    tests = run("engine tests", "meson", "test", "-C", folder, "--suite", "engine")
+    if not tests.passed:
+        return tests
+    name = f"the engine's tests reach {ENGINE_COVERAGE}% of its lines"
+    return run(name, "gcovr", folder, "--filter=engine/", f"--fail-under-line={ENGINE_COVERAGE}")
 
 
 def fuzz() -> Iterator[Result]:

@@ -13,8 +13,8 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import link
-from harness.link import Link, Type
+from harness.peers import link
+from harness.peers.link import Link, Type
 
 DAEMON = os.environ["VHP_DAEMON"]
 CTL = os.environ["VHP_CTL"]

@@ -9,9 +9,9 @@ import select
 
 from rig import Rig
 
-from harness import link_v1
-from harness.link import Type
-from harness.link_v1 import parse, read, recorded
+from harness.peers import link_v1
+from harness.peers.link import Type
+from harness.peers.link_v1 import parse, read, recorded
 
 
 class RecordedDevice:

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 from rig import Rig
 
-from harness import link
-from harness.link import Type
+from harness.peers import link
+from harness.peers.link import Type
 
 HOSTILE = b'<a>&"\\\n\x1b[2J\xff\xe2\x80\xae'
 CLEANED = '<a>&"\\\ufffd\ufffd[2J\ufffd\ufffd'

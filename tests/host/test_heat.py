@@ -6,7 +6,7 @@ import struct
 
 from rig import Rig
 
-from harness import link
+from harness.peers import link
 
 KDAMONDS = "root/sys/kernel/mm/damon/admin/kdamonds"
 CONTEXT = f"{KDAMONDS}/0/contexts/0"

@@ -9,8 +9,8 @@ import time
 
 from rig import PATIENCE, Rig
 
-from harness import link
-from harness.link import Message, Type
+from harness.peers import link
+from harness.peers.link import Message, Type
 
 HELLO = Message.of(Type.HELLO, link.Hello(name=b"bad")).pack()
 

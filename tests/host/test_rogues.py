@@ -15,9 +15,9 @@ from pathlib import Path
 
 from rig import PATIENCE, Device, Rig
 
-from harness import link
-from harness.link import Link, Message, Type
-from harness.stranger import Stranger
+from harness.peers import link
+from harness.peers.link import Link, Message, Type
+from harness.peers.unprivileged_peer import UnprivilegedPeer
 
 GREETING = Message.of(Type.HELLO, link.Hello(name=b"rogue")).pack()
 GREETING += Message.of(Type.REPORT, link.Report(), [link.NodeReport(demand=128)]).pack()
@@ -31,11 +31,13 @@ class Rogues(Rig):
         self.start(*args, config=config, env=os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=0"})
         self.honest = self.add(b"honest", held=held, uuid=b"\1")
         self.until_held(128)
-        self.stranger = self.enterContext(contextlib.closing(Stranger(self.run_dir)))
-        self.write(f"root/proc/{self.stranger.pid}/cgroup", "0::/tenant\n")
+        self.unprivileged = self.enterContext(contextlib.closing(UnprivilegedPeer(self.run_dir)))
+        self.write(f"root/proc/{self.unprivileged.pid}/cgroup", "0::/tenant\n")
 
     def rogue_link(self, name="vm.sock"):
-        return self.enterContext(contextlib.closing(Link(self.stranger.connect(name), PATIENCE)))
+        return self.enterContext(
+            contextlib.closing(Link(self.unprivileged.connect(name), PATIENCE))
+        )
 
     def rogue(self, name=b"rogue", **settings):
         """Tries until it is let in. The rig does not drive it."""
@@ -76,7 +78,7 @@ class Floods(Rogues):
         self.until_held(64)
 
     def test_connections_are_taken_at_a_bounded_rate(self):
-        self.stranger.flood(GREETING)
+        self.unprivileged.flood(GREETING)
         self.until(lambda: self.status()["dropped_links"] > 2000)
         before = self.rss_mib()
         self.add(b"newcomer")
@@ -87,7 +89,7 @@ class Floods(Rogues):
         self.assertLess(len(self.log().splitlines()), 1 + 10 * self.seconds())
         self.assertIn("left out", self.log())
         self.assertLess(self.rss_mib() - before, 4)
-        self.stranger.close()
+        self.unprivileged.close()
         self.until_held(64, 64)
         self.until(lambda: self.descriptors() == 4)
 
@@ -164,15 +166,15 @@ class Lies(Rogues):
         self.assertIn("several VMs", self.ctl("set", "honest", "weight=1", status=1))
         names = {vm["pid"]: vm["name"] for vm in self.status()["vms"]}
         self.assertEqual(names.pop(os.getpid()), "honest")
-        self.assertRegex(names[self.stranger.pid], r"^honest#\d+$")
+        self.assertRegex(names[self.unprivileged.pid], r"^honest#\d+$")
 
     def test_a_new_name_sheds_no_override(self):
         self.begin()
         self.rogue()
-        self.ctl("set", str(self.stranger.pid), "budget=4M")
+        self.ctl("set", str(self.unprivileged.pid), "budget=4M")
         self.assertEqual(self.rogue(b"another", uuid=b"\2").budgets, {0: 2})
 
-    def test_a_stranger_cannot_set(self):
+    def test_an_unprivileged_peer_cannot_set(self):
         self.begin()
         admin = self.rogue_link("admin.sock").socket
         admin.sendall(b'{"version": 1, "command": "set", "vm": "honest", "weight": "1"}\n')
@@ -181,7 +183,7 @@ class Lies(Rogues):
     def test_a_socket_is_worthless_without_its_process(self):
         self.begin()
         peer = self.rogue_link()
-        self.stranger.close()
+        self.unprivileged.close()
         self.assertRaises(ConnectionError, peer.greet, link.Hello())
         self.until(lambda: "has ended" in self.log())
 

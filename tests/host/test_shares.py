@@ -6,7 +6,7 @@ import time
 
 from rig import FRAGMENTED, Device, Rig
 
-from harness import link
+from harness.peers import link
 
 
 class Limit(Rig):

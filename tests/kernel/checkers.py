@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What only the debug kernel can show."""
 
-from harness import scenarios
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.vm import SMALL_MIB
-from harness.waiting import wait_for
+from harness.loads import scenarios
+from harness.machines.vm import SMALL_MIB
 
 
 class Checkers(VmTest):

@@ -3,13 +3,15 @@
 
 import re
 
-from harness import growth, initramfs, paths, scenarios
-from harness.agent import THP, Agent
+from harness.base import paths
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.growth import Grower
-from harness.paths import Kernel
-from harness.vm import SMALL_MIB
-from harness.waiting import wait_for
+from harness.loads import growth, scenarios
+from harness.loads.agent import THP, Agent
+from harness.loads.growth import Grower
+from harness.machines import initramfs
+from harness.machines.vm import SMALL_MIB
 
 CGROUPS = "/sys/fs/cgroup"
 # For each of the collapser's cases, what becomes of each collapse

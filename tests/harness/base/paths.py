@@ -1,0 +1,65 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Where scripts/bootstrap leaves things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[3]
+BUILD = ROOT / "build"
+QEMU = Path(os.environ.get("VHP_QEMU") or BUILD / "bin/qemu-system-x86_64")
+DAEMON = BUILD / "bin/virtio-hugepaged"
+CTL = BUILD / "bin/hugepagectl"
+FRAGMENTER = BUILD / "meson/tests/programs/fragmenter"
+HOSTPROBE = BUILD / "meson/tests/programs/hostprobe"
+LOCATE = BUILD / "meson/tests/programs/locate"
+SHARER = BUILD / "meson/tests/programs/sharer"
+TIMING = BUILD / "meson/tests/programs/timing"
+WORKLOAD = BUILD / "meson/tests/programs/workload"
+APPARMOR_PARSER = BUILD / "tools/apparmor_parser"
+APPARMOR_RULES = ROOT / "libvirt-xml/apparmor/virtio-hugepage"
+FIRMWARE_FOLDERS = [Path("/usr/share/seabios"), Path("/usr/share/qemu"), BUILD / "qemu/src/pc-bios"]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A guest kernel in build/guest."""
+
+    release: str
+
+    @staticmethod
+    def default() -> "Kernel":
+        return Kernel((BUILD / "guest/default").read_text().strip())
+
+    @staticmethod
+    def find(prefix: str) -> "Kernel":
+        """The kernel whose release starts with `prefix`, such as "6.1."."""
+        images = sorted((BUILD / "guest").glob(f"{prefix}*/vmlinuz"))
+        if len(images) != 1:
+            raise FileNotFoundError(
+                f"build/guest has {len(images)} kernels named {prefix}*; "
+                "run scripts/steps/guest-kernel with the series, then scripts/steps/module"
+            )
+        return Kernel(images[0].parent.name)
+
+    @staticmethod
+    def for_guests() -> "Kernel":
+        """The one that VHP_KERNEL names, or else the default."""
+        prefix = os.environ.get("VHP_KERNEL")
+        return Kernel.find(prefix) if prefix else Kernel.default()
+
+    def memory_mib(self, wanted: int) -> int:
+        """The RAM that leaves a guest as much as it would have without KASAN's shadow"""
+        return wanted * 9 // 8 + 64 if self.release.startswith("debug-") else wanted
+
+    @property
+    def image(self) -> Path:
+        return BUILD / "guest" / self.release / "vmlinuz"
+
+    @property
+    def driver(self) -> Path:
+        return self.image.with_name("virtio_hugepage.ko")
+
+    @property
+    def modules(self) -> Path:
+        return self.image.with_name("modules")

@@ -1,0 +1,91 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A fresh Debian 13 outside the checkout, which it cannot see."""
+
+import shutil
+import subprocess
+import tempfile
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from harness.base.channel import CommandError
+from harness.base.paths import ROOT
+from harness.libvirt.client import LibvirtClient, LibvirtError
+
+SCRIPT = ROOT / "scripts/debian-root"
+ENVIRONMENT = {
+    "PATH": "/usr/sbin:/usr/bin",
+    "HOME": "/root",
+    "LC_ALL": "C.UTF-8",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
+COMMAND_SECONDS = 1800
+IMAGE_SIZE = "4G"
+
+
+def _run(*argv: str | Path, stdin: str = "", env: dict[str, str] | None = None) -> str:
+    done = subprocess.run(
+        argv,
+        input=stdin,
+        capture_output=True,
+        text=True,
+        env=env,
+        timeout=COMMAND_SECONDS,
+        check=False,
+    )
+    if done.returncode:
+        output = done.stdout[-4000:] + done.stderr[-4000:]
+        raise CommandError(f"{argv[-1]!r} ended with {done.returncode}: {output}")
+    return done.stdout
+
+
+class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
+    """It has mounts and processes of its own, which end with it. It needs root."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="vhp-root-", dir="/var/tmp"))
+        self.root = self._folder / "root"
+        self.shared = self.root / "srv"
+        try:
+            _run(SCRIPT, "create", self.root)
+        except BaseException:
+            shutil.rmtree(self._folder)
+            raise
+        # The first process reaps orphans, and ends as soon as we do.
+        self._keeper = subprocess.Popen(
+            [SCRIPT, "run", self.root, "bash", "-c", "echo; read"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert self._keeper.stdout
+        self._keeper.stdout.readline()
+        pid = self._keeper.pid
+        self._first = Path(f"/proc/{pid}/task/{pid}/children").read_text().strip()
+
+    def __exit__(self, *exception: object) -> None:
+        self._keeper.communicate()
+        shutil.rmtree(self._folder)
+
+    def _enter(self, *argv: str | Path, stdin: str = "") -> str:
+        enter = ("nsenter", "--target", self._first, "--mount", "--pid", "--root", "--wd")
+        return _run(*enter, *argv, stdin=stdin, env=ENVIRONMENT)
+
+    def run(self, script: str) -> str:
+        return self._enter("sh", "-ec", script)
+
+    def virsh(self, *args: str | Path, stdin: str = "") -> str:
+        try:
+            return self._enter("virsh", "--quiet", *args, stdin=stdin)
+        except CommandError as error:
+            raise LibvirtError(str(error)) from error
+
+    def path(self, inside: str) -> Path:
+        return self.root / inside.lstrip("/")
+
+    def files(self) -> set[str]:
+        return set(self.run("find / -xdev").splitlines())
+
+    def make_image(self, inside: str) -> None:
+        """Puts an ext4 copy of the whole system at this path in it."""
+        image = self._folder / "image"
+        _run("mke2fs", "-q", "-t", "ext4", "-d", self.root, image, IMAGE_SIZE)
+        image.rename(self.path(inside))

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""Real PostgreSQL at its default settings under pgbench -S, in a guest from servers.py."""
+
+import re
+import shlex
+
+from harness.base.waiting import wait_for
+from harness.loads import servers
+from harness.loads.agent import start_in_background
+from harness.loads.servers import ACCOUNTS, as_postgres
+from harness.machines.probe import FRAME_BYTES, Pages, Probe, locate, ranges_in
+from harness.machines.vm import Vm
+
+CONNECT = "-h localhost"
+# By then the load has filled the buffers, and gone on into the page cache.
+WARM_READS = 18_000
+
+
+class Postgres:
+    def __init__(self, vm: Vm) -> None:
+        self._vm = vm
+        servers.mount(vm)
+        vm.shell.run(as_postgres("pg_ctl", "start -D /data -l /tmp/log -t 240 -o '-k /tmp'"))
+        self.pid = int(vm.shell.run(f"head -n 1 {servers.ROOT}/data/postmaster.pid"))
+        self._files = self.ask(
+            "select pg_relation_filepath(relation) from"
+            " unnest('{pgbench_accounts,pgbench_accounts_pkey}'::regclass[]) relation"
+        ).split()
+        self._find_buffers()
+        self._loads: list[int] = []
+
+    def ask(self, query: str) -> str:
+        return self._vm.shell.run(as_postgres("psql", f"{CONNECT} -Atc {shlex.quote(query)}"))
+
+    def _find_buffers(self) -> None:
+        maps = self._vm.shell.run(f"cat /proc/{self.pid}/maps")
+        (self._segment,) = re.findall(r"^(\w+-\w+) rw-s .* /dev/zero", maps, re.MULTILINE)
+        blocks = self.ask("select off, size from pg_shmem_allocations where name='Buffer Blocks'")
+        offset, self._bytes = map(int, blocks.split("|"))
+        self._offset = offset // 4096 * 4096
+
+    def start_load(self, clients: int = 2) -> list[int]:
+        """Returns the backends that serve it."""
+        before = self._backends()
+        command = as_postgres("pgbench", f"{CONNECT} -S -n -M prepared -c {clients} -T 86400")
+        self._loads.append(start_in_background(self._vm, f"{command} >>/tmp/pgbench.log 2>&1"))
+        return sorted(
+            wait_for(
+                lambda: self._backends() - before,
+                lambda new: len(new) == clients,
+                what="pgbench to connect",
+            )
+        )
+
+    def _backends(self) -> set[int]:
+        """Not the one that pgbench opens first, for a moment"""
+        rows = self.ask("select pid from pg_stat_activity where query like 'SELECT abalance%'")
+        return set(map(int, rows.split()))
+
+    def warm_up(self) -> list[int]:
+        """Returns the backends, once the database is as it would be after a long run."""
+        self._vm.shell.run(
+            f"cd {servers.ROOT}/data && cat {' '.join(self._files)} >/dev/null; cd /"
+        )
+        self.ask("select pg_stat_reset()")
+        backends = self.start_load()
+        wait_for(
+            lambda: int(self.ask("select sum(blks_read) from pg_stat_database")),
+            lambda reads: reads >= WARM_READS,
+            seconds=600,
+            pause=2,
+            what="pgbench to fill the buffers",
+        )
+        return backends
+
+    def buffers(self) -> Pages:
+        path = f"/proc/{self.pid}/map_files/{self._segment}"
+        return locate(self._vm, f"file {path} {self._offset} {self._bytes}")
+
+    def page_cache(self) -> Pages:
+        """That of the table and the index, which the load reads all over"""
+        found = Pages()
+        for name in self._files:
+            found += locate(self._vm, f"file {servers.ROOT}/data/{name}")
+        return found
+
+    def coverage(self, backend: int) -> float:
+        """Of the whole 2 MiB ranges of the buffers, by that backend's page tables"""
+        first = int(self._segment.split("-")[0], 16) + self._offset
+        start = -(-first // FRAME_BYTES) * FRAME_BYTES
+        end = (first + self._bytes) // FRAME_BYTES * FRAME_BYTES
+        frames = ranges_in(self._vm, backend, start, end).values()
+        host_huge = Probe(self._vm).host_huge()
+        return sum(frame in host_huge for frame in frames) * FRAME_BYTES / (end - start)
+
+    def verify(self) -> None:
+        """Ends the load, which must have run until now, and checks every page of the data."""
+        for pid in self._loads:
+            self._vm.shell.run(f"kill {pid} && {{ wait {pid} 2>/dev/null; true; }}")
+        self._loads.clear()
+        self.ask("select bt_index_check('pgbench_accounts_pkey')")
+        sums = self.ask(
+            "select count(*), sum(aid), sum(abalance), sum(bid - (aid - 1) / 100000 - 1)"
+            " from pgbench_accounts"
+        )
+        complaints = self._vm.shell.run(
+            f"grep -hE 'ERROR|PANIC|WARNING|error:' /tmp/pgbench.log {servers.ROOT}/tmp/log; true"
+        )
+        if sums.strip() != f"{ACCOUNTS}|{ACCOUNTS * (ACCOUNTS + 1) // 2}|0|0" or complaints:
+            raise RuntimeError(f"the database came to harm: {sums} {complaints}")

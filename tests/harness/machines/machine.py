@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A QEMU process that boots one of our root file systems."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.base import paths
+from harness.base.channel import Shell
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
+from harness.machines.host import Host
+from harness.machines.process import Qemu
+
+BOOT_SECONDS = 300
+BOOTED = "init is ready"
+KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
+# Emulated string instructions are far slower than the loops that replace them.
+CPU = {"tcg": "max,-erms,-fsrm", "kvm": "host"}
+KERNEL_TROUBLE = re.compile(
+    r"WARNING:|BUG:|Oops|Call Trace:|Kernel panic|Out of memory|invoked oom-killer|Bad page"
+)
+
+
+class Machine(Qemu):
+    """Starts at once; wait_for_boot() waits for the shell."""
+
+    def __init__(
+        self,
+        host: Host,
+        kernel: Kernel,
+        initramfs: Path,
+        *,
+        cpus: int,
+        args: Sequence[str],
+        ports: Sequence[str] = (),
+        append: str = "",
+        prefix: Sequence[str] = (),
+        program: Path = paths.QEMU,
+    ) -> None:
+        self._console = host.new_path("console.log")
+        ports = (*ports, "shell")
+        own: list[str | Path] = [
+            *("-no-reboot", "-accel", host.accel, "-cpu", CPU[host.accel], "-smp", str(cpus)),
+            *("-kernel", kernel.image, "-initrd", initramfs),
+            *("-append", f"{KERNEL_OPTIONS} {host.kernel_options} {append}"),
+            *("-serial", f"file:{self._console}"),
+            *("-device", f"virtio-serial-pci,max_ports={len(ports) + 1}"),
+        ]
+        for name in ports:
+            own += ["-device", f"virtserialport,chardev={name},name={name}"]
+        super().__init__(host, [*own, *args], channels=ports, prefix=prefix, program=program)
+        self.shell = Shell(self.ports["shell"].connection)
+
+    def wait_for_boot(self, seconds: float = BOOT_SECONDS) -> None:
+        try:
+            self.shell.run("true", seconds)
+        except OSError as error:
+            raise RuntimeError(f"the guest did not boot: {self.logs()}") from error
+
+    def reset(self) -> None:
+        """Presses the button, and waits until the guest has booted again."""
+        boots = self.logs().count(BOOTED)
+        self.qmp("set-action", reboot="reset")
+        self.qmp("system_reset")
+        wait_for(
+            lambda: self.logs().count(BOOTED) > boots, seconds=BOOT_SECONDS, pause=1, what="init"
+        )
+        self.qmp("set-action", reboot="shutdown")
+
+    def logs(self) -> str:
+        """What QEMU and the guest's console have printed."""
+        return self.host.run(["sh", "-c", f"cat {self._log} {self._console} || true"])
+
+    def kernel_trouble(self) -> list[str]:
+        return [
+            line for line in self.shell.run("dmesg").splitlines() if KERNEL_TROUBLE.search(line)
+        ]
+
+    def disconnect(self) -> None:
+        self.shell.close()
+        super().disconnect()

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""A guest with our workload, with or without the device."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.base import paths
+from harness.base.channel import Workload
+from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
+from harness.machines import initramfs
+from harness.machines.host import Host, LocalHost
+from harness.machines.machine import Machine
+from harness.machines.process import kib_field
+
+SYSFS = "/sys/bus/virtio/drivers/virtio_hugepage/virtio*/hugepage"
+TRACING = "/sys/kernel/tracing"
+# Linux turns THP off in a guest that is much smaller.
+SMALL_MIB = 640
+# TCG in QEMU 10.0 can abort in iotlb_to_section() if one CPU moves a PCI BAR while another does
+# I/O. So init starts the other CPUs, once the devices are set up.
+LATE_CPUS = "maxcpus=1 noreplace-smp"
+
+
+class Vm(Machine):
+    """`device` holds the device's properties. With None, the VM has no device."""
+
+    def __init__(
+        self,
+        host: Host,
+        *,
+        device: str | None = "",
+        memory_mib: int = 1024,
+        cpus: int = 2,
+        prealloc: bool = False,
+        machine: str = "",
+        args: Sequence[str] = (),
+        append: str = "",
+        kernel: Kernel | None = None,
+        root: Path | None = None,
+        prefix: Sequence[str] = (),
+        program: Path = paths.QEMU,
+    ) -> None:
+        kernel = kernel or Kernel.for_guests()
+        self.has_device = device is not None
+        own = ["-machine", f"pc,{machine}".rstrip(","), "-m", str(kernel.memory_mib(memory_mib))]
+        if prealloc:
+            own += ["-mem-prealloc"]
+        own += args
+        if device is not None:
+            own += ["-device", f"virtio-hugepage-pci,id=hugepage,{device}".rstrip(",")]
+        super().__init__(
+            host,
+            kernel,
+            root or initramfs.for_guest(kernel),
+            cpus=cpus,
+            args=own,
+            ports=["workload"],
+            append=f"{LATE_CPUS} {append}" if host.accel == "tcg" else append,
+            prefix=prefix,
+            program=program,
+        )
+        self.workload = Workload(self.ports["workload"].connection)
+
+    def boot(self, *, driver: bool = True) -> "Vm":
+        """Waits for the guest, and loads the driver if there is a device for it."""
+        self.wait_for_boot()
+        if driver and self.has_device:
+            self.load_driver()
+        return self
+
+    def enable_thp(self) -> None:
+        """Linux turns them off in a machine with less than 512 MiB."""
+        for name in ("enabled", "defrag"):
+            self.shell.run(f"echo madvise >/sys/kernel/mm/transparent_hugepage/{name}")
+
+    def load_driver(self, parameters: str = "") -> None:
+        self.shell.run(f"insmod /virtio_hugepage.ko {parameters}")
+        wait_for(lambda: self.query()["driver"], what="the driver's first report")
+
+    def unload_driver(self) -> None:
+        self.shell.run("rmmod virtio_hugepage")
+
+    def driver_state(self) -> dict[str, str]:
+        lines = self.shell.run(f"cd {SYSFS} && grep . *; cd /").splitlines()
+        return dict(line.split(":", 1) for line in lines)
+
+    def driver_figure(self, name: str) -> int:
+        return int(self.driver_state()[name])
+
+    def set_parameter(self, name: str, value: object) -> None:
+        self.shell.run(f"echo {value} >/sys/module/virtio_hugepage/parameters/{name}")
+
+    def trace_bookings(self) -> None:
+        """Starts a new trace."""
+        event = f"{TRACING}/events/virtio_hugepage/virtio_hugepage_book"
+        self.shell.run(f"echo >{TRACING}/trace && echo 1 >{event}/enable")
+
+    def traced_bookings(self) -> dict[int, float]:
+        """Each frame that was booked, and when by the guest's clock."""
+        pattern = r"([\d.]+): virtio_hugepage_book: pfn=(\w+) ret=0"
+        found = re.findall(pattern, self.shell.run(f"cat {TRACING}/trace"))
+        return {int(pfn, 16) >> 9: float(seconds) for seconds, pfn in found}
+
+    def meminfo_mib(self, name: str) -> float:
+        return kib_field(self.shell.run("cat /proc/meminfo"), name) / 1024
+
+    def free_mib(self) -> float:
+        """MemFree leaves out the CPUs' own lists, which can grow to an eighth of RAM."""
+        text = self.shell.run("cat /proc/zoneinfo")
+        return sum(map(int, re.findall(r"(?:nr_free_pages|count:) +(\d+)", text))) / 256
+
+    def check_health(self) -> None:
+        """Reads all of the guest's data, which makes it hot."""
+        if harm := self.workload.bad_pages() or self.kernel_trouble():
+            raise RuntimeError(f"a guest came to harm: {harm}\n{self.logs()}")
+
+    def balloon_to(self, mib: int) -> None:
+        self.qmp("balloon", value=mib << 20)
+        wait_for(
+            lambda: self.qmp("query-balloon")["actual"] == mib << 20,
+            seconds=600,
+            what="the balloon",
+        )
+
+    def disconnect(self) -> None:
+        self.workload.close()
+        super().disconnect()
+
+
+def best_accel() -> str:
+    """KVM if it can boot a guest. Some machines have a /dev/kvm that cannot."""
+    with LocalHost("kvm") as host:
+        if not re.search(r"\b(vmx|svm)\b", host.read("/proc/cpuinfo")):
+            return "tcg"
+        try:
+            vm = Vm(host, device=None)
+            try:
+                vm.wait_for_boot(seconds=15)
+            finally:
+                vm.stop()
+        except RuntimeError:
+            return "tcg"
+    return "kvm"
