@@ -63,8 +63,8 @@ class Recover(VmTest):
             seconds=15,
             what="booked frames to become host-huge",
         )
-        # Each booked frame that the guest takes earns one.
-        self.assertLessEqual(backed_ahead("first", "second"), 16 + 8)
+        # Each of the 48 frames that the guest took can have earned one.
+        self.assertLessEqual(backed_ahead("first", "second"), 48 + 8)
 
 
 class Place(VmTest):

@@ -91,9 +91,7 @@ class Offsets(VmTest):
 
         def leave_parts(name):
             vm.workload.do(f"alloc {name} 32 plain/16")
-            wait_for(
-                lambda: vm.driver_figure("unfilled_pages") >= 16 * 496, what="the reservations"
-            )
+            wait_for(lambda: vm.driver_figure("unfilled_pages") >= 16 * 496, what="reservations")
 
         def await_return(when):
             wait_for(lambda: not vm.driver_figure("unfilled_pages"), what=f"their return {when}")

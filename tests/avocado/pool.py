@@ -23,15 +23,14 @@ class Pool(VmTest):
     """:avocado: enable"""
 
     def seconds_to_book_again(self, vm):
-        """Frees a huge page as soon as the last one is booked. Scans alone come a second apart."""
+        """Frees huge pages as soon as the last ones are booked. Scans alone come a second apart."""
         wait_for(lambda: vm.driver_figure("hooked"), what="the hooks")
-        vm.trace_bookings()
+        times = []
         for _ in range(9):
-            vm.workload.do("alloc one 2 huge")
-            (frame,) = vm.workload.frames("one")
-            vm.workload.do("free one")
-            wait_for(vm.traced_bookings, lambda booked, f=frame: f in booked, pause=0, what="it")
-        times = sorted(vm.traced_bookings().values())[-9:]
+            vm.workload.do("alloc some 16 huge")
+            vm.trace_bookings()
+            vm.workload.do("free some")
+            times.append(min(wait_for(vm.traced_bookings, pause=0, what="a booking").values()))
         return statistics.median(later - earlier for earlier, later in pairwise(times))
 
     def test_freed_huge_pages_go_back_in_the_bucket(self):

@@ -49,7 +49,15 @@ class Shares(VmTest):
 
         self.finish(third)
         first.workload.do("cold heap")
-        wait_for(lambda: held([late])[0] >= 64, seconds=90, what="the idle VM's pages")
+        # Its kernel's frames stay active. Each idle one is charged like four of those.
+        active = wait_for(
+            lambda: next(v["active"] for v in daemon.ask("status")["vms"] if v["name"] == "first"),
+            lambda frames: frames < scenarios.HEAP_FRAMES / 2,
+            seconds=90,
+            what="the heap to turn idle",
+        )
+        share = (4 * 128 - 3 * active) / 7
+        await_shares([late, first], [share, 128 - share])
 
     def test_the_operator_sees_what_the_page_tables_hold(self):
         daemon = Daemon(self.host, limit="128M", config="[daemon]\nlease-seconds = 2\n")

@@ -2,6 +2,7 @@
 /* virtio-hugepage: carries the engine inside QEMU */
 #include "qemu/osdep.h"
 #include "exec/address-spaces.h"
+#include "exec/memory.h"
 #include "migration/misc.h"
 #include "qapi/qapi-commands-stats.h"
 #include "qemu/cutils.h"

@@ -2,6 +2,7 @@
 /* virtio-hugepage: finds guest RAM among QEMU's memory regions */
 #include "qemu/osdep.h"
 #include "exec/address-spaces.h"
+#include "exec/memory.h"
 #include "hw/boards.h"
 #include "qemu/rcu.h"
 #include "system/hostmem.h"
