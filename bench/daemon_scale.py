@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from harness import link  # noqa: E402
+from harness.peers import link  # noqa: E402
 
 TARGET_ROUND_MS = 10
 TARGET_RSS_MIB = 32

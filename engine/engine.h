@@ -48,7 +48,8 @@ VhpEngine *vhp_engine_new(VhpKernel *kernel, const VhpHooks *hooks);
 /* @now_ms is any clock that starts at zero or above and never goes back. */
 void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round);
 
-/* Restores the VMM's own advice. Returns the last layout's reference, if any.
+/*
+ * Restores the VMM's own advice. Returns the last layout's reference, if any.
  */
 VhpLayout *vhp_engine_free(VhpEngine *engine);
 

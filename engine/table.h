@@ -43,13 +43,13 @@ typedef struct VhpTable {
     size_t nr_views;
 } VhpTable;
 
-#define VHP_FOREACH(type, item, items, count)                                  \
-    for (__typeof__(type) *item = (items); item && item < (items) + (count);   \
-         item++)
 #define VHP_FOREACH_BLOCK(block, table)                                        \
-    VHP_FOREACH(VhpBlock, block, (table)->blocks, (table)->nr_blocks)
+    for (VhpBlock *block = (table)->blocks;                                    \
+         block && block < (table)->blocks + (table)->nr_blocks; block++)
+
 #define VHP_FOREACH_FRAME(frame, block)                                        \
-    VHP_FOREACH(VhpFrame, frame, (block)->frames, (block)->nr_frames)
+    for (VhpFrame *frame = (block)->frames;                                    \
+         frame && frame < (block)->frames + (block)->nr_frames; frame++)
 
 /*
  * Moves to @layout, or to none if it is NULL, and returns the old one. Backends

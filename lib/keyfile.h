@@ -11,7 +11,8 @@
 
 #include "lib/lines.h"
 
-/* A section's heading, or a setting in it. Labels and values can be any bytes.
+/*
+ * A section's heading, or a setting in it. Labels and values can be any bytes.
  */
 typedef struct VhpKeyfileEntry {
     unsigned line;

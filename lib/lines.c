@@ -36,10 +36,11 @@ bool vhp_text_fail(VhpTextError *error, const char *format, ...)
 
 GBytes *vhp_text_load(const char *path, VhpTextError *error)
 {
-    g_autofree char *bytes = g_malloc(VHP_TEXT_MAX_BYTES + 1);
+    char *bytes = g_malloc(VHP_TEXT_MAX_BYTES + 1);
     FILE *file = fopen(path, "re");
     size_t size = file ? fread(bytes, 1, VHP_TEXT_MAX_BYTES + 1, file) : 0;
     bool ok = file && !ferror(file);
+    GBytes *loaded;
 
     error->line = 0;
     if (!ok) {
@@ -48,7 +49,9 @@ GBytes *vhp_text_load(const char *path, VhpTextError *error)
     if (file) {
         fclose(file);
     }
-    return ok ? g_bytes_new(bytes, size) : NULL;
+    loaded = ok ? g_bytes_new(bytes, size) : NULL;
+    g_free(bytes);
+    return loaded;
 }
 
 /*
@@ -57,15 +60,16 @@ GBytes *vhp_text_load(const char *path, VhpTextError *error)
  */
 static char *as_utf8(const void *bytes, size_t size)
 {
-    g_autofree gunichar2 *units = g_malloc0(size + sizeof(*units));
+    g_autoptr(GByteArray) copy =
+        g_byte_array_append(g_byte_array_new(), bytes, size);
+    gunichar2 *units = (gunichar2 *)copy->data;
     glong used = 0;
     char *text;
 
-    memcpy(units, bytes, size);
-    if (units[0] == GUINT16_SWAP_LE_BE(BYTE_ORDER_MARK)) {
+    if (size >= 2 && units[0] == GUINT16_SWAP_LE_BE(BYTE_ORDER_MARK)) {
         swab(bytes, units, (ssize_t)size);
     }
-    if (units[0] != BYTE_ORDER_MARK) {
+    if (size < 2 || units[0] != BYTE_ORDER_MARK) {
         return memchr(bytes, 0, size) ? NULL : g_strndup(bytes, size);
     }
     text = g_utf16_to_utf8(units, (glong)(size / 2), &used, NULL, NULL);

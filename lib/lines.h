@@ -20,8 +20,10 @@ typedef struct VhpTextError {
 bool vhp_text_fail(VhpTextError *error, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Returns NULL if it cannot be read. Of a file that is too large, it has too
- * much. */
+/*
+ * Returns NULL if it cannot be read. Of a file that is too large, it has too
+ * much.
+ */
 GBytes *vhp_text_load(const char *path, VhpTextError *error);
 
 typedef bool VhpLineFunc(void *opaque, char *line, VhpTextError *error);

@@ -3,8 +3,8 @@
 
 #include <string.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
+#include "engine/linux/pages.h"
 #include "lib/procfs.h"
 #include "policy/arith.h"
 
@@ -148,6 +148,6 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
     host->thp_off = why_thp_is_off(reader);
     host->ksm_off = why_ksm_is_off(reader);
     host->merged_bytes =
-        merged == VHP_LINK_NONE ? merged : merged * getpagesize();
+        merged == VHP_LINK_NONE ? merged : merged * vhp_page_size();
     host->spare_bytes = spare_bytes(reader);
 }

@@ -130,7 +130,7 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
     self->kernel = (VhpKernel){
         .ops = &linux_ops,
         .frame_shift = vhp_host_frame_shift(&self->reader),
-        .page_size = getpagesize(),
+        .page_size = vhp_page_size(),
         .cannot_scan = self->cannot_scan,
     };
     return &self->kernel;

@@ -69,7 +69,7 @@ static void note_region(VhpFrame *frames, size_t frame_size, size_t from,
     while (from < to) {
         VhpFrame *frame = &frames[from / frame_size];
         size_t stop = MIN(to, (from / frame_size + 1) * frame_size);
-        size_t pages = (stop - from) / getpagesize();
+        size_t pages = (stop - from) / vhp_page_size();
 
         frame->host = huge ? VHP_HOST_HUGE : VHP_HOST_BASE;
         if (!(categories & SCAN_PRESENT)) {

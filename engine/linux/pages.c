@@ -2,8 +2,8 @@
 #include "engine/linux/pages.h"
 
 #include <errno.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* The build host's headers may be older than the kernel that we run on. */
 #ifndef MADV_COLD
@@ -16,6 +16,11 @@
 #ifndef MADV_COLLAPSE
 #define MADV_COLLAPSE 25
 #endif
+
+size_t vhp_page_size(void)
+{
+    return getauxval(AT_PAGESZ);
+}
 
 static int try_madvise(void *start, size_t size, int advice)
 {
@@ -62,7 +67,7 @@ int vhp_pages_collapse(uint8_t *start, size_t frame_size, bool thp_blocked)
 void vhp_pages_split(uint8_t *start)
 {
     /* To age a part of a huge page, the kernel has to split it. */
-    madvise(start, getpagesize(), MADV_COLD);
+    madvise(start, vhp_page_size(), MADV_COLD);
 }
 
 uint8_t *vhp_pages_map_frame(size_t frame_size)

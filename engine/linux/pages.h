@@ -5,6 +5,8 @@
 
 #include "engine/kernel.h"
 
+size_t vhp_page_size(void);
+
 int vhp_pages_advise(uint8_t *start, size_t size, VhpAdvice advice);
 int vhp_pages_populate(uint8_t *start, size_t size, bool writable);
 int vhp_pages_collapse(uint8_t *start, size_t frame_size, bool thp_blocked);

@@ -14,7 +14,8 @@
 
 /* Filling holes must not be what takes a cgroup to its limit. */
 #define CGROUP_ROOM_BYTES (8 * VHP_RANGE_BYTES)
-/* Other nodes may have frames, so the first range without one is not the end.
+/*
+ * Other nodes may have frames, so the first range without one is not the end.
  */
 #define MAX_WITHOUT_FRAME 64
 #define COUNTS_PER_ROUND 256

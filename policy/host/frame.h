@@ -97,7 +97,8 @@ typedef struct VhpContext {
     bool memory_tight;
     /* No budget is near, and the host has lately had huge pages to give. */
     bool supply_ample;
-    /* The VMM itself may be reading all of RAM, as for a migration or a dump.
+    /*
+     * The VMM itself may be reading all of RAM, as for a migration or a dump.
      */
     bool ram_is_read;
     bool inhibited; /* nothing may be promoted: see state.h */

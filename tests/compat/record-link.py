@@ -6,11 +6,12 @@ import socket
 import subprocess
 import threading
 
-from harness import link_v1, paths
-from harness.host import LocalHost
-from harness.link import HEADER, Link, NodeReport, Type
-from harness.link_v1_vm import start_vm
-from harness.waiting import wait_for
+from harness.base import paths
+from harness.base.waiting import wait_for
+from harness.machines.host import LocalHost
+from harness.peers import link_v1
+from harness.peers.link import HEADER, Link, NodeReport, Type
+from harness.peers.link_v1_vm import start_vm
 
 HEADING = """\
 # An exchange between the device and the daemon of release 0.1.0, by record-link.py.

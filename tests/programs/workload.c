@@ -331,7 +331,8 @@ static void print_pages(const Region *region)
     close(pagemap);
 }
 
-/* The range's frame if it is huge, else - if its last page is present, else .
+/*
+ * The range's frame if it is huge, else - if its last page is present, else .
  */
 static void print_range(int pagemap, uintptr_t address)
 {

@@ -79,15 +79,20 @@ bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range)
 
 u64 vh_survey_listen(void)
 {
-	guard(spinlock)(&survey_lock);
+	u64 sequence;
+
+	spin_lock(&survey_lock);
 	listening_until = get_jiffies_64() + VH_AGENT_PATIENCE;
-	return newest ? newest->sequence : 0;
+	sequence = newest ? newest->sequence : 0;
+	spin_unlock(&survey_lock);
+	return sequence;
 }
 
 void vh_survey_want_shared(void)
 {
-	guard(spinlock)(&survey_lock);
+	spin_lock(&survey_lock);
 	shared_wanted_until = get_jiffies_64() + VH_AGENT_PATIENCE;
+	spin_unlock(&survey_lock);
 }
 
 int vh_survey_read(struct vh_agent_survey *request)

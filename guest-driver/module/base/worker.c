@@ -10,11 +10,11 @@ static struct {
 	struct irq_work kick_work;
 	/* Guards @round, so that none is queued once the worker has stopped */
 	spinlock_t lock;
-	void (*round)(void);
+	vh_round_func *round;
 	unsigned long rest_until;
 } worker;
 
-static void set_round(void (*round)(void))
+static void set_round(vh_round_func *round)
 {
 	unsigned long flags;
 
@@ -45,7 +45,7 @@ void vh_kick_later(void)
 
 static void run_work(struct work_struct *work)
 {
-	void (*round)(void) = READ_ONCE(worker.round);
+	vh_round_func *round = READ_ONCE(worker.round);
 
 	if (time_before(jiffies, worker.rest_until))
 		vh_kick();
@@ -65,7 +65,7 @@ void vh_worker_retire(void)
 	set_round(NULL);
 }
 
-void vh_worker_start(void (*round)(void))
+void vh_worker_start(vh_round_func *round)
 {
 	set_round(round);
 	vh_kick();

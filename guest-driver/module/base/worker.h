@@ -9,11 +9,13 @@
 #include <linux/jiffies.h>
 #include <linux/minmax.h>
 
+typedef void vh_round_func(void);
+
 int vh_worker_init(void);
 void vh_worker_exit(void);
 
 /* From now on, @round is called whenever one is due. */
-void vh_worker_start(void (*round)(void));
+void vh_worker_start(vh_round_func *round);
 /* Waits for the round that is under way. */
 void vh_worker_stop(void);
 

@@ -123,7 +123,8 @@ GString *vhp_status_print(VhpOverview *overview, const VhpVm *only)
     GString *out = g_string_new(NULL);
     const char *separator = "";
 
-    /* One tree of all VMs would take more memory than the rest of the daemon.
+    /*
+     * One tree of all VMs would take more memory than the rest of the daemon.
      */
     append_json(out, describe_daemon(overview));
     g_string_truncate(out, out->len - 1);

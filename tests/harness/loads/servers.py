@@ -52,7 +52,7 @@ def _fill_root(root: Path) -> None:
     (root / "jvm").symlink_to(jvm.relative_to(SERVERS) / "bin")
     (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\npostgres:x:70:70::/data:/bin/sh\n")
     (root / "etc/hosts").write_text("127.0.0.1 localhost\n")
-    javac = [jvm / "bin/java", "-m", "jdk.compiler/com.sun.tools.javac.Main"]
+    javac = [str(jvm / "bin/java"), "-m", "jdk.compiler/com.sun.tools.javac.Main"]
     subprocess.run([*javac, "-d", root, HEAP_SOURCE], check=True)
 
 

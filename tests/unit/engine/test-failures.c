@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Seeded failures of each of the kernel's operations, and recovery from them.
+/*
+ * Seeded failures of each of the kernel's operations, and recovery from them.
  */
 #include <string.h>
 

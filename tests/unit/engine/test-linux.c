@@ -89,7 +89,8 @@ static void test_the_huge_zero_page_is_no_memory(void)
 
 static char *root;
 
-/* Writes a file of a made-up /proc or /sys, and reads the host's state there.
+/*
+ * Writes a file of a made-up /proc or /sys, and reads the host's state there.
  */
 static VhpHostState after_writing(const char *name, const char *text)
 {

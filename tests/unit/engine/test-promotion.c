@@ -131,7 +131,7 @@ static void race_with_each_promotion(FakeKernel *fake, FakeOp op, size_t frame)
 
 static void test_a_discard_races_a_collapse(void)
 {
-    for (uint8_t state = VHP_GUEST_BASE; state <= VHP_GUEST_HUGE;
+    for (int state = VHP_GUEST_BASE; state <= VHP_GUEST_HUGE;
          state += VHP_GUEST_HUGE) {
         g_autoptr(FakeVm) vm = split_vm();
 

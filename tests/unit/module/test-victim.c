@@ -86,7 +86,8 @@ static void test_shortlist_keeps_the_best(void)
     }
 }
 
-/* A worker that always has work gets its share, and at most its savings more.
+/*
+ * A worker that always has work gets its share, and at most its savings more.
  */
 static void test_quota_holds(void)
 {

@@ -119,7 +119,8 @@ static VhpVerdict after_scan(VhpFrame *frame, const VhpContext *context,
     return vhp_frame_verdict(frame, context);
 }
 
-/* A split leaves zero pages. So does a balloon, once QEMU has read its holes.
+/*
+ * A split leaves zero pages. So does a balloon, once QEMU has read its holes.
  */
 static void test_only_a_split_explains_zero_pages(void)
 {

@@ -127,7 +127,7 @@ void *vhp_worker_thread(void *mailbox)
         .tracer = &tracer,
     };
     VhpEngine *engine = vhp_engine_new(box->kernel, &hooks);
-    g_autofree VhpRound *round = g_new0(VhpRound, 1);
+    VhpRound *round = g_new0(VhpRound, 1);
     VhpLayout *layout;
 
     while (wait_for_round(box, round->earliest_ms, round->latest_ms)) {
@@ -136,6 +136,7 @@ void *vhp_worker_thread(void *mailbox)
         deliver_mail(box, round);
     }
 
+    g_free(round);
     layout = vhp_engine_free(engine);
     QEMU_LOCK_GUARD(&box->lock);
     retire_layout_locked(box, layout);
