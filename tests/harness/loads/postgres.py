@@ -78,11 +78,8 @@ class Postgres:
         return locate(self._vm, f"file {path} {self._offset} {self._bytes}")
 
     def page_cache(self) -> Pages:
-        """That of the table and the index, which the load reads all over"""
-        found = Pages()
-        for name in self._files:
-            found += locate(self._vm, f"file {servers.ROOT}/data/{name}")
-        return found
+        """That of the table. The index stays in the buffers, so its page cache is not read."""
+        return locate(self._vm, f"file {servers.ROOT}/data/{self._files[0]}")
 
     def coverage(self, backend: int) -> float:
         """Of the whole 2 MiB ranges of the buffers, by that backend's page tables"""
