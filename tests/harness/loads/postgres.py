@@ -78,6 +78,12 @@ class Postgres:
         return locate(self._vm, f"file {path} {self._offset} {self._bytes}")
 
     def page_cache(self) -> Pages:
+        """That of the table and the index"""
+        return self.hot_page_cache() + locate(
+            self._vm, f"file {servers.ROOT}/data/{self._files[1]}"
+        )
+
+    def hot_page_cache(self) -> Pages:
         """That of the table. The index stays in the buffers, so its page cache is not read."""
         return locate(self._vm, f"file {servers.ROOT}/data/{self._files[0]}")
 

@@ -23,12 +23,12 @@ class Rivals:
         self.jvm = Jvm(self.jvm_vm, JVM_LIVE_MIB)
         self.db = Postgres(self.db_vm)
         self.db.warm_up()
-        self._db_pages = self.db.buffers() + self.db.page_cache()
+        self._db_pages = self.db.buffers() + self.db.hot_page_cache()
         self._jvm_pages = self.jvm.heap()
         self._probes = Probe(self.db_vm), Probe(self.jvm_vm)
 
     def backed(self) -> tuple[float, float]:
-        """The database's buffers and page cache, and the JVM's heap"""
+        """The database's buffers and hot page cache, and the JVM's heap"""
         return self._probes[0].backed(self._db_pages), self._probes[1].backed(self._jvm_pages)
 
     def verify(self) -> None:
