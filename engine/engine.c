@@ -116,6 +116,7 @@ static void answer_daemon(VhpMemory *memory, VhpRound *round)
 
         if (answer) {
             g_queue_push_tail(&round->to_daemon, answer);
+            vhp_context_ask_for_heat(&memory->context);
         }
     }
 }
@@ -155,6 +156,8 @@ void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
 
     vhp_memory_survey(memory);
     sum_up(engine, round, situation);
+    engine->exchange.wants_heat =
+        vhp_context_wants_heat(&memory->context, memory->tally.lacking);
     more |= vhp_exchange_tell(&engine->exchange, &round->to_driver,
                               round->driver_room);
     answer_daemon(memory, round);

@@ -180,10 +180,20 @@ static uint32_t collect_changes(VhpExchange *exchange, Message *msg,
     return nr_runs;
 }
 
+/* The flags that hold until the next message */
+static uint16_t standing_flags(const VhpExchange *exchange)
+{
+    bool no_heat = exchange->session.heat_on_demand && !exchange->wants_heat;
+
+    /* A starved VM is told the same, or its guest would learn of the others. */
+    return (exchange->context->inhibited ? 0 :
+                                           VIRTIO_HUGEPAGE_MAP_F_PROMOTING) |
+           (no_heat ? VIRTIO_HUGEPAGE_MAP_F_NO_HEAT : 0);
+}
+
 bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
 {
-    /* A starved VM is told the same, or its guest would learn of the others. */
-    bool promoting = !exchange->context->inhibited;
+    uint16_t standing = standing_flags(exchange);
     uint64_t next = 0;
 
     /* With no room the driver is behind, and the next scan will do. */
@@ -194,11 +204,10 @@ bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
         Message msg = { 0 };
         uint32_t nr_runs = collect_changes(exchange, &msg, &next);
         uint16_t flags =
-            (exchange->owes_reset ? VIRTIO_HUGEPAGE_MAP_F_RESET : 0) |
-            (promoting ? VIRTIO_HUGEPAGE_MAP_F_PROMOTING : 0);
+            (exchange->owes_reset ? VIRTIO_HUGEPAGE_MAP_F_RESET : 0) | standing;
 
         if (!nr_runs && !exchange->owes_reset &&
-            promoting == exchange->told_promoting) {
+            standing == exchange->told_flags) {
             return false;
         }
         msg.header.type = GUINT16_TO_LE(VIRTIO_HUGEPAGE_MSG_MAP);
@@ -206,7 +215,7 @@ bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
         msg.header.nr_runs = GUINT32_TO_LE(nr_runs);
         g_queue_push_tail(messages, g_bytes_new(&msg, message_size(nr_runs)));
         exchange->owes_reset = false;
-        exchange->told_promoting = promoting;
+        exchange->told_flags = standing;
         VHP_TRACE(exchange->table->tracer, host_map, nr_runs, flags);
     }
     return true;

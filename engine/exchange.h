@@ -17,7 +17,8 @@ typedef struct VhpExchange {
     VhpSession session;
     bool driver_reported; /* in this session */
     bool owes_reset; /* the next message starts both maps anew */
-    bool told_promoting;
+    uint16_t told_flags;
+    bool wants_heat; /* the engine sets it */
     char size_mismatch[96]; /* empty, unless the two frame sizes differ */
     uint64_t rejected_messages;
 } VhpExchange;

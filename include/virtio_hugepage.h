@@ -19,6 +19,7 @@
 
 /* Feature bits */
 #define VIRTIO_HUGEPAGE_F_HEAT		0 /* guest runs carry heat */
+#define VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND 1 /* the device says when it needs heat */
 
 /* Queues */
 #define VIRTIO_HUGEPAGE_VQ_HOST		0 /* the host map, to the driver */
@@ -66,6 +67,8 @@ struct virtio_hugepage_run {
 #define VIRTIO_HUGEPAGE_MAP_F_RESET	(1 << 0)
 /* Host queue only: the device is making huge pages for guest-huge frames. */
 #define VIRTIO_HUGEPAGE_MAP_F_PROMOTING	(1 << 1)
+/* Host queue only, with F_HEAT_ON_DEMAND: the device has no use for heat now. */
+#define VIRTIO_HUGEPAGE_MAP_F_NO_HEAT	(1 << 2)
 
 /* A message is at most 4 KiB. */
 #define VIRTIO_HUGEPAGE_MAX_RUNS	255

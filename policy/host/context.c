@@ -9,6 +9,8 @@
 #define SCAN_INTERVAL_NEAR_BUDGET_MS 250
 /* After this long, the guest's map is newer than the last discard. */
 #define DISCARD_SETTLE_SECONDS 60
+/* Heat takes some samples to mean anything, so it is not dropped at once. */
+#define HEAT_LINGER_SECONDS 60
 #define CREDIT_HALF_LIFE_SECONDS 16
 
 void vhp_context_init(VhpContext *context, uint64_t frame_size,
@@ -100,6 +102,20 @@ void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
     context->budgeted = vhp_plan_budgeted(plan);
     context->supply_ample = !vhp_plan_blocks_thp(plan, true) &&
                             !vhp_backoff_waiting(&plan->idle_backoff, now_ms);
+}
+
+void vhp_context_ask_for_heat(VhpContext *context)
+{
+    context->heat_needed_until_s = context->now_s + HEAT_LINGER_SECONDS;
+}
+
+bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking)
+{
+    if (lacking || context->budgeted ||
+        (context->ksm_active && context->merge == VHP_MERGE_COLD)) {
+        vhp_context_ask_for_heat(context);
+    }
+    return context->now_s < context->heat_needed_until_s;
 }
 
 int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked)

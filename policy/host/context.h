@@ -27,6 +27,15 @@ void vhp_context_spend(VhpContext *context, uint64_t bytes);
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms);
 
+/*
+ * Whether the guest should sample heat. It decides what KSM sees, and who goes
+ * first for a huge page. @lacking counts the dense frames that have none.
+ */
+bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking);
+
+/* Makes that true for a while, as for an operator who is looking at frames. */
+void vhp_context_ask_for_heat(VhpContext *context);
+
 /* How long a scan of memory whose THP is or is not blocked stays good */
 int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked);
 

@@ -101,6 +101,7 @@ typedef struct VhpContext {
      * The VMM itself may be reading all of RAM, as for a migration or a dump.
      */
     bool ram_is_read;
+    uint32_t heat_needed_until_s;
     bool inhibited; /* nothing may be promoted: see state.h */
 } VhpContext;
 

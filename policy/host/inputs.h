@@ -36,6 +36,7 @@ typedef struct VhpSession {
     uint32_t frame_shift; /* as the driver wrote it */
     bool active;
     bool heat;
+    bool heat_on_demand;
 } VhpSession;
 
 /* The daemon's latest grant */

@@ -14,6 +14,8 @@ void vhp_tally_add(VhpTally *tally, const VhpFrame *frame,
     tally->aligned_in_use += aligned && frame->in_use;
     tally->booked += frame->guest == VHP_GUEST_BOOKED;
     tally->mergeable += frame->mergeable;
+    tally->lacking += frame->mapped && frame->host != VHP_HOST_HUGE &&
+                      frame->guest != VHP_GUEST_FREE;
     vhp_backing_add(&tally->backing, frame, context);
 }
 

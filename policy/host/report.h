@@ -15,6 +15,7 @@ typedef struct VhpTally {
     uint64_t aligned_in_use;
     uint64_t booked;
     uint64_t mergeable;
+    uint64_t lacking; /* not free, dense, and without a huge page */
     VhpBacking backing;
 } VhpTally;
 

@@ -114,7 +114,8 @@ static void read_host_map(void *message, void *opaque)
     FakeVm *vm = opaque;
 
     vm->nr_host_maps++;
-    if (GUINT16_FROM_LE(header->flags) & VIRTIO_HUGEPAGE_MAP_F_RESET) {
+    vm->flags = GUINT16_FROM_LE(header->flags);
+    if (vm->flags & VIRTIO_HUGEPAGE_MAP_F_RESET) {
         memset(vm->told, VHP_HOST_UNBACKED, 2 * vm->host.nr_frames);
     }
     for (uint32_t i = 0; i < GUINT32_FROM_LE(header->nr_runs); i++) {

@@ -17,6 +17,7 @@ typedef struct FakeVm {
     /* The host map as the driver has it, for twice the kernel's frames */
     uint8_t *told;
     unsigned nr_host_maps;
+    uint16_t flags; /* of the last one */
 } FakeVm;
 
 /* Running, with default settings and no RAM yet */

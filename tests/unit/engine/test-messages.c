@@ -2,6 +2,7 @@
 /* What the engine says to the driver and the daemon, and takes from them. */
 #include "engine/messages.h"
 #include "fake-vm.h"
+#include "virtio_hugepage.h"
 
 #define FRAMES 5000
 
@@ -104,6 +105,42 @@ static void test_the_map_comes_in_parts(void)
     g_assert_cmpuint(seen, ==, FRAMES);
 }
 
+static bool asks_for_heat(FakeVm *vm, unsigned seconds)
+{
+    fake_vm_run(vm, seconds);
+    return !(vm->flags & VIRTIO_HUGEPAGE_MAP_F_NO_HEAT);
+}
+
+static void test_heat_is_asked_for_when_it_decides(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(64);
+
+    fake_fill(&vm->host, 0, 64, true);
+    fake_vm_load_driver(vm, FAKE_FRAME_SHIFT);
+    g_assert_true(asks_for_heat(vm, 70));
+    fake_vm_load_driver(vm, FAKE_FRAME_SHIFT);
+    vm->round.inputs.session.heat_on_demand = true;
+    g_assert_false(asks_for_heat(vm, 2));
+
+    vm->host.host.ksm_off = NULL;
+    g_assert_true(asks_for_heat(vm, 2));
+    vm->host.host.ksm_off = "off";
+    g_assert_false(asks_for_heat(vm, 70));
+
+    vm->round.inputs.settings.budget = 63 * FAKE_FRAME_SIZE;
+    g_assert_true(asks_for_heat(vm, 70));
+    vm->round.inputs.settings.budget = VHP_LINK_NONE;
+    g_assert_false(asks_for_heat(vm, 70));
+
+    g_bytes_unref(ask(vm, VHP_LINK_MAP_QUERY, 0));
+    g_assert_true(asks_for_heat(vm, 2));
+    g_assert_false(asks_for_heat(vm, 70));
+
+    vm->host.free_huge[0] = 0;
+    fake_fill(&vm->host, 0, 1, false);
+    g_assert_true(asks_for_heat(vm, 70));
+}
+
 static VhpLinkExplanation explain(FakeVm *vm, uint64_t frame)
 {
     g_autoptr(GBytes) answer = ask(vm, VHP_LINK_EXPLAIN_QUERY, frame);
@@ -177,5 +214,7 @@ int main(int argc, char **argv)
                     test_heat_and_explanations);
     g_test_add_func("/messages/grant-layout-and-report",
                     test_grant_layout_and_report);
+    g_test_add_func("/messages/heat-on-demand",
+                    test_heat_is_asked_for_when_it_decides);
     return g_test_run();
 }

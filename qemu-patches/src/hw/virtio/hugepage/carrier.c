@@ -274,7 +274,7 @@ void vhp_carrier_on_round(VhpCarrier *carrier, VhpRoundFunc *func, void *opaque)
 void vhp_carrier_detach(VhpCarrier *carrier, bool stop)
 {
     carrier->after_round = NULL;
-    vhp_carrier_new_session(carrier, 0, false, false);
+    vhp_carrier_new_session(carrier, (VhpSession){ 0 });
     if (stop) {
         carrier_stop(g_steal_pointer(&the_carrier));
     }
@@ -301,18 +301,13 @@ void vhp_carrier_set_grant(VhpCarrier *carrier, const VhpGrant *grant)
     kick_locked(&carrier->box);
 }
 
-void vhp_carrier_new_session(VhpCarrier *carrier, uint32_t frame_shift,
-                             bool active, bool heat)
+void vhp_carrier_new_session(VhpCarrier *carrier, VhpSession session)
 {
     VhpMailbox *box = &carrier->box;
     QEMU_LOCK_GUARD(&box->lock);
 
-    box->inputs.session = (VhpSession){
-        .epoch = box->inputs.session.epoch + 1,
-        .frame_shift = frame_shift,
-        .active = active,
-        .heat = heat,
-    };
+    session.epoch = box->inputs.session.epoch + 1;
+    box->inputs.session = session;
     vhp_queue_clear(&box->from_driver);
     vhp_queue_clear(&box->to_driver);
     kick_locked(box);

@@ -38,8 +38,7 @@ void vhp_carrier_set_settings(VhpCarrier *carrier, const VhpSettings *settings);
 void vhp_carrier_set_grant(VhpCarrier *carrier, const VhpGrant *grant);
 
 /* Forgets the guest's map and all messages to and from the driver. */
-void vhp_carrier_new_session(VhpCarrier *carrier, uint32_t frame_shift,
-                             bool active, bool heat);
+void vhp_carrier_new_session(VhpCarrier *carrier, VhpSession session);
 
 /* Whether the worker can take another message from @peer */
 bool vhp_carrier_has_room(VhpCarrier *carrier, VhpPeer peer);

@@ -66,12 +66,19 @@ static bool virtio_hugepage_may_exchange(VirtIOHugepage *vh, uint8_t status)
 
 static void virtio_hugepage_new_session(VirtIOHugepage *vh, uint8_t status)
 {
-    bool heat =
-        virtio_vdev_has_feature(VIRTIO_DEVICE(vh), VIRTIO_HUGEPAGE_F_HEAT);
+    VirtIODevice *vdev = VIRTIO_DEVICE(vh);
+    VhpSession session = {
+        .frame_shift = vh->frame_shift,
+        .active = virtio_hugepage_may_exchange(vh, status),
+        .heat = virtio_vdev_has_feature(vdev, VIRTIO_HUGEPAGE_F_HEAT),
+        .heat_on_demand =
+            virtio_vdev_has_feature(vdev, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND),
+    };
 
-    vh->exchanging = virtio_hugepage_may_exchange(vh, status);
-    trace_virtio_hugepage_session(vh->frame_shift, vh->exchanging, heat);
-    vhp_carrier_new_session(vh->carrier, vh->frame_shift, vh->exchanging, heat);
+    vh->exchanging = session.active;
+    trace_virtio_hugepage_session(vh->frame_shift, session.active,
+                                  session.heat);
+    vhp_carrier_new_session(vh->carrier, session);
 }
 
 static void virtio_hugepage_set_status(VirtIODevice *vdev, uint8_t status)
@@ -128,6 +135,9 @@ static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
                                              uint64_t features, Error **errp)
 {
     virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT);
+    if (VIRTIO_HUGEPAGE(vdev)->heat_on_demand) {
+        virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND);
+    }
     return features;
 }
 

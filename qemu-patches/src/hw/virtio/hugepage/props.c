@@ -102,6 +102,7 @@ static const Property fixed_properties[] = {
     DEFINE_PROP_CHR("chardev", VirtIOHugepage, chr),
     DEFINE_PROP_UINT16("virtio-id", VirtIOHugepage, virtio_id,
                        VIRTIO_ID_HUGEPAGE),
+    DEFINE_PROP_BOOL("heat-on-demand", VirtIOHugepage, heat_on_demand, true),
     DEFINE_PROP_UINT32("x-rate", VirtIOHugepage, settings.rate, DEFAULT_RATE),
     DEFINE_PROP_UINT32("x-gain", VirtIOHugepage, settings.gain_us_per_s, 0),
 };

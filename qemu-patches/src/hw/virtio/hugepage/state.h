@@ -16,6 +16,7 @@ struct VirtIOHugepage {
     VhpSettings settings;
     CharBackend chr;
     uint16_t virtio_id;
+    bool heat_on_demand;
 
     VhpCarrier *carrier;
     VhpLink *link; /* NULL without a chardev */
