@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/pace.h"
 
+#include "policy/arith.h"
+
 #define US_PER_S 1000000
 
 bool vhp_bucket_take(VhpBucket *bucket, uint32_t per_second, int64_t now_ms)
@@ -41,6 +43,27 @@ int64_t vhp_rest_ms(VhpRest *rest, int64_t took_ns, unsigned factor)
         rest->peak_ns = believed_ns;
     }
     return believed_ns * factor / 1000000;
+}
+
+#define NS_PER_PERCENT_MS 10000
+
+static int64_t debt_ms(const VhpCpuQuota *quota, int64_t now_ms)
+{
+    return quota->paid_until_ms > now_ms ? quota->paid_until_ms - now_ms : 0;
+}
+
+uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, unsigned percent,
+                           int64_t now_ms)
+{
+    return vhp_excess(VHP_CPU_SAVED_MS, debt_ms(quota, now_ms)) * percent *
+           NS_PER_PERCENT_MS;
+}
+
+void vhp_quota_charge(VhpCpuQuota *quota, unsigned percent, uint64_t used_ns,
+                      int64_t now_ms)
+{
+    quota->paid_until_ms =
+        now_ms + debt_ms(quota, now_ms) + used_ns / percent / NS_PER_PERCENT_MS;
 }
 
 void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms)

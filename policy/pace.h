@@ -29,6 +29,19 @@ typedef struct VhpRest {
  */
 int64_t vhp_rest_ms(VhpRest *rest, int64_t took_ns, unsigned factor);
 
+/* A share of one CPU, which can be saved up. Zeroed, it is full. */
+typedef struct VhpCpuQuota {
+    int64_t paid_until_ms;
+} VhpCpuQuota;
+
+#define VHP_CPU_SAVED_MS 300000
+
+/* The CPU time that may be used now, at @percent */
+uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, unsigned percent,
+                           int64_t now_ms);
+void vhp_quota_charge(VhpCpuQuota *quota, unsigned percent, uint64_t used_ns,
+                      int64_t now_ms);
+
 #define VHP_BACKOFF_MIN_MS 500
 #define VHP_BACKOFF_MAX_MS 16000
 

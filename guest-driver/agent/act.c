@@ -123,6 +123,7 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
     if (!error) {
         vhp_range_promoted(turn->process, range);
         vhp_backoff_clear(&agent->starved);
+        agent->promoted_at_ms = system_now_ms();
         return OUTCOME_SETTLED;
     }
     back_off(agent, range);

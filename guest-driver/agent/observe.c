@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "driver.h"
+#include "policy/arith.h"
 
 static void apply_program(Agent *agent, VhpProcess *process)
 {
@@ -66,13 +67,20 @@ int agent_begin_round(Agent *agent)
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         apply_program(agent, &agent->tracker.processes[i]);
     }
-    agent->cpu_until_ns = system_own_cpu_ns() +
-                          ROUND_MS * UINT64_C(10000) * guest->rules.cpu_percent;
+    agent->cpu_from_ns = system_own_cpu_ns();
+    agent->cpu_until_ns =
+        agent->cpu_from_ns +
+        vhp_min(vhp_quota_left_ns(&agent->cpu, guest->rules.cpu_percent,
+                                  guest->now_ms),
+                ROUND_MS * UINT64_C(1000000));
     return 0;
 }
 
 void agent_end_round(Agent *agent)
 {
+    vhp_quota_charge(&agent->cpu, agent->guest.rules.cpu_percent,
+                     system_own_cpu_ns() - agent->cpu_from_ns,
+                     agent->guest.now_ms);
     close(agent->driver);
     agent->driver = -1;
 }

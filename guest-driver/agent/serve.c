@@ -13,6 +13,7 @@
 #include "observe.h"
 #include "prefault.h"
 
+#define BUSY_PAUSE_MS 150
 #define REMIND_AFTER_MS (INT64_C(6) * 3600 * 1000)
 
 /* Names each setting that keeps memory in use from huge pages, but rarely. */
@@ -77,9 +78,18 @@ static void reload(Agent *agent, const char *config)
     }
 }
 
+/* While promotions get on, the driver readies the next frames in a moment. */
+static struct timespec pause_after_round(const Agent *agent)
+{
+    bool busy = agent->left_waiting && agent->sequence &&
+                system_now_ms() - agent->promoted_at_ms < ROUND_MS;
+    int64_t pause_ms = busy ? BUSY_PAUSE_MS : ROUND_MS;
+
+    return (struct timespec){ pause_ms / 1000, pause_ms % 1000 * 1000000 };
+}
+
 int command_serve(Agent *agent, const Options *options)
 {
-    const struct timespec pause = { .tv_sec = ROUND_MS / 1000 };
     const char *told = NULL;
     sigset_t signals;
 
@@ -106,6 +116,7 @@ int command_serve(Agent *agent, const Options *options)
             agent_end_round(agent);
         }
 
+        struct timespec pause = pause_after_round(agent);
         int received = sigtimedwait(&signals, NULL, &pause);
 
         if (received == SIGHUP) {

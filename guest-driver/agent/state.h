@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The agent's state. It has one thread, and runs one round a second: observe.h
+ * The agent's state. It has one thread, and runs a round each second: observe.h
  * takes in the driver's survey, then act.h and prefault.h carry out what
  * policy/guest/ decides.
  */
@@ -33,7 +33,9 @@ typedef struct Agent {
     EagerProcess *eager;
     VhpSupply supply;
     size_t left_waiting;
+    int64_t promoted_at_ms;
     VhpBucket promotions;
+    VhpCpuQuota cpu;
     /* After a collapse found no memory */
     VhpBackoff starved;
     uint64_t last_took_ns[VHP_OP_COUNT];
@@ -45,6 +47,7 @@ typedef struct Agent {
     /* Within a round. The driver is closed between them, so it can unload. */
     int driver;
     bool new_survey;
+    uint64_t cpu_from_ns;
     uint64_t cpu_until_ns;
 } Agent;
 
