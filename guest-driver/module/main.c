@@ -12,7 +12,7 @@
  * its state to itself. A part uses only those above it:
  *
  *   compat/     all that differs between kernels
- *   base/       the table of frames, the worker, page table walks
+ *   base/       the table of frames, the worker, isolated CPUs, page table walks
  *   pool/       booked frames, and giving them back
  *   transport/  the virtqueues
  *   scan/       what each frame holds, and what each node needs
@@ -33,8 +33,9 @@
 
 #include "agent/ioctl.h"
 #include "base/instance.h"
+#include "base/isolation.h"
 #include "base/worker.h"
-#include "booking/book.h"
+#include "booking/batch.h"
 #include "booking/claim.h"
 #include "booking/timeout.h"
 #include "compact/compact.h"
@@ -108,6 +109,7 @@ static const struct {
 	void (*exit)(void);
 } parts[] = {
 	{ NULL, vh_frames_exit },
+	{ vh_isolation_init },
 	{ vh_worker_init, vh_worker_exit },
 	{ vh_pool_init, vh_pool_exit },
 	{ vh_reservations_init, vh_reservations_exit },
@@ -119,7 +121,7 @@ static const struct {
 	{ vh_hooks_init, vh_hooks_exit },
 	{ vh_timeout_init },
 	{ vh_claim_init },
-	{ vh_booking_init, vh_booking_exit },
+	{ vh_batch_init, vh_batch_exit },
 	{ vh_compact_init, vh_compact_exit },
 	{ vh_recycle_init },
 	{ vh_agent_init, vh_agent_exit },
@@ -177,7 +179,10 @@ static struct virtio_device_id id_table[] = {
 };
 MODULE_DEVICE_TABLE(virtio, id_table);
 
-static const unsigned int features[] = { VIRTIO_HUGEPAGE_F_HEAT };
+static const unsigned int features[] = {
+	VIRTIO_HUGEPAGE_F_HEAT,
+	VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND,
+};
 
 static struct virtio_driver vh_driver = {
 	.driver.name = KBUILD_MODNAME,
@@ -205,6 +210,7 @@ module_init(vh_init);
 static void __exit vh_exit(void)
 {
 	unregister_virtio_driver(&vh_driver);
+	vh_hooks_unload();
 }
 module_exit(vh_exit);
 

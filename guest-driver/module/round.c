@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include "base/advice.h"
+#include "base/instance.h"
 #include "base/worker.h"
 #include "booking/book.h"
+#include "booking/claim.h"
 #include "booking/timeout.h"
 #include "compact/compact.h"
 #include "compact/realign.h"
 #include "compact/recycle.h"
-#include "heat/cache.h"
 #include "heat/heat.h"
 #include "place/hooks.h"
 #include "place/offsets.h"
@@ -23,6 +25,23 @@
 
 static u64 round_ns;
 
+static bool is_placing(void)
+{
+	return vh_can_claim() && (vh_scarce() || vh_recycling());
+}
+
+static bool huge_pages_wait(void)
+{
+	struct vh_agent_advice advice;
+	int nid;
+
+	for_each_node_state(nid, N_MEMORY) {
+		if (vh_needs(nid)->to_realign)
+			return true;
+	}
+	return vh_get_advice(&advice) && advice.wanted;
+}
+
 /* Returns how long the scan took, and in @more whether work is left. */
 static u64 tend_frames(bool *more)
 {
@@ -36,11 +55,12 @@ static u64 tend_frames(bool *more)
 	vh_scan();
 	took = ktime_get_ns() - start;
 	vh_update_recycling();
-	if (!vh_scarce() && !vh_recycling()) {
+	if (!is_placing()) {
 		vh_yield_all();
 		return took;
 	}
 
+	vh_keep_floor(huge_pages_wait());
 	vh_expire_bookings();
 	*more = vh_book(vh_recycling());
 	if (vh_recycling())
@@ -59,7 +79,7 @@ static u64 tend_frames(bool *more)
 void vh_end_jobs(void)
 {
 	vh_timeout_pause();
-	vh_stop_sampling_cache();
+	vh_stop_sampling_heat();
 	vh_yield_all();
 }
 
@@ -86,7 +106,8 @@ void vh_run_round(void)
 		vh_worker_retire();
 		return;
 	}
-	vh_update_hooks(vh_scarce() || vh_recycling());
+	vh_update_hooks(is_placing());
+	vh_count(VH_ROUNDS);
 
 	rest = max_t(unsigned long, MIN_REST, vh_rest_after(&round_ns, took, REST_FACTOR));
 	vh_worker_schedule(rest, more ? rest : max_t(unsigned long, rest, ROUND_INTERVAL));

@@ -2,6 +2,7 @@
 #include <linux/device.h>
 
 #include "base/instance.h"
+#include "booking/claim.h"
 #include "booking/timeout.h"
 #include "compact/compact.h"
 #include "place/hooks.h"
@@ -13,6 +14,8 @@
 
 static ssize_t mode_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
+	if (!vh_can_claim())
+		return sysfs_emit(buf, "report-only\n");
 	if (!vh_can_redirect())
 		return sysfs_emit(buf, "fallback\n");
 	return sysfs_emit(buf, "%s\n", __is_defined(VH_HAVE_PAGE_SOURCE) ? "native" : "redirect");
@@ -54,6 +57,7 @@ static ssize_t name##_show(struct device *dev, struct device_attribute *attr,	\
 static DEVICE_ATTR_RO(name)
 
 FIGURE_ATTR(hooked, vh_redirect_is_on());
+FIGURE_ATTR(rounds, vh_events(VH_ROUNDS));
 FIGURE_ATTR(frames, READ_ONCE(vh_census()->frames));
 FIGURE_ATTR(host_huge, READ_ONCE(vh_census()->host_huge));
 FIGURE_ATTR(guest_huge, READ_ONCE(vh_census()->guest_huge));
@@ -77,6 +81,7 @@ static struct attribute *vh_attrs[] = {
 	&dev_attr_collapse.attr,
 	&dev_attr_state.attr,
 	&dev_attr_hooked.attr,
+	&dev_attr_rounds.attr,
 	&dev_attr_frames.attr,
 	&dev_attr_host_huge.attr,
 	&dev_attr_guest_huge.attr,

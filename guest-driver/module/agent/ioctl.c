@@ -13,6 +13,7 @@
 #include "base/advice.h"
 #include "base/instance.h"
 #include "base/worker.h"
+#include "booking/claim.h"
 #include "compact/recycle.h"
 #include "place/hooks.h"
 #include "pool/pool.h"
@@ -47,7 +48,7 @@ static int read_state(struct vh_agent_state *state)
 	int nid;
 
 	state->version = VH_AGENT_VERSION;
-	if (vh_scarce() && vh_can_redirect() && !vh_broken())
+	if (vh_scarce() && vh_can_claim() && vh_can_redirect() && !vh_broken())
 		state->flags |= VH_STATE_PLACING;
 	if (vh_host_promoting())
 		state->flags |= VH_STATE_HOST_PROMOTING;

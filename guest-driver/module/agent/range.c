@@ -6,6 +6,9 @@
 #include "agent/shared.h"
 #include "pool/reservation.h"
 
+/* A survey leaves a range out if its first so many pages are all another's too. */
+#define FOREIGN_GIVE_UP 16
+
 struct range_walk {
 	struct vh_agent_range *range;
 	int nid;
@@ -115,6 +118,10 @@ static void count_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 			count_base_page(walk, pte_pfn(value), VH_FRAME_PAGES - pages);
 		else if (!pte_none(value))
 			walk->range->foreign++;
+		/* It cannot be promoted, and a hundred forked workers may all map it. */
+		if (!walk->inspecting && walk->range->foreign == FOREIGN_GIVE_UP &&
+		    walk->range->mapped <= FOREIGN_GIVE_UP)
+			return;
 	}
 }
 
@@ -132,14 +139,15 @@ static void describe(struct range_walk *walk, struct vm_area_struct *vma)
 		range->flags |= VH_RANGE_FRAME_READY;
 }
 
-/* @range has its process, its address and its used pages. */
-void vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
+/* @range has its process, its address and its used pages. Returns whether it counts. */
+bool vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
 		     struct vh_agent_range range)
 {
 	struct range_walk walk = { .range = &range };
 
 	describe(&walk, vma);
 	vh_survey_add(survey, &range);
+	return vh_worth_listing(&range);
 }
 
 static unsigned int count_zero_pages(struct folio *folio)

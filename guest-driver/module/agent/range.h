@@ -7,7 +7,7 @@
 #include "base/space.h"
 
 bool vh_is_range(struct vm_area_struct *vma, unsigned long addr);
-void vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
+bool vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
 		     struct vh_agent_range range);
 int vh_inspect_range(struct vh_agent_range *range);
 

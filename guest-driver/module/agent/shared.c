@@ -111,9 +111,21 @@ bool vh_describe_shared(struct vm_area_struct *vma, struct vh_agent_range *range
 	return true;
 }
 
+static unsigned long key_of(struct vm_area_struct *vma)
+{
+	return (unsigned long)vma->vm_file->f_mapping / sizeof(struct address_space);
+}
+
+bool vh_listed_by_another(struct vh_survey *survey, struct vm_area_struct *vma)
+{
+	struct segment *segment = xa_load(&survey->segments, key_of(vma));
+
+	return segment && segment->first_space != vh_space_id(vma->vm_mm);
+}
+
 static struct segment *segment_of(struct vh_survey *survey, struct vm_area_struct *vma)
 {
-	unsigned long key = (unsigned long)vma->vm_file->f_mapping / sizeof(struct address_space);
+	unsigned long key = key_of(vma);
 	struct segment *segment = xa_load(&survey->segments, key);
 
 	if (segment)

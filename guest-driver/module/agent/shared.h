@@ -16,6 +16,7 @@ bool vh_is_shared_memory(struct vm_area_struct *vma);
 bool vh_describe_shared(struct vm_area_struct *vma, struct vh_agent_range *range, bool to_promote);
 unsigned long vh_survey_shared(struct vh_survey *survey, struct vm_area_struct *vma,
 			       struct vh_agent_range range, unsigned long next);
+bool vh_listed_by_another(struct vh_survey *survey, struct vm_area_struct *vma);
 void vh_forget_segments(struct vh_survey *survey);
 
 #endif

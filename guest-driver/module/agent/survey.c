@@ -65,9 +65,14 @@ struct vh_survey *vh_survey_begin(void)
 	return survey;
 }
 
+bool vh_worth_listing(const struct vh_agent_range *range)
+{
+	return range->mapped >= range->foreign + VH_FRAME_PAGES / 4;
+}
+
 bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range)
 {
-	if (range->mapped < range->foreign + VH_FRAME_PAGES / 4)
+	if (!vh_worth_listing(range))
 		return false;
 	if (survey->count == survey->room) {
 		survey->missed++;
@@ -75,6 +80,11 @@ bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range)
 	}
 	survey->ranges[survey->count++] = *range;
 	return true;
+}
+
+bool vh_survey_wanted(void)
+{
+	return time_before64(get_jiffies_64(), READ_ONCE(listening_until));
 }
 
 u64 vh_survey_listen(void)

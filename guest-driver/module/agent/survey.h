@@ -26,11 +26,14 @@ struct vh_survey {
 
 /* Returns NULL if nobody would read it, or if memory is too short. */
 struct vh_survey *vh_survey_begin(void);
-/* Returns whether it was added. Sparse ranges are left out, which bounds a survey's size. */
+/* Sparse ranges are left out, which bounds a survey's size. */
+bool vh_worth_listing(const struct vh_agent_range *range);
+/* Returns whether it was added. */
 bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range);
 /* Takes over the caller's reference. With NULL, there is no survey any more. */
 void vh_survey_publish(struct vh_survey *survey);
 
+bool vh_survey_wanted(void);
 /* Asks for surveys for a while, and returns the sequence number of the newest. */
 u64 vh_survey_listen(void);
 /* Asks for shared memory in them, likewise. */

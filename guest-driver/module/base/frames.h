@@ -30,13 +30,16 @@ struct vh_frame {
 	/* It is online and plugged, and the kernel does not keep a part for itself. */
 	bool usable : 1;
 	bool hugetlb : 1;
+	/* A huge page that nobody has pinned or locked */
+	bool movable : 1;
+	/* It held a huge page until it was freed, so it is likely to be wanted again. */
+	bool was_huge : 1;
 	/* A huge page on host base pages */
 	bool misaligned : 1;
 	/* The guest has told the host that it needs no memory there. */
 	bool reported_free : 1;
 
-	/* booking/: its booking timed out, so book it again only to meet demand */
-	bool expired : 1;
+	/* booking/ */
 	unsigned long booked_at;
 
 	/* pool/, under its locks: the list that it is booked in, or its reservation */
@@ -56,6 +59,11 @@ struct vh_frame {
 
 	/* heat/: one bit for each of the last samples, set if it was used */
 	u8 history;
+	/* It was used in the sample that is under way, and by whom: a hash of the process */
+	bool touched;
+	u8 user;
+	/* That user runs on an isolated CPU. */
+	bool user_is_isolated;
 	u8 probes[VH_CACHE_PROBES];
 	u8 probe_offset;
 	u8 hot_samples_left;

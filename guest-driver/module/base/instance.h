@@ -6,6 +6,7 @@
 #include <linux/virtio.h>
 
 enum vh_event {
+	VH_ROUNDS,
 	VH_BOOKINGS,
 	VH_PLACEMENTS,
 	VH_EXPIRIES,

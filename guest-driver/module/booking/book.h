@@ -5,16 +5,11 @@
 
 #include "base/frames.h"
 
-int vh_booking_init(void);
-void vh_booking_exit(void);
-
 /*
  * Books the free frames that are needed. @recycling says that the agent's promotions
  * should get frames that have host memory. Returns whether it ran out of time or quota.
  */
 bool vh_book(bool recycling);
-/* Books one frame, free or not. */
-int vh_book_frame(struct vh_frame *frame);
 void vh_expire_bookings(void);
 
 bool vh_pool_is_full(int nid);

@@ -1,21 +1,58 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/mm.h>
 
+#include "base/instance.h"
+#include "base/isolation.h"
 #include "booking/claim.h"
 #include "scan/state.h"
 
-/* Each alloc_contig_range() interrupts every CPU to drain its lists. */
+/* Each alloc_contig_range() drains every CPU's lists, and waits for RCU. */
 #define CLAIMS_PER_SECOND	512
-/* A zone keeps this share of itself free, beyond its watermark. */
-#define ZONE_SLACK_DIVISOR	32
-
+#define SELF_TEST_TRIES		8
 static unsigned long quota;
 static unsigned long quota_due;
+static bool can_claim;
+
+/* Frees a frame and takes it back. Others may be quicker, so it tries several. */
+static int test_claims(void)
+{
+	int ret = 0, tries;
+
+	for (tries = 0; tries < SELF_TEST_TRIES; tries++) {
+		struct page *page = alloc_pages(GFP_NOWAIT | __GFP_MOVABLE | __GFP_NOWARN,
+						VH_FRAME_ORDER);
+
+		/* A fragmented guest has nothing to test with. */
+		if (!page)
+			return 0;
+		split_page(page, VH_FRAME_ORDER);
+		ret = vh_join_frame(page_to_pfn(page));
+		if (!ret) {
+			__free_pages(page, VH_FRAME_ORDER);
+			break;
+		}
+	}
+	return ret;
+}
 
 int vh_claim_init(void)
 {
+	const char *why_not = NULL;
+
+	if (vh_claims_would_disturb())
+		why_not = "that would interrupt an isolated CPU which is not nohz_full";
+	else if (test_claims())
+		why_not = "this kernel's allocator does not hand a freed frame out again";
+	if (why_not)
+		dev_notice(&vh_vdev()->dev, "cannot book frames: %s\n", why_not);
+	can_claim = !why_not;
 	quota_due = jiffies;
 	return 0;
+}
+
+bool vh_can_claim(void)
+{
+	return can_claim;
 }
 
 bool vh_claim_quota_spent(void)
@@ -49,7 +86,7 @@ static int alloc_guarded(struct vh_frame *frame)
 	    !vh_frame_pair_is_free(frame))
 		return vh_alloc_frame_at(frame->pfn);
 
-	ret = vh_alloc_page_at(guard);
+	ret = vh_frame_is_set_aside(guard) ? -EBUSY : vh_alloc_pages_at(guard, 1);
 	if (ret)
 		return ret;
 	ret = vh_alloc_frame_at(frame->pfn);
@@ -59,26 +96,20 @@ static int alloc_guarded(struct vh_frame *frame)
 
 int vh_claim(struct vh_frame *frame)
 {
-	int ret = alloc_guarded(frame);
+	int ret = vh_frame_is_set_aside(frame->pfn) ? -EBUSY : alloc_guarded(frame);
 
 	if (ret)
 		vh_frame_postpone(frame);
 	return ret;
 }
 
-/* Leaves out what the allocator keeps for CMA, and for those who need a low zone. */
-unsigned long vh_zone_free_pages(struct zone *zone)
+int vh_claim_run(struct vh_frame *first, unsigned int count)
 {
-	unsigned long free = zone_page_state(zone, NR_FREE_PAGES);
-	unsigned long kept = zone_page_state(zone, NR_FREE_CMA_PAGES) +
-			     zone->lowmem_reserve[ZONE_MOVABLE];
+	unsigned int i;
 
-	return free - min(free, kept);
-}
-
-bool vh_zone_can_spare(struct zone *zone, unsigned long frames)
-{
-	unsigned long keep = high_wmark_pages(zone) + zone_managed_pages(zone) / ZONE_SLACK_DIVISOR;
-
-	return vh_zone_free_pages(zone) > keep + frames * VH_FRAME_PAGES;
+	for (i = 0; i < count; i++) {
+		if (vh_frame_is_set_aside(first[i].pfn))
+			return -EBUSY;
+	}
+	return vh_alloc_pages_at(first->pfn, count * VH_FRAME_PAGES);
 }

@@ -9,20 +9,6 @@
 
 #define SLICE (HZ / 10)
 
-/* Clean page cache would be dropped rather than moved. */
-static bool can_move(struct vh_frame *frame)
-{
-	struct folio *folio = pfn_folio(frame->pfn);
-	bool movable;
-
-	if (!folio_try_get(folio))
-		return false;
-	movable = pfn_folio(frame->pfn) == folio && folio_test_pmd_mappable(folio) &&
-		  folio_test_swapbacked(folio) && !folio_maybe_dma_pinned(folio);
-	folio_put(folio);
-	return movable;
-}
-
 /*
  * The kernel migrates the huge page, and the redirect hands it a booked frame
  * to migrate to. Without the redirect, a frame that was freed a moment ago is
@@ -54,8 +40,6 @@ bool vh_realign(void)
 
 	vh_for_each_frame(frame) {
 		if (!vh_should_realign(frame) || !vh_pool_has_backed(vh_frame_nid(frame)))
-			continue;
-		if (!can_move(frame))
 			continue;
 		if (!vh_take_claim_quota(deadline))
 			break;

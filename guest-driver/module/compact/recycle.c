@@ -3,6 +3,7 @@
 
 #include "base/advice.h"
 #include "base/instance.h"
+#include "booking/batch.h"
 #include "booking/book.h"
 #include "booking/claim.h"
 #include "compact/contents.h"
@@ -10,6 +11,7 @@
 #include "place/hooks.h"
 #include "pool/pool.h"
 #include "pool/reservation.h"
+#include "pool/watermark.h"
 #include "pool/yield.h"
 #include "scan/scan.h"
 #include "transport/queues.h"
@@ -20,7 +22,8 @@ MODULE_PARM_DESC(recycle, "Promote into the frames that promotions have vacated 
 
 /* Long enough to finish off the last frames, and to bridge the agent's pauses */
 #define LINGER			(10 * HZ)
-#define RECOUNTS_PER_ROUND	256
+#define SLICE			(HZ / 2)
+#define RECOUNTS_PER_BATCH	256
 
 /* The worker's */
 static bool recycling;
@@ -41,7 +44,7 @@ bool vh_recycling(void)
 /* With no free frame that lacks host memory, the VM cannot grow. */
 bool vh_can_recycle(void)
 {
-	return READ_ONCE(recycle) && vh_can_redirect() && !vh_broken() &&
+	return READ_ONCE(recycle) && vh_can_claim() && vh_can_redirect() && !vh_broken() &&
 	       READ_ONCE(vh_census()->free_unbacked);
 }
 
@@ -94,7 +97,7 @@ static void recount(void)
 	vh_for_each_frame(frame) {
 		if (frame->pfn < recount_from || !is_vacating(frame))
 			continue;
-		if (counted++ == RECOUNTS_PER_ROUND) {
+		if (counted++ == RECOUNTS_PER_BATCH) {
 			recount_from = frame->pfn;
 			return;
 		}
@@ -139,26 +142,39 @@ static bool finish_off(struct vh_frame *frame, int nid)
 	return true;
 }
 
+static bool recycle_batch(int nid)
+{
+	struct vh_shortlist best = {};
+	unsigned long holes = choose_frames(nid, &best);
+	bool gained = false;
+	unsigned int i;
+
+	/* Without holes to move into, the pages would break up a fresh frame. */
+	for (i = 0; i < best.count && holes >= VH_FRAME_PAGES; i++) {
+		if (finish_off(best.frames[i], nid)) {
+			holes -= VH_FRAME_PAGES;
+			gained = true;
+		}
+	}
+	return gained;
+}
+
 bool vh_recycle(void)
 {
+	unsigned long deadline = jiffies + SLICE;
 	bool gained = false;
 	int nid;
 
 	if (vh_under_pressure())
 		return false;
-	recount();
 	for_each_node_state(nid, N_MEMORY) {
-		struct vh_shortlist best = {};
-		unsigned long holes = choose_frames(nid, &best);
-		unsigned int i;
-
-		/* Without holes to move into, the pages would break up a fresh frame. */
-		for (i = 0; i < best.count && holes >= VH_FRAME_PAGES; i++) {
-			if (finish_off(best.frames[i], nid)) {
-				holes -= VH_FRAME_PAGES;
-				gained = true;
-			}
-		}
+		/* The pages that a batch has moved fill holes, so count again. */
+		do {
+			recount();
+			if (!recycle_batch(nid))
+				break;
+			gained = true;
+		} while (time_before(jiffies, deadline));
 	}
 	return gained;
 }

@@ -20,7 +20,7 @@ void vh_update_recycling(void);
 /* Whether promotions are under way, and should get frames that have host memory */
 bool vh_recycling(void);
 
-/* One batch for each node. Returns whether it booked something. */
+/* Works for half a second at most. Returns whether it booked something. */
 bool vh_recycle(void);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The parts of compat.h that are too long for a header. */
 #include <linux/delay.h>
-#include <linux/highmem.h>
+#include <linux/sched.h>
 
 #include "compat/compat.h"
 #include "virtio_hugepage.h"
@@ -20,11 +20,12 @@
  */
 #ifndef alloc_hooks
 #define alloc_contig_range_noprof alloc_contig_range
+#define alloc_pages_node_noprof alloc_pages_node
 #endif
 
-int vh_alloc_page_at(unsigned long pfn)
+int vh_alloc_pages_at(unsigned long pfn, unsigned long count)
 {
-	return alloc_contig_range_noprof(pfn, pfn + 1, NOT_CMA, CONTIG_GFP);
+	return alloc_contig_range_noprof(pfn, pfn + count, NOT_CMA, CONTIG_GFP);
 }
 
 bool vh_reports_free_pages(void)
@@ -63,20 +64,6 @@ bool vh_take_frame_apart(struct page *head)
 	return true;
 }
 
-#if defined(VH_HAVE_CONTIG_FROZEN)
-
-int vh_alloc_frame_at(unsigned long pfn)
-{
-	int ret = alloc_contig_frozen_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA,
-						   CONTIG_GFP | __GFP_COMP | __GFP_ZERO);
-
-	if (!ret)
-		page_ref_unfreeze(pfn_to_page(pfn), 1);
-	return ret;
-}
-
-#elif defined(VH_HAVE_COMPOUND_DTOR)
-
 #define FREEZE_TRIES 3
 
 /* Anyone may take a reference to a page that has one, to look at it for a moment. */
@@ -105,71 +92,79 @@ static bool freeze_pages(struct page *first)
 	return false;
 }
 
-/* This kernel gives us base pages, and exports nothing that joins them. */
-int vh_alloc_frame_at(unsigned long pfn)
+static gfp_t gfp_for_zone_of(struct page *page)
 {
-	int ret = alloc_contig_range(pfn, pfn + VH_FRAME_PAGES, NOT_CMA, CONTIG_GFP);
-	struct page *head = pfn_to_page(pfn), *page;
+	gfp_t gfp = __GFP_MOVABLE | __GFP_THISNODE | __GFP_NOMEMALLOC | __GFP_NOWARN;
 
-	if (ret)
-		return ret;
+	if (page_zonenum(page) == ZONE_MOVABLE)
+		return gfp | __GFP_HIGHMEM;
+	return page_zonenum(page) == ZONE_NORMAL ? gfp : gfp | __GFP_DMA32;
+}
+
+/*
+ * No export joins base pages, and what a compound page keeps in its tail differs from
+ * one release to the next. So the allocator does it: a freed frame goes to the front of
+ * this CPU's list, and is the next to be handed out.
+ */
+int vh_join_frame(unsigned long pfn)
+{
+	struct page *head = pfn_to_page(pfn), *got;
+	gfp_t gfp = gfp_for_zone_of(head) | __GFP_COMP | __GFP_ZERO;
+	int nid = page_to_nid(head);
+
 	if (!freeze_pages(head)) {
 		free_contig_range(pfn, VH_FRAME_PAGES);
 		return -EBUSY;
 	}
-
-	/* It ignores __GFP_ZERO here, but does honour init_on_alloc. */
-	if (!want_init_on_alloc(CONTIG_GFP)) {
-		for (page = head; page < head + VH_FRAME_PAGES; page++)
-			clear_highpage(page);
-	}
-
-	/* A stale link here could read as the mark of a page from the reserves. */
-	INIT_LIST_HEAD(&head->lru);
-	__SetPageHead(head);
-	for (page = head + 1; page < head + VH_FRAME_PAGES; page++) {
-		set_page_private(page, 0);
-		page->mapping = TAIL_MAPPING;
-		set_compound_head(page, head);
-	}
-	set_compound_order(head, VH_FRAME_ORDER);
-	set_compound_page_dtor(head, COMPOUND_PAGE_DTOR);
-	atomic_set(compound_pincount_ptr(head), 0);
-	atomic_set(compound_mapcount_ptr(head), -1);
 	page_ref_unfreeze(head, 1);
-	return 0;
-}
 
-#else
+	migrate_disable();
+	__free_pages(head, VH_FRAME_ORDER);
+	got = alloc_pages_node_noprof(nid, gfp, VH_FRAME_ORDER);
+	migrate_enable();
+
+	if (got && got != head)
+		__free_pages(got, VH_FRAME_ORDER);
+	return got == head ? 0 : -EAGAIN;
+}
 
 int vh_alloc_frame_at(unsigned long pfn)
 {
-	int ret = alloc_contig_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA,
-					    CONTIG_GFP | __GFP_COMP | __GFP_ZERO);
+	const gfp_t gfp = CONTIG_GFP | __GFP_COMP | __GFP_ZERO;
+	int ret;
 
-	/* No probe can tell whether the kernel knows these flags. */
-	if (ret || PageHead(pfn_to_page(pfn)))
-		return ret;
-	free_contig_range(pfn, VH_FRAME_PAGES);
-	pr_warn_once(KBUILD_MODNAME ": this kernel cannot book frames\n");
-	return -EOPNOTSUPP;
+#ifdef VH_HAVE_CONTIG_FROZEN
+	ret = alloc_contig_frozen_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA, gfp);
+	if (!ret)
+		page_ref_unfreeze(pfn_to_page(pfn), 1);
+#else
+	ret = alloc_contig_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA, gfp);
+#endif
+	/* Before 6.12, Linux ignores these flags. No probe can tell. */
+	return ret || PageHead(pfn_to_page(pfn)) ? ret : vh_join_frame(pfn);
 }
 
-#endif
+/* The kernel's function for this is not exported. */
+bool vh_frame_is_set_aside(unsigned long pfn)
+{
+	unsigned long bit = ((pfn & (PAGES_PER_SECTION - 1)) >> pageblock_order) * NR_PAGEBLOCK_BITS;
+	unsigned long *words;
 
-#ifndef VH_EXPORTS___flush_tlb_all
-/*
- * Call with interrupts off. A CPU that has PCID without INVPCID keeps the entries
- * of processes that are not running, which only makes them look colder.
- */
+	if (!pfn_to_online_page(pfn))
+		return false;
+	words = section_to_usemap(__pfn_to_section(pfn));
+	return (READ_ONCE(words[bit / BITS_PER_LONG]) >> bit % BITS_PER_LONG & 7) >=
+	       MIGRATE_HIGHATOMIC;
+}
+
 void vh_flush_user_tlb(void)
 {
+	/* Both leave the kernel's own entries, which are global. */
 	if (boot_cpu_has(X86_FEATURE_INVPCID))
 		invpcid_flush_all_nonglobals();
 	else
 		native_write_cr3(__native_read_cr3());
 }
-#endif
 
 #ifndef VH_HAVE_VIRTQUEUE_INFO
 int vh_find_vqs(struct virtio_device *vdev, unsigned int nvqs, struct virtqueue *vqs[],

@@ -70,8 +70,14 @@ void __alloc_frozen_pages_noprof(void);
  */
 int vh_alloc_frame_at(unsigned long pfn);
 
-/* The same for one base page. Give it back with free_contig_range(). */
-int vh_alloc_page_at(unsigned long pfn);
+/* The same for base pages. Give them back with free_contig_range(). */
+int vh_alloc_pages_at(unsigned long pfn, unsigned long count);
+
+/* Makes a frame of such pages what vh_alloc_frame_at() gives. If it fails, they are freed. */
+int vh_join_frame(unsigned long pfn);
+
+/* Whether the allocator keeps it for atomic allocations or CMA. Taking it would end that. */
+bool vh_frame_is_set_aside(unsigned long pfn);
 
 /*
  * Turns a frame from vh_alloc_frame_at() into base pages with one reference each.
@@ -146,10 +152,8 @@ static inline void mm_account_reclaimed_pages(unsigned long pages)
 }
 #endif
 
-#ifndef VH_EXPORTS___flush_tlb_all
+/* Call with interrupts off. */
 void vh_flush_user_tlb(void);
-#define __flush_tlb_all vh_flush_user_tlb
-#endif
 
 #ifndef VH_HAVE_VIRTQUEUE_INFO
 struct virtqueue_info {

@@ -22,9 +22,6 @@ static void __maybe_unused probe(void)
 #ifdef PROBE_WORKING_PROBES
 	/* If this one fails, the others have failed for the wrong reason. */
 #endif
-#ifdef PROBE_COMPOUND_DTOR
-	set_compound_page_dtor(NULL, COMPOUND_PAGE_DTOR);
-#endif
 #ifdef PROBE_CONTIG_FROZEN
 	(void)alloc_contig_frozen_range_noprof;
 #endif

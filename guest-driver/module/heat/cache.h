@@ -19,7 +19,7 @@
 
 /* Call once a sample, after the frames' histories have moved on. */
 void vh_sample_cache(void);
-/* Gives back what was borrowed. Call when the worker has stopped. */
+/* Gives back what was borrowed. */
 void vh_stop_sampling_cache(void);
 /* The first sample only sets the probes. */
 bool vh_cache_use_is_known(void);

@@ -3,9 +3,10 @@
 #include <linux/module.h>
 #include <linux/tracepoint.h>
 
-#include "base/instance.h"
+#include "base/isolation.h"
 #include "base/worker.h"
 #include "place/hooks.h"
+#include "place/huge.h"
 #include "place/redirect.h"
 #include "pool/pool.h"
 #include "pool/yield.h"
@@ -19,42 +20,88 @@ static bool watch_frees = true;
 module_param(watch_frees, bool, 0444);
 MODULE_PARM_DESC(watch_frees, "Book a freed huge page at once, not at the next scan (default Y)");
 
-/* Patching kernel text is slow: keep the redirect through a short lull. */
-#define REDIRECT_LINGER		(10 * HZ)
+/* Patching kernel text is slow: keep the hooks through a short lull. */
+#define LINGER			(10 * HZ)
+/* The watermarks are checked for one page in so many. */
+#define YIELD_CHECK_PAGES	8
+
+struct watch {
+	const char *name;
+	void *probe;
+	struct tracepoint *tracepoint;
+	bool is_on;
+};
 
 static bool can_redirect;
-static unsigned long redirect_until;
-static struct tracepoint *page_free_tracepoint;
-static bool watch_is_on;
+/* The worker says what it wants, and patch_work does it. */
+static bool redirect_wanted;
+static unsigned long wanted_until;
 
 static void on_page_free(void *data, struct page *page, unsigned int order)
 {
 	/* Pages are freed under all sorts of locks, so queue no work from here. */
-	if (unlikely(order == VH_FRAME_ORDER))
+	if (unlikely(order == VH_FRAME_ORDER) && vh_scarce() && !vh_on_isolated_cpu())
 		vh_kick_later();
 }
 
-static void find_page_free(struct tracepoint *tracepoint, void *unused)
+/* This sees each page that leaves a zone's free lists. */
+static void on_zone_alloc(void *data, struct page *page, unsigned int order, int migratetype,
+			  int percpu_refill)
 {
-	if (!strcmp(tracepoint->name, "mm_page_free"))
-		page_free_tracepoint = tracepoint;
+	if (page && !(page_to_pfn(page) % YIELD_CHECK_PAGES) && !vh_on_isolated_cpu())
+		vh_yield_if_short(page_to_nid(page));
 }
 
-static void set_free_watch(bool on)
+static struct watch free_watch = { "mm_page_free", on_page_free };
+static struct watch zone_watch = { "mm_page_alloc_zone_locked", on_zone_alloc };
+
+static void find_tracepoint(struct tracepoint *tracepoint, void *arg)
 {
-	if (!page_free_tracepoint || on == watch_is_on)
+	struct watch *watch = arg;
+
+	if (!strcmp(tracepoint->name, watch->name))
+		watch->tracepoint = tracepoint;
+}
+
+static void set_watch(struct watch *watch, bool on)
+{
+	if (!watch->tracepoint || on == watch->is_on)
 		return;
-	if (!(on ? tracepoint_probe_register(page_free_tracepoint, on_page_free, NULL) :
-		   tracepoint_probe_unregister(page_free_tracepoint, on_page_free, NULL)))
-		watch_is_on = on;
+	if (!(on ? tracepoint_probe_register(watch->tracepoint, watch->probe, NULL) :
+		   tracepoint_probe_unregister(watch->tracepoint, watch->probe, NULL)))
+		watch->is_on = on;
+}
+
+static void set_watches(bool on)
+{
+	set_watch(&zone_watch, on);
+	set_watch(&free_watch, on && can_redirect);
 }
 
 static void lose_redirect(int err)
 {
-	dev_notice(&vh_vdev()->dev,
-		   "cannot redirect huge allocations (%pe): huge pages will be moved after the fact\n",
-		   ERR_PTR(err));
+	pr_notice(KBUILD_MODNAME ": cannot redirect huge allocations (%pe): huge pages will be moved after the fact\n",
+		  ERR_PTR(err));
 	WRITE_ONCE(can_redirect, false);
+}
+
+/* In a busy guest, removing the redirect can wait for a minute. So the worker leaves it to this. */
+static void patch_allocator(struct work_struct *work)
+{
+	int err = vh_set_redirect(READ_ONCE(redirect_wanted));
+
+	if (err && can_redirect)
+		lose_redirect(err);
+}
+
+static DECLARE_DELAYED_WORK(patch_work, patch_allocator);
+
+static void want_redirect(bool on, unsigned long delay)
+{
+	if (on != redirect_wanted) {
+		WRITE_ONCE(redirect_wanted, on);
+		mod_delayed_work(system_unbound_wq, &patch_work, delay);
+	}
 }
 
 bool vh_can_redirect(void)
@@ -64,37 +111,49 @@ bool vh_can_redirect(void)
 
 void vh_update_hooks(bool placing)
 {
-	bool active = placing && can_redirect;
-	int err;
+	bool on;
 
+	/* Patching interrupts every CPU, so then the hooks stay as they were at load. */
+	if (vh_has_isolated_cpus())
+		return;
 	if (vh_pool_count() || vh_census()->reserved)
-		redirect_until = jiffies + REDIRECT_LINGER;
-	err = vh_set_redirect(active && time_before(jiffies, redirect_until));
-	if (err && can_redirect) {
-		lose_redirect(err);
-		vh_yield_all();
-	}
-	set_free_watch(active && vh_scarce());
+		wanted_until = jiffies + LINGER;
+	on = placing && time_before(jiffies, wanted_until);
+	want_redirect(on && vh_can_redirect(), 0);
+	set_watches(placing);
 }
 
 int vh_hooks_init(void)
 {
 	int err;
 
-	redirect_until = jiffies;
+	for_each_kernel_tracepoint(find_tracepoint, &zone_watch);
 	if (watch_frees)
-		for_each_kernel_tracepoint(find_page_free, NULL);
+		for_each_kernel_tracepoint(find_tracepoint, &free_watch);
 
+	cancel_delayed_work_sync(&patch_work);
+	vh_open_pool();
+	wanted_until = jiffies;
 	can_redirect = redirect;
 	err = redirect ? vh_redirect_init() : 0;
 	if (err)
 		lose_redirect(err);
+	redirect_wanted = vh_redirect_is_on();
+	set_watches(vh_has_isolated_cpus());
 	return 0;
 }
 
+/* The device can go at once. The redirect finds the pool closed, and follows later. */
 void vh_hooks_exit(void)
 {
-	set_free_watch(false);
+	set_watches(false);
+	vh_close_pool();
 	tracepoint_synchronize_unregister();
+	want_redirect(false, LINGER);
+}
+
+void vh_hooks_unload(void)
+{
+	cancel_delayed_work_sync(&patch_work);
 	vh_redirect_exit();
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Two hooks into the page allocator.
+ * Three hooks into the page allocator. Each costs a little on every page, so they are
+ * on only while frames may be booked.
  *
- * The redirect answers allocations from the pool (redirect.h).
- * The watch tells us when a huge page is freed, so that it is booked again before
- * small allocations break it up. Both cost a little on every page, so the worker
- * turns them on only while they are of use.
+ * The redirect answers allocations from the pool (redirect.h). One tracepoint tells us
+ * when a huge page is freed, so that it is booked again before small allocations break
+ * it up. Another tells us when a node runs short, so that the pool yields in time.
  */
 #ifndef VIRTIO_HUGEPAGE_HOOKS_H
 #define VIRTIO_HUGEPAGE_HOOKS_H
@@ -14,6 +14,8 @@
 
 int vh_hooks_init(void);
 void vh_hooks_exit(void);
+/* For the end of the module. It waits until no task can be inside the redirect. */
+void vh_hooks_unload(void);
 
 /* False in fallback mode */
 bool vh_can_redirect(void);

@@ -8,6 +8,12 @@
 /* The node that the allocator would try first. A remote huge page is no gain. */
 int vh_first_allowed_node(gfp_t gfp, int nid, const nodemask_t *nodemask);
 
+/* The redirect outlasts the device, so it must ask this first, under RCU. */
+bool vh_pool_is_open(void);
+void vh_open_pool(void);
+/* Waits for those who have found it open. */
+void vh_close_pool(void);
+
 /* A booked frame, or NULL */
 struct page *vh_place_huge(int nid);
 

@@ -173,7 +173,8 @@ struct page *vh_place_base(struct vm_area_struct *vma, unsigned long addr)
 	struct vh_reservation *reservation;
 	u64 space;
 
-	if (!state || vma->vm_flags & VM_LOCKED || vh_vma_forbids_thp(vma))
+	if (!vh_pool_is_open() || !state || vma->vm_flags & VM_LOCKED ||
+	    vh_vma_forbids_thp(vma))
 		return NULL;
 	space = vh_space_id(vma->vm_mm);
 	reservation = vh_reservation_find(space, range);

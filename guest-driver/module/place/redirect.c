@@ -121,8 +121,10 @@ int vh_set_redirect(bool on)
 
 	if (on == redirect_is_on)
 		return 0;
-	if (!on)
+	if (!on) {
+		WRITE_ONCE(redirect_is_on, false);
 		unregister_first(nr_diversions);
+	}
 	for (i = 0; on && i < nr_diversions; i++) {
 		int ret = register_ftrace_function(&diversions[i].ops);
 
@@ -162,28 +164,26 @@ static int test_redirect(void)
 
 int vh_redirect_init(void)
 {
-	struct diversion *each;
-	int ret = 0;
+	unsigned int wanted = vh_offsets_enabled() ? ARRAY_SIZE(diversions) : 1;
 
-	nr_diversions = vh_offsets_enabled() ? ARRAY_SIZE(diversions) : 1;
-	for (each = diversions; each < diversions + nr_diversions && !ret; each++)
-		ret = ftrace_set_filter_ip(&each->ops, (unsigned long)each->function, 0, 1);
-	return ret ?: test_redirect();
+	/* An earlier device may have set the filters. */
+	while (nr_diversions < wanted) {
+		struct diversion *each = &diversions[nr_diversions];
+		int ret = ftrace_set_filter_ip(&each->ops, (unsigned long)each->function, 0, 1);
+
+		if (ret)
+			return ret;
+		nr_diversions++;
+	}
+	return test_redirect();
 }
 
 void vh_redirect_exit(void)
 {
-	struct diversion *each;
-
+	/* Unregistering waits for an RCU-tasks grace period, which covers return_page() too. */
 	vh_set_redirect(false);
-	/* A task may have been preempted on its way into return_page(). */
-	synchronize_rcu_tasks();
-	for (each = diversions; each < diversions + nr_diversions; each++) {
-		ftrace_free_filter(&each->ops);
-		/* That leaves its pointers dangling, and the device may be plugged in again. */
-		memset(&each->ops.local_hash, 0, sizeof(each->ops.local_hash));
-		each->ops.flags &= ~FTRACE_OPS_FL_INITIALIZED;
-	}
+	while (nr_diversions)
+		ftrace_free_filter(&diversions[--nr_diversions].ops);
 }
 
 #elif !defined(VH_HAVE_PAGE_SOURCE)

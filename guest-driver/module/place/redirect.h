@@ -11,6 +11,7 @@
 /* Leaves it on if it works. */
 int vh_redirect_init(void);
 void vh_redirect_exit(void);
+/* It may take very long. */
 int vh_set_redirect(bool on);
 bool vh_redirect_is_on(void);
 

@@ -23,7 +23,7 @@ static struct page *offer_base(struct vm_area_struct *vma, unsigned long addr)
 
 static struct page *give_up(unsigned long pfn)
 {
-	return vh_reservation_take_pfn(pfn);
+	return vh_pool_is_open() ? vh_reservation_take_pfn(pfn) : NULL;
 }
 
 static const struct page_source source = {

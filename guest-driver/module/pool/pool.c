@@ -74,11 +74,23 @@ static struct page *take_first(struct list_head *first, struct list_head *second
 	return page;
 }
 
+/* The kernel cannot take a page with a memory error from us, so we keep its frame for good. */
+static struct page *unless_poisoned(struct page *head)
+{
+	unsigned long i;
+
+	for (i = 0; head && i < VH_FRAME_PAGES; i++) {
+		if (PageHWPoison(head + i))
+			return NULL;
+	}
+	return head;
+}
+
 struct page *vh_pool_take(int nid)
 {
 	struct node_pool *node = &pool.nodes[nid];
 
-	return take_first(&node->backed, &node->unbacked);
+	return unless_poisoned(take_first(&node->backed, &node->unbacked));
 }
 
 struct page *vh_pool_take_frame(struct vh_frame *frame, int nid)
@@ -89,7 +101,7 @@ struct page *vh_pool_take_frame(struct vh_frame *frame, int nid)
 	if (vh_frame_booked(frame) && (nid == NUMA_NO_NODE || vh_frame_nid(frame) == nid))
 		page = unlink_frame(frame);
 	raw_spin_unlock(&pool.lock);
-	return page;
+	return unless_poisoned(page);
 }
 
 static void give_back(struct page *page)
@@ -118,7 +130,8 @@ unsigned long vh_pool_release_some(int nid, unsigned long most)
 
 		if (!page)
 			break;
-		give_back(page);
+		if (unless_poisoned(page))
+			give_back(page);
 		cond_resched();
 	}
 	return released;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/irq_work.h>
 #include <linux/oom.h>
 #include <linux/shrinker.h>
 #include <linux/swap.h>
@@ -6,10 +7,11 @@
 #include "base/instance.h"
 #include "pool/pool.h"
 #include "pool/reservation.h"
+#include "pool/watermark.h"
 #include "pool/yield.h"
 
 #define QUIET_AFTER_PRESSURE	(10 * HZ)
-/* Streaming page cache shrinks all the time. Only an OOM gets these frames. */
+/* While huge pages wait for them, only an OOM gets these frames. */
 #define FLOOR_FRAMES		16UL
 #define FLOOR_RAM_DIVISOR	64
 
@@ -17,6 +19,7 @@ static struct shrinker *pool_shrinker;
 static unsigned long pressure_until;
 /* See on_oom(). */
 static bool wants_drain;
+static bool keeps_floor;
 
 bool vh_under_pressure(void)
 {
@@ -59,7 +62,45 @@ static unsigned long above_floor(int nid)
 	unsigned long count = vh_pool_count_on(nid);
 	unsigned long node_frames = node_present_pages(nid) / VH_FRAME_PAGES;
 
+	if (!READ_ONCE(keeps_floor))
+		return count;
 	return count - min3(count, FLOOR_FRAMES, node_frames / FLOOR_RAM_DIVISOR);
+}
+
+void vh_keep_floor(bool keep)
+{
+	WRITE_ONCE(keeps_floor, keep);
+}
+
+static bool must_yield(int nid)
+{
+	return (above_floor(nid) || vh_reservations_on(nid)) && vh_node_runs_short(nid);
+}
+
+static void relieve_nodes(struct work_struct *work)
+{
+	int nid;
+
+	for_each_node_state(nid, N_MEMORY) {
+		while (must_yield(nid))
+			note_pressure(above_floor(nid) ? vh_pool_release_some(nid, 1) * VH_FRAME_PAGES :
+							 vh_reservations_release(nid, 1));
+	}
+}
+
+static DECLARE_WORK(relief_work, relieve_nodes);
+
+static void queue_relief(struct irq_work *work)
+{
+	queue_work(system_highpri_wq, &relief_work);
+}
+
+static DEFINE_IRQ_WORK(relief_irq_work, queue_relief);
+
+void vh_yield_if_short(int nid)
+{
+	if (!work_pending(&relief_work) && must_yield(nid))
+		irq_work_queue(&relief_irq_work);
 }
 
 static bool owes_drain(void)
@@ -70,8 +111,7 @@ static bool owes_drain(void)
 static unsigned long count_frames(struct shrinker *shrinker, struct shrink_control *sc)
 {
 	/* Reclaim asks for half of the count at most. */
-	return above_floor(sc->nid) + vh_reservations_on(sc->nid) +
-	       2 * owes_drain();
+	return above_floor(sc->nid) + vh_reservations_on(sc->nid) + 2 * owes_drain();
 }
 
 /* Whole frames go first: they can be booked again, and a reservation cannot be mended. */
@@ -117,6 +157,7 @@ int vh_yield_init(void)
 
 	pressure_until = jiffies;
 	wants_drain = false;
+	keeps_floor = false;
 	pool_shrinker = shrinker_alloc(SHRINKER_NUMA_AWARE, "virtio-hugepage");
 	if (!pool_shrinker)
 		return -ENOMEM;
@@ -136,6 +177,8 @@ int vh_yield_init(void)
 
 void vh_yield_exit(void)
 {
+	irq_work_sync(&relief_irq_work);
+	cancel_work_sync(&relief_work);
 	vh_yield_all();
 	unregister_oom_notifier(&oom_nb);
 	shrinker_free(pool_shrinker);

@@ -18,6 +18,8 @@ struct vh_census {
 	unsigned long free;
 	/* Free, and without host memory */
 	unsigned long free_unbacked;
+	/* Free, and given back to the host by free page reporting */
+	unsigned long reported_free;
 	unsigned long host_huge;
 	unsigned long guest_huge;
 	unsigned long aligned;

@@ -75,8 +75,9 @@ static bool host_keeps_up(void)
 /* A cold page gains nothing, and may be one that the host has merged. */
 bool vh_should_realign(const struct vh_frame *frame)
 {
-	return READ_ONCE(realign) && frame->misaligned &&
-	       frame->history > VIRTIO_HUGEPAGE_HEAT_COLD &&
+	if (!READ_ONCE(realign) || !frame->misaligned || !frame->movable || frame->user_is_isolated)
+		return false;
+	return frame->history > VIRTIO_HUGEPAGE_HEAT_COLD &&
 	       time_after_eq(jiffies, frame->wait_until + (host_keeps_up() ? PROMOTE_GRACE : 0));
 }
 
@@ -89,14 +90,14 @@ static void note_state(struct vh_frame *frame, u8 state)
 		frame->history = 0;
 		frame->hot_samples_left = 0;
 	} else if (state != frame->state && scan.scanned) {
-		/* Somebody took it. Once it is freed, it is worth booking again. */
+		/* Somebody took it. */
 		frame->history |= VH_JUST_USED;
-		frame->expired = false;
 		if (huge || vh_frame_reserved(frame))
 			scan.nodes[vh_frame_nid(frame)].demand++;
 	}
 
 	if (state != frame->state) {
+		frame->was_huge = frame->state == VIRTIO_HUGEPAGE_GUEST_HUGE;
 		frame->failures = 0;
 		frame->wait_until = jiffies;
 		frame->filled_at = jiffies;
@@ -104,7 +105,7 @@ static void note_state(struct vh_frame *frame, u8 state)
 		frame->rated_at = 0;
 		frame->holes = 0;
 	}
-	if (misaligned && !frame->misaligned)
+	if (misaligned && !frame->misaligned && vh_host_promoting())
 		frame->wait_until = jiffies + NOTICE_GRACE;
 	scan.lately_promoted += frame->misaligned && huge && !misaligned;
 	frame->misaligned = misaligned;
@@ -132,6 +133,7 @@ static void count_frame(struct vh_census *census, struct vh_frame *frame)
 	if (frame->state == VIRTIO_HUGEPAGE_GUEST_BASE)
 		return;
 	census->free += !guest_huge;
+	census->reported_free += frame->reported_free;
 	if (frame->state == VIRTIO_HUGEPAGE_GUEST_FREE)
 		census->free_unbacked +=
 			frame->host == VIRTIO_HUGEPAGE_HOST_UNBACKED || frame->reported_free;

@@ -77,6 +77,18 @@ bool vh_frame_is_free(const struct vh_frame *frame)
 	return has_no_user(pfn_to_page(frame->pfn));
 }
 
+/* The caller has a reference. Clean page cache would be dropped rather than moved. */
+static bool can_move(struct folio *folio)
+{
+	long expected = folio_entire_mapcount(folio) + 1;
+
+	if (!folio_test_anon(folio) || folio_test_swapcache(folio))
+		expected += folio_nr_pages(folio);
+	/* Whoever locked it wants no page faults. Any further reference is a pin. */
+	return folio_test_swapbacked(folio) && !folio_test_unevictable(folio) &&
+	       !folio_test_mlocked(folio) && folio_ref_count(folio) <= expected;
+}
+
 static bool is_huge_mapped(struct vh_frame *frame, struct page *page)
 {
 	struct folio *folio = page_folio(page);
@@ -88,6 +100,7 @@ static bool is_huge_mapped(struct vh_frame *frame, struct page *page)
 	huge = page_folio(page) == folio && folio_test_pmd_mappable(folio) &&
 	       folio_entire_mapcount(folio) > 0;
 	frame->hugetlb = huge && folio_test_hugetlb(folio);
+	frame->movable = huge && !frame->hugetlb && can_move(folio);
 	folio_put(folio);
 	return huge;
 }

@@ -8,7 +8,7 @@
 
 #include "base/frames.h"
 
-/* Returns its VIRTIO_HUGEPAGE_GUEST_* state, and sets usable, hugetlb and reported_free. */
+/* Returns its VIRTIO_HUGEPAGE_GUEST_* state, and sets the frame's flags. */
 u8 vh_frame_read_state(struct vh_frame *frame);
 bool vh_frame_is_free(const struct vh_frame *frame);
 bool vh_frame_pair_is_free(const struct vh_frame *frame);

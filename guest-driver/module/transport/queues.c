@@ -26,6 +26,7 @@ static struct {
 	bool report_pending;
 	bool host_known;
 	bool host_promoting;
+	bool host_wants_heat;
 	bool broken;
 } transport;
 
@@ -42,6 +43,11 @@ bool vh_host_known(void)
 bool vh_host_promoting(void)
 {
 	return READ_ONCE(transport.host_promoting);
+}
+
+bool vh_host_wants_heat(void)
+{
+	return transport.host_wants_heat;
 }
 
 int vh_transport_init(void)
@@ -174,7 +180,6 @@ static void set_host_state(struct vh_frame *frame, u8 state)
 	if (frame->host == state)
 		return;
 	frame->host = state;
-	frame->expired = false;
 	vh_pool_refile(frame);
 }
 
@@ -209,6 +214,10 @@ static const char *apply_message(const struct virtio_hugepage_msg *msg, unsigned
 	if (flags & VIRTIO_HUGEPAGE_MAP_F_RESET)
 		restart_maps();
 	transport.host_promoting = flags & VIRTIO_HUGEPAGE_MAP_F_PROMOTING;
+	transport.host_wants_heat =
+		virtio_has_feature(vh_vdev(), VIRTIO_HUGEPAGE_F_HEAT) &&
+		!(virtio_has_feature(vh_vdev(), VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND) &&
+		  flags & VIRTIO_HUGEPAGE_MAP_F_NO_HEAT);
 
 	for (i = 0; i < nr_runs; i++) {
 		u64 number = le64_to_cpu(READ_ONCE(msg->runs[i].first));

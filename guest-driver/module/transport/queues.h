@@ -25,5 +25,6 @@ bool vh_broken(void);
 bool vh_host_known(void);
 /* Whether the host makes huge pages for the frames that need them */
 bool vh_host_promoting(void);
+bool vh_host_wants_heat(void);
 
 #endif

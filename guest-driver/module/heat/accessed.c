@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/page_idle.h>
+#include <linux/swap.h>
+
+#include "heat/accessed.h"
+
+/* Used in each of the last six samples: Ingens's "frequently accessed" */
+#define LONG_HOT 0xfc
+
+/* Neighbouring entries mostly share these. */
+struct cursor {
+	struct vh_frame *frame;
+	struct folio *folio;
+	bool used_before;
+};
+
+static bool can_tell_reclaim(struct folio *folio)
+{
+	/* The multi-generation LRU lets no module make a folio younger. */
+	return IS_ENABLED(CONFIG_PAGE_IDLE_FLAG) ||
+	       !(READ_ONCE(*folio_flags(folio, 0)) & LRU_GEN_MASK);
+}
+
+/* Returns whether an earlier sample has marked it. A new folio has no mark. */
+static bool mark_used(struct folio *folio, bool clearing)
+{
+	bool before;
+
+	if (IS_ENABLED(CONFIG_PAGE_IDLE_FLAG)) {
+		before = folio_test_young(folio);
+		if (!before)
+			folio_set_young(folio);
+		if (folio_test_idle(folio))
+			folio_clear_idle(folio);
+		return before;
+	}
+
+	before = folio_test_referenced(folio) || folio_test_active(folio);
+	if (!folio_test_referenced(folio))
+		folio_set_referenced(folio);
+	/* Reclaim evicts a referenced folio that has no young PTE, so activate it. */
+	if (clearing && !folio_test_active(folio))
+		folio_mark_accessed(folio);
+	return before;
+}
+
+static bool should_clear(const struct vh_table_sample *sample, const struct vh_frame *frame)
+{
+	if (sample->isolated)
+		return false;
+	return sample->recheck || (frame->history & LONG_HOT) != LONG_HOT;
+}
+
+static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void *entry,
+			 unsigned long pfn, unsigned int pages)
+{
+	struct folio *folio;
+	bool clear;
+
+	if (!at->frame || at->frame->pfn != round_down(pfn, VH_FRAME_PAGES)) {
+		at->frame = pfn_to_online_page(pfn) ? vh_frame_find(pfn >> VH_FRAME_ORDER) : NULL;
+		if (!at->frame)
+			return;
+	}
+	folio = pfn_folio(pfn);
+	if (!folio_test_lru(folio))
+		return;
+
+	if (!at->frame->touched) {
+		at->frame->touched = true;
+		at->frame->user = sample->user;
+		at->frame->user_is_isolated = false;
+	}
+	at->frame->user_is_isolated |= sample->isolated;
+
+	clear = should_clear(sample, at->frame) && can_tell_reclaim(folio);
+	if (folio != at->folio) {
+		at->folio = folio;
+		at->used_before = mark_used(folio, clear);
+	}
+	if (at->used_before)
+		sample->used += pages;
+	if (clear) {
+		clear_bit(_PAGE_BIT_ACCESSED, entry);
+		sample->cleared_any = true;
+	}
+}
+
+void vh_sample_table(void *sample, pmd_t *pmd, pte_t *pte, unsigned long pages)
+{
+	struct cursor at = {};
+
+	if (!pte && pmd_present(*pmd) && pmd_young(*pmd))
+		sample_entry(sample, &at, pmd, pmd_pfn(*pmd), VH_FRAME_PAGES);
+	for (; pte && pages; pages--, pte++) {
+		pte_t value = ptep_get(pte);
+
+		if (pte_young(value) && pte_present(value) && !pte_special(value))
+			sample_entry(sample, &at, pte, pte_pfn(value), 1);
+	}
+}
