@@ -1,30 +1,20 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How soon real programs get their huge pages. Under emulation it shows no speed-up."""
 
-import sys
 import time
-from collections.abc import Callable
 from contextlib import ExitStack
 
 from harness.loads import scenarios, servers
 from harness.loads.agent import THP, Agent
 from harness.loads.postgres import Postgres
 from harness.loads.rivals import LIMIT, Rivals
-from harness.machines.host import Host, LocalHost
+from harness.machines.host import Host
 from harness.machines.probe import Probe
-from harness.machines.vm import best_accel
 from harness.peers.daemon import Daemon
-from harness.report import figure, running
+from harness.report import figure, follow, run_parts, running
 
 # Longer than the heat lasts that setting a run up leaves behind
 SETTLE_SECONDS = 45
-
-
-def follow(label: str, measure: Callable[[], float], goal: float, seconds: float) -> None:
-    start = time.monotonic()
-    while (value := measure()) < goal and time.monotonic() - start < seconds:
-        time.sleep(0.25)
-    figure(label, f"{value:.1%} after {time.monotonic() - start:.1f} s")
 
 
 def recover_database(host: Host, label: str, device: str | None, driver: bool) -> None:
@@ -118,15 +108,5 @@ def idle(host: Host) -> None:
             figure(f"idle RSS, {label}", f"{vm.rss_mib():.0f} MiB")
 
 
-def main() -> None:
-    parts = {part.__name__: part for part in (backed, buffers, limit, growth, idle)}
-    if unknown := set(sys.argv[1:]) - parts.keys():
-        sys.exit(f"no part is called {unknown.pop()!r}; there are {', '.join(parts)}")
-    with LocalHost(best_accel()) as host:
-        figure("accelerator", host.accel)
-        for name in sys.argv[1:] or parts:
-            parts[name](host)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(backed, buffers, limit, growth, idle)

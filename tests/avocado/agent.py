@@ -289,7 +289,7 @@ class Slow(VmTest):
 
     def test_frames_are_prezeroed_for_the_next_burst(self):
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
-        vm.load_driver("booking_timeout=2")
+        vm.load_driver("booking_timeout=2 reserve_mib=0")
         scenarios.scatter_host_pages(vm)
         agent = Agent(vm)
         vm.workload.do("alloc first 128 huge")

@@ -50,6 +50,7 @@ class Harm(VmTest):
     def test_bookings_time_out_and_come_back_on_demand(self):
         vm = self.guest_with_bookings()
         free = vm.free_mib()
+        vm.set_parameter("reserve_mib", 0)
         vm.shell.run(f"echo 3 >{PARAMETERS}/booking_timeout")
         wait_for(lambda: vm.driver_figure("booked") == 0, seconds=20, what="the time-out")
         self.assertGreater(vm.free_mib(), free + 250)

@@ -1,13 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What the benchmarks share."""
 
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from harness.machines.host import Host
-from harness.machines.vm import Vm
+from harness.machines.host import Host, LocalHost
+from harness.machines.vm import Vm, best_accel
 
 
 def figure(name: str, value: str) -> None:
@@ -31,3 +32,21 @@ def running(host: Host, *, driver: bool = True, **options: Any) -> Iterator[Vm]:
         vm.check_health()
     finally:
         vm.stop()
+
+
+def follow(label: str, measure: Callable[[], float], goal: float, seconds: float) -> None:
+    start = time.monotonic()
+    while (value := measure()) < goal and time.monotonic() - start < seconds:
+        time.sleep(0.25)
+    figure(label, f"{value:.1%} after {time.monotonic() - start:.1f} s")
+
+
+def run_parts(*parts: Callable[[Host], None]) -> None:
+    """Runs those that the command line names, or else all."""
+    named = {part.__name__: part for part in parts}
+    if unknown := set(sys.argv[1:]) - named.keys():
+        sys.exit(f"no part is called {unknown.pop()!r}; there are {', '.join(named)}")
+    with LocalHost(best_accel()) as host:
+        figure("accelerator", host.accel)
+        for name in sys.argv[1:] or named:
+            named[name](host)

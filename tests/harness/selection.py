@@ -8,6 +8,7 @@ MODULE = (
     "avocado/align.py:Recover.test_booked_frames_are_backed_once_the_guest_consumes",
     "avocado/align.py:Realign",
     "avocado/bad_device.py",
+    "avocado/booking.py:Booking.test_(the_reserve|a_pinned|a_locked)",
     "avocado/compact.py:Compact.test_movable_fragments$",
     "avocado/harm.py:Harm.test_the_pool_yields_to_base_pages",
     "avocado/harm.py:Harm.test_bookings_time_out_and_come_back_on_demand",

@@ -11,6 +11,8 @@
  *   roam NAME                like hot, at random addresses
  *   speed NAME MS            random reads a second, and TLB misses in 1,000
  *   discard NAME             gives all its pages back, and stays mapped
+ *   touch NAME               reads each page once
+ *   lock NAME, pin NAME      with mlock(); or through a pipe, for good
  *   free NAME
  *   frames NAME              for each 2 MiB, its frame if it is huge, else -
  *   pages NAME               for each 2 MiB, how many pages are present
@@ -19,12 +21,14 @@
  *   churn on|off             allocates and frees huge pages without end
  *   once on|off              maps, touches and frees a plain region in a loop;
  *                            off gives the laps, and the huge pages met in them
+ *   contend on|off           holds the mmap lock nearly all the time
  *   thp on|off               the process's own switch
  *   fork                     leaves a child that shares its pages
  *   exec                     starts afresh, in the same process
  *   verify                   the number of pages that ever held wrong data
  */
 #include <err.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -33,6 +37,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "pagemap.h"
@@ -46,6 +51,7 @@
 #define ROAM_READS 1024
 #define READ_PAUSE_US 100000
 #define CHURN_BYTES (8 * FRAME_BYTES)
+#define CONTENDED_BYTES (512 * FRAME_BYTES)
 #define ONCE_HOLD_US 700000
 
 typedef struct Region {
@@ -185,6 +191,21 @@ static void *touch_once(void *loop)
     return NULL;
 }
 
+/* Each call goes over many page tables, with the lock held for writing. */
+static void *contend(void *loop)
+{
+    uint8_t *start = map_frames(CONTENDED_BYTES, MADV_NOHUGEPAGE);
+
+    for (uint64_t at = 0; at < CONTENDED_BYTES; at += PAGE_BYTES) {
+        (void)*(volatile uint8_t *)(start + at);
+    }
+    for (int write = 0; ((Loop *)loop)->on; write ^= PROT_WRITE) {
+        mprotect(start, CONTENDED_BYTES, PROT_READ | write);
+    }
+    munmap(start, CONTENDED_BYTES);
+    return NULL;
+}
+
 static void set_loop(Loop *loop, bool on)
 {
     if (atomic_exchange(&loop->on, on) == on) {
@@ -271,6 +292,38 @@ static void discard(Region *region)
     set_hot(region, false);
     region->holes = FRAME_PAGES;
     advise(region, MADV_DONTNEED);
+}
+
+static void touch(const Region *region)
+{
+    for (uint64_t page = 0; page < region->pages; page++) {
+        (void)*(volatile uint64_t *)page_words(region, page);
+    }
+}
+
+static void lock(const Region *region)
+{
+    if (mlock(region->start, region->pages * PAGE_BYTES)) {
+        err(1, "mlock");
+    }
+}
+
+/* The pipe holds one page of each 2 MiB. */
+static void pin(const Region *region)
+{
+    int ends[2];
+
+    if (pipe(ends) || fcntl(ends[1], F_SETPIPE_SZ,
+                            region->pages / FRAME_PAGES * PAGE_BYTES) < 0) {
+        err(1, "pipe");
+    }
+    for (uint64_t page = 0; page < region->pages; page += FRAME_PAGES) {
+        struct iovec piece = { page_words(region, page), PAGE_BYTES };
+
+        if (vmsplice(ends[1], &piece, 1, 0) < 0) {
+            err(1, "vmsplice");
+        }
+    }
 }
 
 static void release(Region *region)
@@ -360,6 +413,7 @@ static void peek(void)
 static void run(const char *command)
 {
     static Loop churning = { .func = churn }, touching = { .func = touch_once };
+    static Loop contending = { .func = contend };
 
     if (!strcmp(command, "alloc")) {
         allocate();
@@ -376,6 +430,14 @@ static void run(const char *command)
         release(find(next_word()));
     } else if (!strcmp(command, "frames")) {
         print_frames(find(next_word()));
+    } else if (!strcmp(command, "touch")) {
+        touch(find(next_word()));
+    } else if (!strcmp(command, "lock")) {
+        lock(find(next_word()));
+    } else if (!strcmp(command, "pin")) {
+        pin(find(next_word()));
+    } else if (!strcmp(command, "contend")) {
+        set_loop(&contending, !strcmp(next_word(), "on"));
     } else if (!strcmp(command, "churn")) {
         set_loop(&churning, !strcmp(next_word(), "on"));
     } else if (!strcmp(command, "once")) {

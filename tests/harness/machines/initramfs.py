@@ -146,6 +146,10 @@ def for_redis(kernel: Kernel) -> Path:
     return build("redis", kernel, guest_files(kernel) | _servers("redis-server", "redis-cli"))
 
 
+def for_stress(kernel: Kernel) -> Path:
+    return build("stress", kernel, guest_files(kernel) | _servers("stress-ng"), ["zram"])
+
+
 def for_benchmark(kernel: Kernel) -> Path:
     files = _servers("redis-server", "redis-cli", "redis-benchmark", "memcached", "memcaslap")
     tools = (paths.FRAGMENTER, paths.HOSTPROBE, paths.TIMING)

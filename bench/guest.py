@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What the driver costs a guest, and how quick it is in a large or idle one."""
+
+import time
+from collections.abc import Callable
+
+from harness.base.paths import Kernel
+from harness.loads import fragmentation, scenarios, strain
+from harness.loads.agent import Agent
+from harness.machines.host import Host
+from harness.machines.probe import Probe
+from harness.machines.vm import Vm
+from harness.report import figure, follow, run_parts, running
+
+SETTLE_SECONDS = 10
+LARGE_MIB = 8192
+
+
+def without_and_with(
+    host: Host, label: str, measure: Callable[[Vm], int], **options: object
+) -> None:
+    for series in ("6.1.", "6.12."):
+        found = []
+        for driver in (False, True):
+            with running(host, **strain.vm_options(Kernel.find(series), **options)) as vm:
+                scenarios.scatter_host_pages(vm)
+                if driver:
+                    vm.load_driver()
+                    time.sleep(SETTLE_SECONDS)
+                found.append(measure(vm))
+        figure(f"{label}, {series}", "{} without the driver, {} with".format(*found))
+
+
+def swap(host: Host) -> None:
+    without_and_with(host, "swap-ins", lambda vm: strain.swap_ins_beside_a_stream(vm, 8))
+
+
+def cache(host: Host) -> None:
+    without_and_with(host, "pages evicted", lambda vm: strain.pages_lost_by_a_child_cgroup(vm, 700))
+
+
+def numa(host: Host) -> None:
+    without_and_with(
+        host,
+        "numa_miss",
+        lambda vm: strain.pages_spilled_to_another_node(vm, 560),
+        memory_mib=1536,
+        args=strain.TWO_NODES,
+    )
+
+
+def interrupts(host: Host) -> None:
+    with running(host, **strain.vm_options(append=strain.ISOLATE, cpus=3)) as vm:
+        strain.spin_on_the_isolated_cpu(vm)
+        vm.load_driver()
+        Agent(vm)
+        scenarios.allocate_heap(vm)
+        before = strain.calls_between_cpus(vm)
+        scenarios.scatter_host_pages(vm)
+        time.sleep(60)
+        taken = strain.calls_between_cpus(vm)[strain.ISOLATED_CPU] - before[strain.ISOLATED_CPU]
+        figure("an isolated CPU's interrupts in 60 s", f"{taken}, at {Probe(vm).coverage():.0%}")
+
+    for label, share in (("scattered", scenarios.SPLIT_SHARE), ("mostly in runs", 0.06)):
+        with running(host, **strain.vm_options()) as vm:
+            Probe(vm).split_share(share)
+            before = strain.calls_between_cpus(vm)
+            vm.load_driver()
+            time.sleep(SETTLE_SECONDS)
+            taken = sum(strain.calls_between_cpus(vm)) - sum(before)
+            per_gib = taken * 512 / vm.driver_figure("bookings")
+            figure(f"interrupts for each GiB booked, {label}", f"{per_gib:.0f}")
+
+
+def workers(host: Host) -> None:
+    with running(host, **strain.vm_options(memory_mib=3072)) as vm:
+        strain.fork_idle_workers(vm, 120, 768)
+        scenarios.allocate_base_heap(vm, 256)
+        probe = scenarios.scatter_host_pages(vm)
+        vm.load_driver()
+        Agent(vm)
+        follow("a heap beside 120 idle workers", probe.coverage, 0.95, 40)
+
+
+def burst(host: Host) -> None:
+    with running(host, **strain.vm_options(driver=True)) as vm:
+        probe = scenarios.scatter_host_pages(vm)
+        time.sleep(75)
+        scenarios.allocate_heap(vm)
+        follow("a burst after 75 s", probe.coverage, 0.95, 2)
+
+
+def reused(host: Host) -> None:
+    with running(host, **strain.vm_options(memory_mib=LARGE_MIB, driver=True)) as vm:
+        probe = scenarios.scatter_host_pages(vm)
+        time.sleep(SETTLE_SECONDS)
+        vm.workload.do("alloc heap 2560 huge", "hot heap")
+        follow("a new 2.5 GiB heap", probe.coverage, 0.99, 60)
+        vm.workload.do("free heap", "alloc more 960 base", "alloc heap 2560 huge", "hot heap")
+        follow("  reused", probe.coverage, 0.99, 60)
+
+
+def cached(host: Host) -> None:
+    with running(host, **strain.vm_options(memory_mib=LARGE_MIB, driver=True)) as vm:
+        probe = scenarios.scatter_host_pages(vm)
+        fragmentation.fill_page_cache(vm)
+        vm.workload.do("alloc heap 2560 huge", "hot heap")
+        follow("a 2.5 GiB heap among page cache", probe.coverage, 0.98, 60)
+
+
+def promoted(host: Host) -> None:
+    with running(host, memory_mib=LARGE_MIB) as vm:
+        scenarios.allocate_base_heap(vm, 4096)
+        Agent(vm)
+        follow("a 4 GiB heap of base pages", Probe(vm).coverage, 0.95, 120)
+
+
+if __name__ == "__main__":
+    run_parts(swap, cache, numa, interrupts, workers, burst, reused, cached, promoted)

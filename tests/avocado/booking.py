@@ -1,0 +1,70 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The pool holds what is needed and no more, and goes before anything else does."""
+
+import time
+
+from harness.base.waiting import wait_for
+from harness.case import VmTest
+from harness.loads import scenarios, strain
+from harness.machines.probe import FRAME_BYTES, Probe
+
+
+class Booking(VmTest):
+    """:avocado: enable"""
+
+    def guest(self, parameters="", bookings=160, **options):
+        vm = self.boot(**strain.vm_options(**options))
+        scenarios.scatter_host_pages(vm)
+        vm.load_driver(parameters)
+        scenarios.await_bookings(vm, bookings)
+        return vm
+
+    def test_a_child_cgroup_keeps_its_page_cache(self):
+        vm = self.guest()
+        self.assertEqual(strain.pages_lost_by_a_child_cgroup(vm, 700), 0)
+        self.assertGreater(vm.driver_figure("yields"), 32)
+
+    def test_no_allocation_goes_to_another_node(self):
+        vm = self.guest(bookings=240, memory_mib=1536, args=strain.TWO_NODES)
+        self.assertEqual(strain.pages_spilled_to_another_node(vm, 560), 0)
+        self.assertGreater(vm.driver_figure("yields"), 32)
+
+    def test_the_reserve_is_bounded_and_stays(self):
+        vm = self.guest("reserve_mib=64 booking_timeout=1", bookings=32)
+        time.sleep(4)
+        self.assertEqual((vm.driver_figure("booked"), vm.driver_figure("bookings")), (32, 32))
+        vm.workload.do("alloc heap 256 huge", "hot heap")
+        self.await_coverage(vm, 0.95)
+
+    def check_left_alone(self, command):
+        vm = self.boot(**strain.vm_options())
+        probe = scenarios.scatter_host_pages(vm)
+        vm.workload.do("alloc heap 128 huge", "hot heap", f"{command} heap")
+        before = vm.workload.frames("heap")
+        self.assertLess(probe.coverage(), 0.7)
+        vm.load_driver("reserve_mib=0 booking_timeout=1")
+        wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
+        time.sleep(10)
+        self.assertEqual(vm.workload.frames("heap"), before)
+        self.assertEqual(vm.driver_figure("bookings"), 0)
+
+    def test_a_pinned_heap_causes_no_bookings(self):
+        self.check_left_alone("pin")
+
+    def test_a_locked_heap_is_not_moved(self):
+        self.check_left_alone("lock")
+
+    def test_a_poisoned_frame_is_not_handed_out(self):
+        vm = self.boot(**strain.vm_options(driver=True))
+        vm.trace_bookings()
+        scenarios.scatter_host_pages(vm)
+        scenarios.await_bookings(vm, 160)
+        time.sleep(3)
+        booked = vm.traced_bookings().keys() & Probe(vm).host_huge()
+        frame = min(booked)
+        address = frame * FRAME_BYTES + 300 * 4096
+        vm.shell.run(f"echo {address} >/sys/devices/system/memory/hard_offline_page; dmesg -c")
+        vm.workload.do("alloc heap 512 huge")
+        heap = set(vm.workload.frames("heap"))
+        self.assertGreater(len(heap & booked), 0.9 * len(booked))
+        self.assertNotIn(frame, heap)
