@@ -32,7 +32,9 @@ class Booking(VmTest):
     def test_the_reserve_is_bounded_and_stays(self):
         vm = self.guest("reserve_mib=64 booking_timeout=1", bookings=32)
         time.sleep(4)
-        self.assertEqual((vm.driver_figure("booked"), vm.driver_figure("bookings")), (32, 32))
+        wait_for(lambda: vm.driver_figure("booked"), (32).__eq__, what="just the reserve")
+        # Some 180 frames could be booked. The shell's own huge pages take a few.
+        self.assertLess(vm.driver_figure("bookings"), 64)
         vm.workload.do("alloc heap 256 huge", "hot heap")
         self.await_coverage(vm, 0.95)
 
