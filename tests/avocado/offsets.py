@@ -107,6 +107,7 @@ class Offsets(VmTest):
 
         scenarios.await_bookings(vm, 32)
         leave_parts("third")
+        vm.set_parameter("reserve_mib", 0)
         vm.set_parameter("booking_timeout", 2)
         await_return("at the time-out")
         wait_for(lambda: held_mib(vm) < 1, what="the kernel to count them as free")

@@ -16,9 +16,13 @@ struct cursor {
 
 static bool can_tell_reclaim(struct folio *folio)
 {
+	if (IS_ENABLED(CONFIG_PAGE_IDLE_FLAG))
+		return true;
 	/* The multi-generation LRU lets no module make a folio younger. */
-	return IS_ENABLED(CONFIG_PAGE_IDLE_FLAG) ||
-	       !(READ_ONCE(*folio_flags(folio, 0)) & LRU_GEN_MASK);
+	if (READ_ONCE(*folio_flags(folio, 0)) & LRU_GEN_MASK)
+		return false;
+	/* A file that is read once through a mapping must not be activated. */
+	return folio_test_swapbacked(folio) || folio_test_active(folio);
 }
 
 /* Returns whether an earlier sample has marked it. A new folio has no mark. */
@@ -35,6 +39,8 @@ static bool mark_used(struct folio *folio, bool clearing)
 		return before;
 	}
 
+	if (!folio_test_swapbacked(folio))
+		return false;
 	before = folio_test_referenced(folio) || folio_test_active(folio);
 	if (!folio_test_referenced(folio))
 		folio_set_referenced(folio);

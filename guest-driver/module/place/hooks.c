@@ -100,7 +100,7 @@ static void want_redirect(bool on, unsigned long delay)
 {
 	if (on != redirect_wanted) {
 		WRITE_ONCE(redirect_wanted, on);
-		mod_delayed_work(system_unbound_wq, &patch_work, delay);
+		mod_delayed_work(system_long_wq, &patch_work, delay);
 	}
 }
 
@@ -109,12 +109,17 @@ bool vh_can_redirect(void)
 	return READ_ONCE(can_redirect);
 }
 
+/* Patching interrupts every CPU. Where nothing is ever booked, they go at once instead. */
+static bool hooks_stay_on(void)
+{
+	return vh_has_isolated_cpus() && !vh_claims_would_disturb();
+}
+
 void vh_update_hooks(bool placing)
 {
 	bool on;
 
-	/* Patching interrupts every CPU, so then the hooks stay as they were at load. */
-	if (vh_has_isolated_cpus())
+	if (hooks_stay_on())
 		return;
 	if (vh_pool_count() || vh_census()->reserved)
 		wanted_until = jiffies + LINGER;
@@ -139,7 +144,7 @@ int vh_hooks_init(void)
 	if (err)
 		lose_redirect(err);
 	redirect_wanted = vh_redirect_is_on();
-	set_watches(vh_has_isolated_cpus());
+	set_watches(hooks_stay_on());
 	return 0;
 }
 
