@@ -29,7 +29,7 @@ class Checkers(VmTest):
         self.assertEqual(vm.shell.run("sysctl -n vm.mem_profiling").strip(), "1")
         vm.load_driver("adapt_period=1")
         wait_for(lambda: vm.driver_figure("timeout_ms") != 30000, what="a new time-out")
-        self.assertIn("hotplug_lock", vm.shell.run("grep vh- /proc/lockdep"))
+        self.assertIn("vh_memory_lock", vm.shell.run("grep vh_ /proc/lockdep"))
 
     def test_unload_under_churn(self):
         vm = self.guest()
@@ -45,7 +45,9 @@ class Checkers(VmTest):
         vm = self.guest()
         vm.load_driver()
         scenarios.await_bookings(vm, 32)
-        vm.shell.run(f"! dd if=/dev/zero of=/dev/null bs={vm.meminfo_mib('MemTotal'):.0f}M count=1")
+        vm.shell.run(
+            f"! dd if=/dev/zero of=/dev/null bs={int(vm.meminfo_mib('MemTotal'))}M count=1"
+        )
         self.assertEqual(vm.driver_figure("booked"), 0)
         log = vm.shell.run("dmesg -c")
         self.assertIn("Killed process", log)

@@ -69,6 +69,8 @@ def add_swap(vm: Vm) -> None:
 def start_stress(vm: Vm) -> int:
     """Many tasks that map, fork, fault and migrate, and between them need some swap"""
     add_swap(vm)
+    # At its own priority it starves in the middle of an RCU section, which stalls the kernel.
+    vm.shell.run("renice 0 $(pidof khugepaged)")
     mix = (
         "--vm 2 --vm-bytes 640M --vm-madvise hugepage --vm-method move-inv --verify --mmap 1"
         " --mmap-bytes 64M --mremap 1 --mremap-bytes 32M --madvise 1 --fork 1 --fault 1"
