@@ -16,7 +16,7 @@ typedef struct Shape {
 } Shape;
 
 /* clang-format off */
-#define FIELD(type, name) { offsetof(type, name), sizeof(((type *)NULL)->name) }
+#define FIELD(type, name) { offsetof(type, name), sizeof((type){ 0 }.name) }
 #define SHAPE(type, ...) { sizeof(type), (const Field[]){ __VA_ARGS__ { 0 } } }
 
 static const Shape header_shape = SHAPE(VhpLinkHeader,
