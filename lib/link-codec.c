@@ -16,8 +16,8 @@ typedef struct Shape {
 } Shape;
 
 /* clang-format off */
-#define FIELD(type, name) { offsetof(type, name), sizeof((type){ 0 }.name) }
-#define SHAPE(type, ...) { sizeof(type), (const Field[]){ __VA_ARGS__ { 0 } } }
+#define FIELD(Type, name) { offsetof(Type, name), sizeof(((Type *)NULL)->name) }
+#define SHAPE(Type, ...) { sizeof(Type), (const Field[]){ __VA_ARGS__ { 0 } } }
 
 static const Shape header_shape = SHAPE(VhpLinkHeader,
     FIELD(VhpLinkHeader, type),
