@@ -14,19 +14,22 @@ struct cursor {
 	bool used_before;
 };
 
-static bool can_tell_reclaim(struct folio *folio)
+/*
+ * Without the idle flag, reclaim cannot be told. Activating the folio would not do:
+ * that shortens the inactive list, so that others are evicted sooner.
+ */
+static bool reclaim_needs_bit(struct folio *folio)
 {
 	if (IS_ENABLED(CONFIG_PAGE_IDLE_FLAG))
-		return true;
-	/* The multi-generation LRU lets no module make a folio younger. */
-	if (READ_ONCE(*folio_flags(folio, 0)) & LRU_GEN_MASK)
 		return false;
-	/* A file that is read once through a mapping must not be activated. */
-	return folio_test_swapbacked(folio) || folio_test_active(folio);
+	if (folio_test_swapbacked(folio))
+		return get_nr_swap_pages() > 0;
+	/* The classic LRU deactivates page cache whatever its bit says. */
+	return !folio_test_active(folio) || READ_ONCE(*folio_flags(folio, 0)) & LRU_GEN_MASK;
 }
 
 /* Returns whether an earlier sample has marked it. A new folio has no mark. */
-static bool mark_used(struct folio *folio, bool clearing)
+static bool mark_used(struct folio *folio)
 {
 	bool before;
 
@@ -39,14 +42,12 @@ static bool mark_used(struct folio *folio, bool clearing)
 		return before;
 	}
 
-	if (!folio_test_swapbacked(folio))
-		return false;
-	before = folio_test_referenced(folio) || folio_test_active(folio);
-	if (!folio_test_referenced(folio))
+	/* This mark would sway reclaim, so it is only for what reclaim cannot take. */
+	if (!folio_test_swapbacked(folio) || reclaim_needs_bit(folio))
+		return true;
+	before = folio_test_referenced(folio);
+	if (!before)
 		folio_set_referenced(folio);
-	/* Reclaim evicts a referenced folio that has no young PTE, so activate it. */
-	if (clearing && !folio_test_active(folio))
-		folio_mark_accessed(folio);
 	return before;
 }
 
@@ -79,10 +80,10 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 	}
 	at->frame->user_is_isolated |= sample->isolated;
 
-	clear = should_clear(sample, at->frame) && can_tell_reclaim(folio);
+	clear = should_clear(sample, at->frame) && !reclaim_needs_bit(folio);
 	if (folio != at->folio) {
 		at->folio = folio;
-		at->used_before = mark_used(folio, clear);
+		at->used_before = mark_used(folio);
 	}
 	if (at->used_before)
 		sample->used += pages;
