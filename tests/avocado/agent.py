@@ -252,18 +252,21 @@ class Slow(VmTest):
         agent.stop()
 
     def test_the_cpu_quota_holds(self):
-        vm = self.boot()
+        vm = self.boot(memory_mib=2560, prealloc=True)
         set_thp(vm, "madvise")
         config = "[agent]\npromotions-per-second = 1024\ngain-us-per-second = 4000\ncpu-percent = "
         agent = Agent(vm, config + "1")
-        vm.workload.do("alloc heap 256 plain", "hot heap")
-        wait_for(lambda: huge_count(vm.workload, "heap"), seconds=PATIENCE, what="a promotion")
+        vm.workload.do("alloc heap 2048 plain", "hot heap")
+        # A hundredth of five minutes
+        wait_for(lambda: agent.cpu_seconds() >= 3, seconds=PATIENCE, what="its savings to go")
+        time.sleep(2)
         spent, start = agent.cpu_seconds(), time.monotonic()
         time.sleep(8)
         # A collapse that has begun runs to its end.
         self.assertLess((agent.cpu_seconds() - spent) / (time.monotonic() - start), 0.06)
+        self.assertLess(huge_count(vm.workload, "heap"), 1024)
         agent.reload(config + "100")
-        await_huge(vm.workload, "heap", 128)
+        await_huge(vm.workload, "heap", 1024)
 
     def test_frames_are_prebacked_only_if_it_pays(self):
         vm = self.boot(prealloc=True, driver=False)
