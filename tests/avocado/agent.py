@@ -269,10 +269,13 @@ class Slow(VmTest):
         await_huge(vm.workload, "heap", 1024)
 
     def test_frames_are_prebacked_only_if_it_pays(self):
-        vm = self.boot(prealloc=True, driver=False)
+        # Without a driver, the device would back the free frames too.
+        vm = self.boot(device="promote=off", prealloc=True, driver=False)
         probe = Probe(vm)
         probe.split_share(1)
+        wait_for(lambda: vm.query()["host-huge"] < 16, what="the device to see the split")
         vm.load_driver()
+        vm.set("promote", True)
         vm.trace_bookings()
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
         agent = Agent(vm, "[agent]\ngain-us-per-second = 1\n")
