@@ -45,20 +45,6 @@ static VhpMergeChange change_at(const Pass *pass, size_t at)
                             &pass->memory->context);
 }
 
-/* KSM may have started, or got to the frame, since the last scan. */
-static VhpMergeChange current_change_at(Pass *pass, size_t at)
-{
-    VhpMemory *memory = pass->memory;
-
-    if (change_at(pass, at) == VHP_MERGE_WITHHOLD) {
-        vhp_memory_refresh_host(memory);
-        if (memory->context.ksm_active && !memory->cannot_scan) {
-            vhp_memory_rescan(memory, &pass->block->frames[at]);
-        }
-    }
-    return change_at(pass, at);
-}
-
 static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
 {
     VhpKernel *kernel = pass->memory->kernel;
@@ -87,8 +73,18 @@ static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
 
 static bool is_due(Pass *pass, size_t at, VhpMergeChange change)
 {
-    return change_at(pass, at) == change &&
-           current_change_at(pass, at) == change;
+    VhpMemory *memory = pass->memory;
+    bool due = change_at(pass, at) == change;
+
+    if (!due || change != VHP_MERGE_WITHHOLD) {
+        return due;
+    }
+    /* KSM may have started, or got to the frame, since the last scan. */
+    vhp_memory_refresh_host(memory);
+    if (memory->context.ksm_active && !memory->cannot_scan) {
+        vhp_memory_rescan(memory, &pass->block->frames[at]);
+    }
+    return change_at(pass, at) == change;
 }
 
 /* Makes each @change that is due. Returns whether it got through. */

@@ -5,7 +5,7 @@ import time
 
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads import scenarios
+from harness.loads import scenarios, strain
 from harness.loads.sharing import merged_mib, start_ksm
 from harness.machines.probe import HostProbe, Probe
 from harness.peers.qtest_guest import BASE, HOT, HUGE, Run
@@ -113,10 +113,7 @@ class Overcommit(VmTest):
 
         vm.workload.do("cold heap")
         vm.set("merge", "off")
-        host.machine.shell.run(
-            "modprobe zram && echo 1G >/sys/block/zram0/disksize"
-            " && mkswap /dev/zram0 && swapon /dev/zram0"
-        )
+        strain.add_swap(host.machine)
         # Or it would swap the pages in, as it does without the device.
         host.write("/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_swap", 0)
         probe = Probe(vm)

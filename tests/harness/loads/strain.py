@@ -12,6 +12,7 @@ from harness.base.paths import Kernel
 from harness.loads import page_cache
 from harness.loads.agent import Tenant, start_in_background
 from harness.machines import initramfs
+from harness.machines.machine import Machine
 from harness.machines.vm import Vm
 
 ISOLATED_CPU = 1
@@ -59,7 +60,7 @@ def calls_between_cpus(vm: Vm) -> list[int]:
     return [sum(map(int, column)) for column in zip(*map(str.split, rows), strict=True)]
 
 
-def add_swap(vm: Vm) -> None:
+def add_swap(vm: Machine) -> None:
     vm.shell.run(
         "modprobe -q zram; echo 1G >/sys/block/zram0/disksize"
         " && mkswap /dev/zram0 && swapon /dev/zram0"
