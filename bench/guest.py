@@ -61,6 +61,19 @@ def interrupts(host: Host) -> None:
         taken = strain.calls_between_cpus(vm)[strain.ISOLATED_CPU] - before[strain.ISOLATED_CPU]
         figure("an isolated CPU's interrupts in 60 s", f"{taken}, at {Probe(vm).coverage():.0%}")
 
+    with running(host, **strain.vm_options(device="")) as vm:
+        scenarios.allocate_heap(vm)
+        vm.shell.run("taskset -p 2 $(pidof workload)")
+        for driver in ("without", "with"):
+            if driver == "with":
+                vm.load_driver()
+            # The host asks for heat for a minute after the last frame lacked a huge page.
+            time.sleep(70)
+            before = strain.calls_between_cpus(vm, "CAL|TLB")
+            time.sleep(60)
+            taken = sum(strain.calls_between_cpus(vm, "CAL|TLB")) - sum(before)
+            figure(f"calls between CPUs in 60 s, healthy, {driver} the driver", str(taken))
+
     for label, share in (("scattered", scenarios.SPLIT_SHARE), ("mostly in runs", 0.06)):
         with running(host, **strain.vm_options()) as vm:
             Probe(vm).split_share(share)
@@ -70,6 +83,18 @@ def interrupts(host: Host) -> None:
             taken = sum(strain.calls_between_cpus(vm)) - sum(before)
             per_gib = taken * 512 / vm.driver_figure("bookings")
             figure(f"interrupts for each GiB booked, {label}", f"{per_gib:.0f}")
+
+
+def pinned(host: Host) -> None:
+    with running(host, **strain.vm_options()) as vm:
+        scenarios.scatter_host_pages(vm)
+        vm.workload.do("alloc heap 128 huge", "hot heap", "pin heap")
+        vm.load_driver()
+        time.sleep(60)
+        first = vm.driver_figure("bookings")
+        time.sleep(120)
+        later = vm.driver_figure("bookings") - first
+        figure("bookings beside a pinned heap", f"{first} in a minute, {later} in the next two")
 
 
 def workers(host: Host) -> None:
@@ -116,4 +141,4 @@ def promoted(host: Host) -> None:
 
 
 if __name__ == "__main__":
-    run_parts(swap, cache, numa, interrupts, workers, burst, reused, cached, promoted)
+    run_parts(swap, cache, numa, interrupts, pinned, workers, burst, reused, cached, promoted)

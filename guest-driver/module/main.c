@@ -24,7 +24,7 @@
  *
  * One worker runs all jobs (round.c). The locks, outermost first:
  *
- *   vh_memory_lock       keeps memory online while the worker looks at it
+ *   vh_lock_memory()     keeps memory online while the worker looks at it
  *   vh_reservation_lock  reservations; taken inside the page allocator
  *   the pool's lock      the lists of booked frames; likewise
  */
@@ -92,7 +92,7 @@ static int start_device(struct virtio_device *vdev)
 
 	ret = vh_queues_start();
 	if (!ret)
-		vh_worker_start(vh_run_round);
+		vh_worker_start(vh_run_round, vh_stand_in);
 	return ret;
 }
 

@@ -42,38 +42,31 @@ static bool huge_pages_wait(void)
 	return vh_get_advice(&advice) && advice.wanted;
 }
 
-/* Returns how long the scan took, and in @more whether work is left. */
-static u64 tend_frames(bool *more)
+/* Returns whether work is left. */
+static bool tend_frames(void)
 {
-	u64 start, took;
+	bool more;
 
-	guard(mutex)(&vh_memory_lock);
-	if (vh_memory_is_changing())
-		return 0;
-
-	start = ktime_get_ns();
-	vh_scan();
-	took = ktime_get_ns() - start;
 	vh_update_recycling();
 	if (!is_placing()) {
 		vh_yield_all();
-		return took;
+		return false;
 	}
 
 	vh_keep_floor(huge_pages_wait());
 	vh_expire_bookings();
-	*more = vh_book(vh_recycling());
+	more = vh_book(vh_recycling());
 	if (vh_recycling())
-		*more |= vh_recycle();
+		more |= vh_recycle();
 	if (vh_scarce()) {
 		/* Before the first sample of heat, every frame looks cold. */
-		if (!*more && vh_heat_sampled())
-			*more = vh_compact();
+		if (!more && vh_heat_sampled())
+			more = vh_compact();
 		if (vh_redirect_is_on() || !vh_can_redirect())
-			*more |= vh_realign();
+			more |= vh_realign();
 		vh_list_runs();
 	}
-	return took;
+	return more;
 }
 
 void vh_end_jobs(void)
@@ -83,23 +76,47 @@ void vh_end_jobs(void)
 	vh_yield_all();
 }
 
+/*
+ * Takes the host's map, and sends ours. Unless @more is NULL, it tends the frames in
+ * between, and says whether work is left. Returns how long to rest, in jiffies.
+ */
+static unsigned long exchange_maps(bool *more)
+{
+	struct vh_stopwatch start = vh_start_stopwatch();
+	u64 took_ns;
+
+	vh_receive_host_map();
+	took_ns = vh_read_stopwatch(start);
+	if (vh_host_known() && !vh_broken()) {
+		vh_lock_memory();
+		if (!vh_memory_is_changing()) {
+			vh_scan();
+			took_ns = vh_read_stopwatch(start);
+			if (more)
+				*more = tend_frames();
+		}
+		vh_unlock_memory();
+		vh_sample_heat();
+		start = vh_start_stopwatch();
+		vh_send_guest_map(vh_frame_heat);
+		took_ns += vh_read_stopwatch(start);
+	}
+	vh_count(VH_ROUNDS);
+	return max_t(unsigned long, MIN_REST, vh_rest_after(&round_ns, took_ns, REST_FACTOR));
+}
+
+unsigned long vh_stand_in(void)
+{
+	return max_t(unsigned long, exchange_maps(NULL), ROUND_INTERVAL);
+}
+
 void vh_run_round(void)
 {
 	unsigned long rest;
 	bool more = false;
-	u64 start, took;
 
-	start = ktime_get_ns();
-	vh_receive_host_map();
-	took = ktime_get_ns() - start;
 	vh_tune_timeout();
-	if (vh_host_known() && !vh_broken()) {
-		took += tend_frames(&more);
-		vh_sample_heat();
-		start = ktime_get_ns();
-		vh_send_guest_map(vh_frame_heat);
-		took += ktime_get_ns() - start;
-	}
+	rest = exchange_maps(&more);
 	if (vh_broken()) {
 		vh_end_jobs();
 		vh_update_hooks(false);
@@ -107,8 +124,5 @@ void vh_run_round(void)
 		return;
 	}
 	vh_update_hooks(is_placing());
-	vh_count(VH_ROUNDS);
-
-	rest = max_t(unsigned long, MIN_REST, vh_rest_after(&round_ns, took, REST_FACTOR));
 	vh_worker_schedule(rest, more ? rest : max_t(unsigned long, rest, ROUND_INTERVAL));
 }

@@ -3,9 +3,11 @@
 
 import time
 
+from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, strain
+from harness.machines import initramfs
 from harness.machines.probe import FRAME_BYTES, Probe
 
 
@@ -70,3 +72,28 @@ class Booking(VmTest):
         heap = set(vm.workload.frames("heap"))
         self.assertGreater(len(heap & booked), 0.9 * len(booked))
         self.assertNotIn(frame, heap)
+
+    def test_the_atomic_reserve_is_left_alone(self):
+        vm = self.boot(**strain.vm_options())
+        strain.fill_the_atomic_reserve(vm)
+        reserved = strain.atomic_reserve_frames(vm)
+        self.assertGreater(reserved, 1)
+        Probe(vm).split_share(0.2)
+        vm.load_driver("reserve_mib=1024 pool_percent=90")
+        scenarios.await_bookings(vm, 256)
+        time.sleep(3)
+        self.assertEqual(strain.atomic_reserve_frames(vm), reserved)
+
+    def test_the_maps_go_on_while_a_booking_is_held_up(self):
+        root = initramfs.for_stress(Kernel.for_guests())
+        vm = self.boot(root=root, prealloc=True, device="promote=off")
+        hog = strain.hog_cpu(vm, 1)
+        time.sleep(2)
+        scenarios.scatter_host_pages(vm)
+        wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
+        before = vm.query()["guest-huge"]
+        vm.workload.do("alloc heap 128 huge")
+        wait_for(lambda: vm.query()["guest-huge"] >= before + 60, seconds=15, what="a new map")
+        self.assertEqual(vm.driver_figure("bookings"), 0, "nothing was held up")
+        vm.shell.run(f"kill -INT {hog} && wait {hog}")
+        scenarios.await_bookings(vm, 64)

@@ -12,6 +12,7 @@ from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import held
 from harness.machines.emulated_host import THP
+from harness.machines.machine import two_nodes
 from harness.machines.probe import HostProbe
 from harness.machines.process import Qemu
 from harness.peers.daemon import Daemon
@@ -33,10 +34,7 @@ profile {name} flags=(attach_disconnected) {{
   {rules}
 }}
 """
-TWO_NODES = [
-    *("-object", "memory-backend-ram,id=n0,size=1536M", "-numa", "node,memdev=n0,cpus=0-1"),
-    *("-object", "memory-backend-ram,id=n1,size=1536M", "-numa", "node,memdev=n1,cpus=2"),
-]
+TWO_NODES = two_nodes(1536, "0-1", "2")
 
 
 class Hosts(VmTest):

@@ -6,17 +6,14 @@ import re
 from harness.base.paths import Kernel
 from harness.case import VmTest
 from harness.loads import scenarios
+from harness.machines.machine import two_nodes
 from harness.machines.probe import FRAME_BYTES, Probe
 
 NODE_FRAMES = 256
 HEAP_MIB = 64
 CGROUP = "/sys/fs/cgroup/tenant"
 # Both CPUs are on node 0, so only a cpuset sends the workload to node 1.
-TWO_NODES = [
-    *("-object", "memory-backend-ram,id=node0,size=512M,prealloc=on"),
-    *("-object", "memory-backend-ram,id=node1,size=512M,prealloc=on"),
-    *("-numa", "node,memdev=node0,cpus=0-1", "-numa", "node,memdev=node1"),
-]
+TWO_NODES = two_nodes(512, "0-1", backend="prealloc=on")
 
 
 class Kernels(VmTest):

@@ -40,15 +40,14 @@ void vh_survey_publish(struct vh_survey *survey)
 struct vh_survey *vh_survey_begin(void)
 {
 	struct vh_survey *survey;
-	bool wanted, with_shared;
+	bool with_shared;
 	size_t room;
 
 	spin_lock(&survey_lock);
-	wanted = time_before64(get_jiffies_64(), listening_until);
 	with_shared = time_before64(get_jiffies_64(), shared_wanted_until);
 	room = newest ? (size_t)newest->count + newest->missed : 0;
 	spin_unlock(&survey_lock);
-	if (!wanted) {
+	if (!vh_survey_wanted()) {
 		vh_survey_publish(NULL);
 		return NULL;
 	}

@@ -67,6 +67,7 @@ struct vh_frame {
 	u8 probes[VH_CACHE_PROBES];
 	u8 probe_offset;
 	u8 hot_samples_left;
+	bool found_again;
 	/* Much of it is the kernel's own, whose use cannot be measured. */
 	bool opaque;
 };

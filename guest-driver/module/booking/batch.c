@@ -4,6 +4,7 @@
 
 #include "base/instance.h"
 #include "base/trace.h"
+#include "base/worker.h"
 #include "booking/batch.h"
 #include "booking/claim.h"
 #include "pool/pool.h"
@@ -17,9 +18,11 @@ struct run {
 	struct work_struct work;
 	struct vh_frame *first;
 	unsigned int count;
+	/* The helper's answer for each */
+	bool booked[RUN_FRAMES];
 };
 
-/* The worker's. It waits for its helpers, so they may touch what is its own. */
+/* The worker's, but for the run that a helper is given */
 static struct {
 	struct workqueue_struct *helpers;
 	struct run runs[PARALLEL_CLAIMS];
@@ -27,59 +30,77 @@ static struct {
 	unsigned long *claiming;
 } batch;
 
-static int finish_booking(struct vh_frame *frame, int ret)
+/* Into the pool at once, since other claims may take long and only the pool can yield. */
+static bool add_to_pool(struct vh_frame *frame, int ret)
 {
 	trace_virtio_hugepage_book(frame->pfn, ret);
 	if (ret)
-		return ret;
+		return false;
+	vh_pool_add(frame);
+	vh_count(VH_BOOKINGS);
+	return true;
+}
 
+static void note_booking(struct vh_frame *frame)
+{
 	frame->state = VIRTIO_HUGEPAGE_GUEST_BOOKED;
 	frame->was_huge = false;
 	frame->booked_at = jiffies;
-	vh_pool_add(frame);
-	vh_count(VH_BOOKINGS);
-	return 0;
 }
 
 int vh_book_frame(struct vh_frame *frame)
 {
-	return finish_booking(frame, vh_claim(frame));
-}
+	int ret = vh_claim(frame);
 
-static void book_joined(struct vh_frame *frame)
-{
-	if (finish_booking(frame, vh_join_frame(frame->pfn)))
-		vh_frame_postpone(frame);
+	if (add_to_pool(frame, ret))
+		note_booking(frame);
+	return ret;
 }
 
 static void book_run(struct work_struct *work)
 {
 	struct run *run = container_of(work, struct run, work);
-	struct vh_frame *frame = run->first, *end = frame + run->count;
-	unsigned int paired;
+	unsigned int odd = !!(run->first->pfn & VH_FRAME_PAGES), i;
+	unsigned int paired = round_down(run->count - odd, 2);
 
-	if (frame->pfn & VH_FRAME_PAGES)
-		vh_book_frame(frame++);
 	/* The kernel may zero such frames twice, which a single pair does not repay. */
-	paired = round_down(end - frame, 2);
-	if (paired > 2 && !vh_claim_run(frame, paired)) {
-		while (paired--)
-			book_joined(frame++);
+	if (paired <= 2 || vh_claim_run(run->first + odd, paired))
+		paired = 0;
+	for (i = odd; i < odd + paired; i++)
+		run->booked[i] = add_to_pool(run->first + i, vh_join_frame(run->first[i].pfn));
+	for (i = 0; i < run->count; i++) {
+		if (i < odd || i >= odd + paired)
+			run->booked[i] = add_to_pool(run->first + i, vh_claim_frame(run->first + i));
 	}
-	while (frame < end)
-		vh_book_frame(frame++);
+}
+
+static void finish_run(struct run *run)
+{
+	unsigned int i;
+
+	for (i = 0; i < run->count; i++) {
+		if (run->booked[i])
+			note_booking(run->first + i);
+		else
+			vh_frame_postpone(run->first + i);
+	}
+	batch.claiming[vh_frame_nid(run->first)] -= run->count;
 }
 
 void vh_batch_book(void)
 {
 	struct run *run, *end = batch.runs + batch.nr_runs;
 
+	if (!batch.nr_runs)
+		return;
 	for (run = batch.runs; run < end; run++)
 		queue_work(batch.helpers, &run->work);
-	for (run = batch.runs; run < end; run++) {
+	vh_worker_begin_wait();
+	for (run = batch.runs; run < end; run++)
 		flush_work(&run->work);
-		batch.claiming[vh_frame_nid(run->first)] -= run->count;
-	}
+	vh_worker_end_wait();
+	for (run = batch.runs; run < end; run++)
+		finish_run(run);
 	batch.nr_runs = 0;
 }
 

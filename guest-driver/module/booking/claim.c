@@ -3,6 +3,7 @@
 
 #include "base/instance.h"
 #include "base/isolation.h"
+#include "base/worker.h"
 #include "booking/claim.h"
 #include "scan/state.h"
 
@@ -77,7 +78,7 @@ bool vh_take_claim_quota(unsigned long deadline)
  * first frame we have isolated, the kernel takes both for us, warns and leaks them.
  * No such block can form while we hold a page of the second frame.
  */
-static int alloc_guarded(struct vh_frame *frame)
+static int alloc_guarded(const struct vh_frame *frame)
 {
 	unsigned long guard = frame->pfn + VH_FRAME_PAGES;
 	int ret;
@@ -94,16 +95,24 @@ static int alloc_guarded(struct vh_frame *frame)
 	return ret;
 }
 
+int vh_claim_frame(const struct vh_frame *frame)
+{
+	return vh_frame_is_set_aside(frame->pfn) ? -EBUSY : alloc_guarded(frame);
+}
+
 int vh_claim(struct vh_frame *frame)
 {
-	int ret = vh_frame_is_set_aside(frame->pfn) ? -EBUSY : alloc_guarded(frame);
+	int ret;
 
+	vh_worker_begin_wait();
+	ret = vh_claim_frame(frame);
+	vh_worker_end_wait();
 	if (ret)
 		vh_frame_postpone(frame);
 	return ret;
 }
 
-int vh_claim_run(struct vh_frame *first, unsigned int count)
+int vh_claim_run(const struct vh_frame *first, unsigned int count)
 {
 	unsigned int i;
 

@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "base/advice.h"
+#include "base/credit.h"
 #include "base/instance.h"
 #include "base/trace.h"
 #include "booking/batch.h"
@@ -30,6 +31,7 @@ MODULE_PARM_DESC(compact_fmfi, "Compact ahead of demand above this FMFI, in perc
 /* How long a frame's score is good for, and how many a batch may renew */
 #define SCORE_LIFE		(5 * HZ)
 #define RATINGS_PER_BATCH	1024
+#define CREDIT_WINDOW_NS	(10 * NSEC_PER_SEC)
 
 /* What one node lacks */
 struct need {
@@ -51,9 +53,7 @@ struct node_compaction {
 /* The worker's */
 static struct {
 	struct node_compaction *nodes;
-	/* What is left of the CPU quota, and when that was last topped up */
-	s64 credit_ns;
-	u64 credited_ns;
+	struct vh_credit credit;
 	/* The worker's CPU time when it was last charged */
 	u64 runtime_ns;
 	u64 spent_ns;
@@ -171,7 +171,7 @@ static void charge(void)
 	u64 spent_ns = runtime_ns - compaction.runtime_ns;
 
 	compaction.runtime_ns = runtime_ns;
-	compaction.credit_ns -= spent_ns;
+	compaction.credit.left_ns -= spent_ns;
 	WRITE_ONCE(compaction.spent_ns, compaction.spent_ns + spent_ns);
 }
 
@@ -195,7 +195,7 @@ static bool compact_node(int nid)
 	for (i = 0; i < victims.count && gained < need.frames && !vh_pool_is_full(nid); i++) {
 		gained += evacuate(victims.frames[i], &need);
 		charge();
-		if (compaction.credit_ns <= 0 || time_after(jiffies, deadline))
+		if (compaction.credit.left_ns <= 0 || time_after(jiffies, deadline))
 			break;
 	}
 	charge();
@@ -205,17 +205,12 @@ static bool compact_node(int nid)
 
 bool vh_compact(void)
 {
-	u64 now_ns = ktime_get_ns();
 	bool gained = false;
 	int nid;
 
-	compaction.credit_ns = vh_credit_after(compaction.credit_ns,
-						now_ns - compaction.credited_ns,
-						READ_ONCE(compact_percent));
-	compaction.credited_ns = now_ns;
-
+	vh_top_up(&compaction.credit, ktime_get_ns(), READ_ONCE(compact_percent), CREDIT_WINDOW_NS);
 	for_each_node_state(nid, N_MEMORY) {
-		if (compaction.credit_ns > 0)
+		if (compaction.credit.left_ns > 0)
 			gained |= compact_node(nid);
 	}
 	return gained;
@@ -229,7 +224,7 @@ u64 vh_compact_ms(void)
 int vh_compact_init(void)
 {
 	memset(&compaction, 0, sizeof(compaction));
-	compaction.credited_ns = ktime_get_ns();
+	compaction.credit.topped_up_ns = ktime_get_ns();
 	compaction.nodes = kcalloc(nr_node_ids, sizeof(*compaction.nodes), GFP_KERNEL);
 	return compaction.nodes ? 0 : -ENOMEM;
 }

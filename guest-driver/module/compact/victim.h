@@ -14,8 +14,6 @@
 #define VH_VICTIM_HOT_HISTORY	0xc0
 #define VH_BATCH_FRAMES		8U
 #define VH_MAX_BACK_OFF		4U
-/* Unused quota is saved up for this long. */
-#define VH_CREDIT_WINDOW_NS	10000000000ULL
 
 /* What a frame holds, in base pages */
 struct vh_contents {
@@ -100,16 +98,6 @@ static inline void vh_shortlist_offer(struct vh_shortlist *list, void *frame, __
 	}
 	list->ranks[at] = rank;
 	list->frames[at] = frame;
-}
-
-/* The CPU time that compaction may use, after @passed_ns more. A debt is negative. */
-static inline __s64 vh_credit_after(__s64 credit_ns, __u64 passed_ns, unsigned int percent)
-{
-	__s64 share = vh_at_most(percent, 100);
-	__s64 most = (__s64)(VH_CREDIT_WINDOW_NS / 100) * share;
-
-	credit_ns += (__s64)(passed_ns / 100) * share;
-	return credit_ns < most ? credit_ns : most;
 }
 
 /* The seconds to wait after a batch. Each that frees nothing doubles them. */

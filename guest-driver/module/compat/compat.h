@@ -29,8 +29,9 @@
 #define VH_FRAME_ORDER		HPAGE_PMD_ORDER
 #define VH_FRAME_PAGES		(1UL << VH_FRAME_ORDER)
 
+/* MAX_ORDER is one more than this before 6.4, and equal to it from then on. */
 #ifndef MAX_PAGE_ORDER
-#define MAX_PAGE_ORDER (MAX_ORDER - 1)
+#define MAX_PAGE_ORDER ilog2(MAX_ORDER_NR_PAGES)
 #endif
 
 /*

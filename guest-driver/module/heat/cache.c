@@ -134,24 +134,33 @@ static void start_probes(struct vh_frame *frame)
 	frame->opaque = frame->opaque ? opaque > OPAQUE_UNTIL : opaque >= OPAQUE_FROM;
 }
 
-void vh_sample_cache(void)
+/* Finds may be rare, so each lasts. But one alone may be a backup, and only keeps it warm. */
+static void note_use(struct vh_frame *frame, bool found)
+{
+	if (found) {
+		frame->found_again = frame->hot_samples_left;
+		frame->hot_samples_left = HOT_SAMPLES;
+	}
+	if (!frame->hot_samples_left)
+		return;
+	frame->hot_samples_left--;
+	if (found || frame->found_again)
+		frame->history |= VH_JUST_USED;
+	else
+		frame->history = max_t(u8, frame->history, VH_JUST_USED >> 1);
+}
+
+static void renew_probes(void)
 {
 	struct vh_frame *frame;
 
-	guard(mutex)(&vh_memory_lock);
-	if (vh_memory_is_changing())
-		return;
-
 	vh_for_each_frame(frame) {
+		bool found = end_probes(frame);
+
 		/* Probes that find use stay, since few of the frame's pages may have any. */
-		if (end_probes(frame))
-			frame->hot_samples_left = HOT_SAMPLES;
-		else
+		if (!found)
 			frame->probe_offset = (frame->probe_offset + OFFSET_STEP) % PROBE_STRIDE;
-		if (frame->hot_samples_left) {
-			frame->hot_samples_left--;
-			frame->history |= VH_JUST_USED;
-		}
+		note_use(frame, found);
 
 		/* The scan's word on the frame may be older than an offlining. */
 		if (frame->usable && pfn_to_online_page(frame->pfn) &&
@@ -163,12 +172,21 @@ void vh_sample_cache(void)
 	nr_samples++;
 }
 
+void vh_sample_cache(void)
+{
+	vh_lock_memory();
+	if (!vh_memory_is_changing())
+		renew_probes();
+	vh_unlock_memory();
+}
+
 void vh_stop_sampling_cache(void)
 {
 	struct vh_frame *frame;
 
-	guard(mutex)(&vh_memory_lock);
+	vh_lock_memory();
 	vh_for_each_frame(frame)
 		end_probes(frame);
+	vh_unlock_memory();
 	nr_samples = 0;
 }

@@ -10,7 +10,7 @@
  * The flags of a much used folio have nowhere left to go, so we borrow its
  * PG_referenced until the next sample. Its other flags keep it from reclaim.
  *
- * All of this runs in the worker, under vh_memory_lock.
+ * All of this runs in the worker, with the memory locked.
  */
 #ifndef VIRTIO_HUGEPAGE_CACHE_H
 #define VIRTIO_HUGEPAGE_CACHE_H

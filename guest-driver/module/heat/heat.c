@@ -3,6 +3,7 @@
 #include <linux/sched.h>
 
 #include "agent/survey.h"
+#include "base/credit.h"
 #include "heat/cache.h"
 #include "heat/heat.h"
 #include "heat/walk.h"
@@ -16,24 +17,22 @@ MODULE_PARM_DESC(sample_heat, "Sample which memory is in use (default Y)");
 #define SAMPLE_PERIOD		(2 * HZ)
 /* As in Ingens, memory that has long been hot is checked in one sample of five. */
 #define RECHECK_EVERY		5
-/* Sampling gets a fiftieth of a CPU, and may save up five minutes' worth. */
-#define CPU_DIVISOR		50
-#define MAX_CREDIT_NS		(300 * NSEC_PER_SEC / CPU_DIVISOR)
+#define CPU_PERCENT		2
+#define CREDIT_WINDOW_NS	(300 * NSEC_PER_SEC)
 
 /* The worker's */
 static struct {
 	/* Since sampling last began */
 	unsigned long count;
 	unsigned long sampled_at;
-	s64 credit_ns;
-	u64 credited_ns;
+	struct vh_credit credit;
 } samples;
 
 int vh_heat_init(void)
 {
 	samples.count = 0;
-	samples.credit_ns = MAX_CREDIT_NS;
-	samples.credited_ns = ktime_get_ns();
+	/* Full, once it is topped up */
+	samples.credit = (struct vh_credit){ CREDIT_WINDOW_NS, ktime_get_ns() };
 	return 0;
 }
 
@@ -70,12 +69,8 @@ static bool heat_is_needed(void)
 
 static bool sample_is_due(void)
 {
-	u64 now_ns = ktime_get_ns();
-
-	samples.credit_ns += (now_ns - samples.credited_ns) / CPU_DIVISOR;
-	samples.credit_ns = min_t(s64, samples.credit_ns, MAX_CREDIT_NS);
-	samples.credited_ns = now_ns;
-	return samples.credit_ns > 0 &&
+	vh_top_up(&samples.credit, ktime_get_ns(), CPU_PERCENT, CREDIT_WINDOW_NS);
+	return samples.credit.left_ns > 0 &&
 	       (!samples.count || time_after_eq(jiffies, samples.sampled_at + SAMPLE_PERIOD));
 }
 
@@ -85,11 +80,14 @@ static void update_histories(const struct vh_walk *walk, unsigned long periods)
 	struct vh_frame *frame;
 
 	vh_for_each_frame(frame) {
+		/* Use that two samples in a row have found has gone on between them. */
+		u8 gap = frame->history & VH_JUST_USED ? ~(U8_MAX >> periods) : 0;
+
 		/* What could not be looked at stays as hot as it was. */
 		if (frame->touched || !test_bit(frame->user, walk->missed))
 			frame->history >>= periods;
 		if (frame->touched)
-			frame->history |= VH_JUST_USED;
+			frame->history |= VH_JUST_USED | gap;
 		else if (!frame->history)
 			frame->user_is_isolated = false;
 		frame->touched = false;
@@ -115,5 +113,5 @@ void vh_sample_heat(void)
 
 	samples.count++;
 	samples.sampled_at = start;
-	samples.credit_ns -= READ_ONCE(current->se.sum_exec_runtime) - runtime_ns;
+	samples.credit.left_ns -= READ_ONCE(current->se.sum_exec_runtime) - runtime_ns;
 }

@@ -33,8 +33,9 @@ struct watch {
 };
 
 static bool can_redirect;
-/* The worker says what it wants, and patch_work does it. */
+/* Patching waits for RCU, so the worker only says what it wants, and other work does it. */
 static bool redirect_wanted;
+static bool watches_wanted;
 static unsigned long wanted_until;
 
 static void on_page_free(void *data, struct page *page, unsigned int order)
@@ -72,10 +73,22 @@ static void set_watch(struct watch *watch, bool on)
 		watch->is_on = on;
 }
 
-static void set_watches(bool on)
+static void patch_watches(struct work_struct *work)
 {
+	bool on = READ_ONCE(watches_wanted);
+
 	set_watch(&zone_watch, on);
-	set_watch(&free_watch, on && can_redirect);
+	set_watch(&free_watch, on && vh_can_redirect());
+}
+
+static DECLARE_WORK(watch_work, patch_watches);
+
+static void want_watches(bool on)
+{
+	if (on != watches_wanted) {
+		WRITE_ONCE(watches_wanted, on);
+		queue_work(system_highpri_wq, &watch_work);
+	}
 }
 
 static void lose_redirect(int err)
@@ -85,7 +98,7 @@ static void lose_redirect(int err)
 	WRITE_ONCE(can_redirect, false);
 }
 
-/* In a busy guest, removing the redirect can wait for a minute. So the worker leaves it to this. */
+/* Apart from the watches, since removing the redirect can take a minute in a busy guest. */
 static void patch_allocator(struct work_struct *work)
 {
 	int err = vh_set_redirect(READ_ONCE(redirect_wanted));
@@ -125,7 +138,7 @@ void vh_update_hooks(bool placing)
 		wanted_until = jiffies + LINGER;
 	on = placing && time_before(jiffies, wanted_until);
 	want_redirect(on && vh_can_redirect(), 0);
-	set_watches(placing);
+	want_watches(placing);
 }
 
 int vh_hooks_init(void)
@@ -144,14 +157,16 @@ int vh_hooks_init(void)
 	if (err)
 		lose_redirect(err);
 	redirect_wanted = vh_redirect_is_on();
-	set_watches(hooks_stay_on());
+	want_watches(hooks_stay_on());
+	flush_work(&watch_work);
 	return 0;
 }
 
 /* The device can go at once. The redirect finds the pool closed, and follows later. */
 void vh_hooks_exit(void)
 {
-	set_watches(false);
+	want_watches(false);
+	flush_work(&watch_work);
 	vh_close_pool();
 	tracepoint_synchronize_unregister();
 	want_redirect(false, LINGER);

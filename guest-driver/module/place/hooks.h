@@ -20,10 +20,7 @@ void vh_hooks_unload(void);
 /* False in fallback mode */
 bool vh_can_redirect(void);
 
-/*
- * The worker calls it once a round. @placing says that frames may be booked. Patching
- * text takes the CPU hotplug lock, so the caller must not hold vh_memory_lock.
- */
+/* The worker calls it once a round. @placing says that frames may be booked. */
 void vh_update_hooks(bool placing);
 
 #endif

@@ -7,11 +7,25 @@
 #include "pool/hotplug.h"
 #include "pool/yield.h"
 
-DEFINE_MUTEX(vh_memory_lock);
+static DEFINE_MUTEX(memory_lock);
+/* The worker's */
+static unsigned int lock_depth;
 static bool offlining;
 static bool hibernating;
 /* Without a handler unless it is registered */
 static struct kprobe isolation_probe;
+
+void vh_lock_memory(void)
+{
+	if (!lock_depth++)
+		mutex_lock(&memory_lock);
+}
+
+void vh_unlock_memory(void)
+{
+	if (!--lock_depth)
+		mutex_unlock(&memory_lock);
+}
 
 bool vh_memory_is_changing(void)
 {
@@ -21,10 +35,11 @@ bool vh_memory_is_changing(void)
 /* A booked frame cannot be migrated, so it must go before its memory can. */
 static int on_memory_hotplug(struct notifier_block *nb, unsigned long action, void *arg)
 {
-	guard(mutex)(&vh_memory_lock);
+	mutex_lock(&memory_lock);
 	offlining = action == MEM_GOING_OFFLINE;
 	if (offlining)
 		vh_yield_all();
+	mutex_unlock(&memory_lock);
 	return NOTIFY_OK;
 }
 
@@ -35,8 +50,7 @@ static int on_memory_hotplug(struct notifier_block *nb, unsigned long action, vo
  */
 static int on_isolation(struct kprobe *probe, struct pt_regs *regs)
 {
-	vh_yield_range(regs_get_kernel_argument(regs, 0),
-			    regs_get_kernel_argument(regs, 1));
+	vh_yield_range(regs_get_kernel_argument(regs, 0), regs_get_kernel_argument(regs, 1));
 	return 0;
 }
 
@@ -46,10 +60,11 @@ static int on_isolation(struct kprobe *probe, struct pt_regs *regs)
  */
 static int on_pm_event(struct notifier_block *nb, unsigned long event, void *unused)
 {
-	guard(mutex)(&vh_memory_lock);
+	mutex_lock(&memory_lock);
 	hibernating = event == PM_HIBERNATION_PREPARE || event == PM_RESTORE_PREPARE;
 	if (hibernating)
 		vh_yield_all();
+	mutex_unlock(&memory_lock);
 	return NOTIFY_OK;
 }
 

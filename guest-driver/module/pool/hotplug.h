@@ -3,10 +3,14 @@
 #ifndef VIRTIO_HUGEPAGE_HOTPLUG_H
 #define VIRTIO_HUGEPAGE_HOTPLUG_H
 
-#include <linux/mutex.h>
+#include <linux/types.h>
 
-/* The worker holds it while it looks at struct pages, which may go offline. */
-extern struct mutex vh_memory_lock;
+/*
+ * The worker holds this lock while it looks at struct pages, which may go offline.
+ * It nests, so that the stand-in can work under the worker's hold.
+ */
+void vh_lock_memory(void);
+void vh_unlock_memory(void);
 
 /* Call with that lock held. If it is true, leave all frames alone. */
 bool vh_memory_is_changing(void);

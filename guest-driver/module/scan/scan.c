@@ -72,12 +72,12 @@ static bool host_keeps_up(void)
 	       2 * scan.lately_promoted > scan.census.guest_huge - scan.census.aligned;
 }
 
-/* A cold page gains nothing, and may be one that the host has merged. */
+/* A page that is cold, or was read once, gains nothing. And the host may have merged it. */
 bool vh_should_realign(const struct vh_frame *frame)
 {
 	if (!READ_ONCE(realign) || !frame->misaligned || !frame->movable || frame->user_is_isolated)
 		return false;
-	return frame->history > VIRTIO_HUGEPAGE_HEAT_COLD &&
+	return hweight8(frame->history) > 1 &&
 	       time_after_eq(jiffies, frame->wait_until + (host_keeps_up() ? PROMOTE_GRACE : 0));
 }
 

@@ -12,20 +12,13 @@ from harness.base.paths import Kernel
 from harness.loads import page_cache
 from harness.loads.agent import Tenant, start_in_background
 from harness.machines import initramfs
-from harness.machines.machine import Machine
+from harness.machines.machine import Machine, two_nodes
 from harness.machines.vm import Vm
 
 ISOLATED_CPU = 1
 # The kernel's check of its clock would visit each CPU in turn.
 ISOLATE = f"isolcpus=nohz,domain,{ISOLATED_CPU} nohz_full={ISOLATED_CPU} tsc=nowatchdog"
-TWO_NODES = ["-smp", "sockets=2"] + [
-    word
-    for node in (0, 1)
-    for word in (
-        *("-object", f"memory-backend-ram,id=node{node},size=768M,prealloc=on"),
-        *("-numa", f"node,nodeid={node},cpus={node},memdev=node{node}"),
-    )
-]
+TWO_NODES = ["-smp", "sockets=2", *two_nodes(768, "0", "1", "prealloc=on")]
 CHILD_CGROUP = "/sys/fs/cgroup/child"
 
 
@@ -53,10 +46,10 @@ def counting(vm: Vm, pattern: str) -> Iterator[list[int]]:
     risen.append(vmstat(vm, pattern) - before)
 
 
-def calls_between_cpus(vm: Vm) -> list[int]:
+def calls_between_cpus(vm: Vm, kinds: str = "RES|CAL|IWI") -> list[int]:
     """For each CPU, the interrupts that software has sent it"""
     text = vm.shell.run("cat /proc/interrupts")
-    rows = re.findall(r"^ *(?:RES|CAL|IWI):((?: +\d+)+)", text, re.MULTILINE)
+    rows = re.findall(rf"^ *(?:{kinds}):((?: +\d+)+)", text, re.MULTILINE)
     return [sum(map(int, column)) for column in zip(*map(str.split, rows), strict=True)]
 
 
@@ -70,14 +63,39 @@ def add_swap(vm: Machine) -> None:
 def start_stress(vm: Vm) -> int:
     """Many tasks that map, fork, fault and migrate, and between them need some swap"""
     add_swap(vm)
-    # At its own priority it starves in the middle of an RCU section, which stalls the kernel.
-    vm.shell.run("renice 0 $(pidof khugepaged)")
     mix = (
         "--vm 2 --vm-bytes 640M --vm-madvise hugepage --vm-method move-inv --verify --mmap 1"
         " --mmap-bytes 64M --mremap 1 --mremap-bytes 32M --madvise 1 --fork 1 --fault 1"
         " --pthread 1 --pthread-max 16 --switch 1 --cpu 2"
     )
     return start_in_background(vm, f"stress-ng --temp-path /tmp -t 0 {mix} >/tmp/stress.log 2>&1")
+
+
+def hog_cpu(vm: Vm, cpu: int) -> int:
+    """A real-time task that lets nothing else run there, not even the kernel's own work"""
+    vm.shell.run(
+        "sysctl kernel.sched_rt_runtime_us=-1 && mount -t debugfs debug /sys/kernel/debug"
+        f" && echo 0 >/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime; dmesg -c"
+    )
+    return start_in_background(
+        vm, f"stress-ng --temp-path /tmp -q --vm 1 --vm-bytes 1M --taskset {cpu} --sched fifo"
+    )
+
+
+def fill_the_atomic_reserve(vm: Vm) -> None:
+    """The reply to a large ping takes atomic 32 KiB, and below the watermark that reserves."""
+    vm.shell.run("ip link set lo up && sysctl vm.watermark_scale_factor=3000")
+    vm.workload.do("alloc filler 720 base")
+    vm.shell.run("ping -q -A -c 200 -s 60000 127.0.0.1; sysctl vm.watermark_scale_factor=10")
+    vm.workload.do("free filler")
+    vm.shell.run("ping -q -A -c 200 -s 60000 127.0.0.1")
+
+
+def atomic_reserve_frames(vm: Vm) -> int:
+    table = vm.shell.run("cat /proc/pagetypeinfo").partition("Number of blocks type")[2]
+    heading, *zones = (line.split() for line in table.splitlines())
+    column = heading.index("HighAtomic") - len(heading)
+    return sum(int(zone[column]) for zone in zones if zone)
 
 
 def swap_ins_beside_a_stream(vm: Vm, laps: int) -> int:

@@ -22,6 +22,15 @@ KERNEL_TROUBLE = re.compile(
 )
 
 
+def two_nodes(mib: int, first_cpus: str, second_cpus: str = "", backend: str = "") -> list[str]:
+    """QEMU's arguments for two NUMA nodes of that size each. CPUs are given as in "0-1"."""
+    args = []
+    for node, cpus in enumerate((first_cpus, second_cpus)):
+        args += ["-object", f"memory-backend-ram,id=node{node},size={mib}M,{backend}".rstrip(",")]
+        args += ["-numa", f"node,memdev=node{node}" + (f",cpus={cpus}" if cpus else "")]
+    return args
+
+
 class Machine(Qemu):
     """Starts at once; wait_for_boot() waits for the shell."""
 

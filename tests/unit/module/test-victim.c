@@ -2,6 +2,7 @@
 /* Compaction's ranking, quota and back-off */
 #include <glib.h>
 
+#include "base/credit.h"
 #include "compact/victim.h"
 #include "scan/census.h"
 
@@ -91,24 +92,31 @@ static void test_shortlist_keeps_the_best(void)
  */
 static void test_quota_holds(void)
 {
+    const guint64 window = 10 * SECOND_NS, start = 3600 * SECOND_NS;
+
     for (unsigned percent = 0; percent <= 100; percent += 5) {
-        gint64 credit = vh_credit_after(0, 3600 * SECOND_NS, percent);
+        struct vh_credit credit = { 0 };
         gint64 now = 0, spent = 0;
 
+        vh_top_up(&credit, start, percent, window);
         while (now < 1000 * SECOND_NS) {
             gint64 step = g_test_rand_int_range(1000, SECOND_NS / 10);
-            gint64 cost = credit > 0 ? step : 0;
+            gint64 cost = credit.left_ns > 0 ? step : 0;
 
-            credit = vh_credit_after(credit - cost, step, percent);
+            credit.left_ns -= cost;
             spent += cost;
             now += step;
+            vh_top_up(&credit, start + now, percent, window);
         }
         /* The last batch may overdraw it. */
         g_assert_cmpint(spent, <=,
                         1011 * SECOND_NS / 100 * percent + SECOND_NS / 10);
         g_assert_cmpint(spent, >=, 999 * SECOND_NS / 100 * percent);
+
+        credit.left_ns = SECOND_NS;
+        vh_top_up(&credit, start + now, 0, window);
+        g_assert_cmpint(credit.left_ns, ==, 0);
     }
-    g_assert_cmpint(vh_credit_after(SECOND_NS, 1, 0), ==, 0);
 }
 
 static void test_back_off_doubles_and_resets(void)
