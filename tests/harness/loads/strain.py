@@ -63,6 +63,8 @@ def add_swap(vm: Machine) -> None:
 def start_stress(vm: Vm) -> int:
     """Many tasks that map, fork, fault and migrate, and between them need some swap"""
     add_swap(vm)
+    # At nice 19, it can starve inside an RCU section, and the kernel then warns of a stall.
+    vm.shell.run("renice 0 $(pidof khugepaged)")
     mix = (
         "--vm 2 --vm-bytes 640M --vm-madvise hugepage --vm-method move-inv --verify --mmap 1"
         " --mmap-bytes 64M --mremap 1 --mremap-bytes 32M --madvise 1 --fork 1 --fault 1"
@@ -83,12 +85,17 @@ def hog_cpu(vm: Vm, cpu: int) -> int:
 
 
 def fill_the_atomic_reserve(vm: Vm) -> None:
-    """The reply to a large ping takes atomic 32 KiB, and below the watermark that reserves."""
-    vm.shell.run("ip link set lo up && sysctl vm.watermark_scale_factor=3000")
-    vm.workload.do("alloc filler 720 base")
-    vm.shell.run("ping -q -A -c 200 -s 60000 127.0.0.1; sysctl vm.watermark_scale_factor=10")
+    """Atomic allocations below the watermark do that, such as the replies to large pings."""
+    vm.shell.run(
+        "ip link set lo up"
+        " && sysctl net.core.rmem_default=100000000 vm.watermark_scale_factor=3000"
+    )
+    vm.workload.do("alloc filler 680 base")
+    # Its raw socket holds on to them while it sleeps.
+    holder = start_in_background(vm, "traceroute -n -z 600000 127.0.0.1 >/dev/null 2>&1")
+    vm.shell.run(f"sleep 1; ping -q -A -c 600 -s 60000 127.0.0.1; kill {holder}")
+    vm.shell.run("sysctl vm.watermark_scale_factor=10")
     vm.workload.do("free filler")
-    vm.shell.run("ping -q -A -c 200 -s 60000 127.0.0.1")
 
 
 def atomic_reserve_frames(vm: Vm) -> int:

@@ -87,7 +87,8 @@ class Vm(Machine):
         return dict(line.split(":", 1) for line in lines)
 
     def driver_figure(self, name: str) -> int:
-        return int(self.driver_state()[name])
+        """It starts no process, which can take seconds in a busy guest."""
+        return int(self.shell.run(f"for f in {SYSFS}/{name}; do read -r n <$f; done; echo $n"))
 
     def set_parameter(self, name: str, value: object) -> None:
         self.shell.run(f"echo {value} >/sys/module/virtio_hugepage/parameters/{name}")
