@@ -4,9 +4,15 @@
 #include "lib/link-codec.h"
 #include "policy/host/report.h"
 
-static void set_host_heat(VhpFrame *frame, void *opaque)
+static bool set_host_heat(VhpFrame *frame, void *opaque)
 {
-    frame->host_heat = ((const VhpLinkRun *)opaque)->heat;
+    const VhpLinkRun *run = opaque;
+    bool mixed = run->flags & VHP_RUN_F_MIXED;
+    bool changed = frame->host_heat != run->heat || frame->mixed != mixed;
+
+    frame->host_heat = run->heat;
+    frame->mixed = mixed;
+    return changed;
 }
 
 void vhp_receive_heat(VhpTable *table, GBytes *message)

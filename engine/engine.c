@@ -13,6 +13,9 @@
 #define REST_FACTOR 20
 /* How long a round may spend changing pages before it takes new inputs */
 #define SLICE_MS 100
+/* Once its CPU quota is used up, work waits for so much time's worth. */
+#define REFILL_MS 250
+#define NS_PER_MS 1000000
 
 /* The jobs' quotas outlast a session, so a guest gains nothing by a reset. */
 struct VhpEngine {
@@ -23,6 +26,7 @@ struct VhpEngine {
     VhpMerger merger;
     VhpKvmWatch kvm_watch;
     VhpRest rest;
+    VhpCpuQuota work; /* the promoter's and the merger's */
 };
 
 VhpEngine *vhp_engine_new(VhpKernel *kernel, const VhpHooks *hooks)
@@ -51,8 +55,8 @@ static void take_in_news(VhpEngine *engine, VhpRound *round)
     VhpTable *table = &engine->memory.table;
 
     if (round->layout) {
-        round->retired_layout = vhp_table_switch(
-            table, g_steal_pointer(&round->layout),
+        round->retired_layout = vhp_memory_switch(
+            &engine->memory, g_steal_pointer(&round->layout),
             exchange->driver_reported ? VHP_GUEST_BASE : VHP_GUEST_UNKNOWN);
         vhp_exchange_retell(exchange);
     }
@@ -67,7 +71,7 @@ static void take_in_news(VhpEngine *engine, VhpRound *round)
     }
 }
 
-/* Brings the context and the plan's limits up to date. */
+/* Brings the context and the plan up to date. */
 static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
 {
     const VhpExchange *exchange = &engine->exchange;
@@ -82,15 +86,52 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
         .driver = exchange->driver_reported,
     };
 
-    vhp_context_advance(context, now_ms);
     vhp_context_note_inputs(context, inputs, exchange->driver_reported);
     vhp_memory_note_discards(memory);
     vhp_plan_set_limits(&memory->plan, inputs, context);
-    vhp_context_note_plan(context, &memory->plan, now_ms);
     vhp_situation_note_inputs(&situation, inputs, &engine->kvm_watch,
                               memory->tally.aligned_in_use, context->now_s);
     context->inhibited = vhp_inhibited(&situation);
+    /* What a budget means depends on the counts, and verdicts on what it means.
+     */
+    vhp_memory_survey(memory);
+    vhp_context_note_plan(context, &memory->plan, now_ms);
+    if (!vhp_contexts_agree(context, &memory->surveyed_under)) {
+        vhp_memory_survey(memory);
+    }
     return situation;
+}
+
+/* Changes pages, as far as the quota allows. Returns whether work is left. */
+static bool change_pages(VhpEngine *engine, const VhpInputs *inputs)
+{
+    VhpMemory *memory = &engine->memory;
+    VhpCpuShare share = vhp_work_share(&inputs->grant);
+    int64_t now_ms = vhp_memory_now_ms(memory),
+            start_ns = vhp_memory_cpu_ns(memory), took_ns;
+    uint64_t left_ns = vhp_quota_left_ns(&engine->work, share, now_ms);
+    int64_t slice_ms = left_ns ? CLAMP(left_ns / NS_PER_MS, 2, SLICE_MS) : 0;
+    bool more;
+
+    vhp_promoter_guard_budget(&engine->promoter, memory, &inputs->conditions);
+    more = vhp_merger_run(&engine->merger, memory, inputs, slice_ms / 2);
+    vhp_memory_survey(memory);
+    more |= vhp_promoter_run(&engine->promoter, memory, inputs, slice_ms);
+    vhp_memory_survey(memory);
+
+    took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+    vhp_quota_charge(&engine->work, share, took_ns, now_ms);
+    /* Without quota, all that it did was to look for work. */
+    memory->paced_ns += slice_ms ? took_ns : 0;
+    return more;
+}
+
+static bool wants_cpu(const VhpEngine *engine, const VhpGrant *grant)
+{
+    VhpCpuShare share = vhp_work_share(grant);
+
+    return vhp_quota_refilled_ms(&engine->work, share, share.saved_ms / 2) >
+           vhp_memory_now_ms(&engine->memory);
 }
 
 static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
@@ -100,6 +141,9 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
     vhp_status_describe(&round->status, &engine->memory, &round->inputs,
                         situation);
     round->status.merge_reason = vhp_merger_reason(&engine->memory);
+    if (wants_cpu(engine, &round->inputs.grant)) {
+        report->flags |= VHP_REPORT_F_WANTS_CPU;
+    }
     report->promotions = engine->promoter.promotions;
     report->promotion_failures = engine->promoter.failures;
     report->demotions = engine->promoter.demotions;
@@ -121,19 +165,34 @@ static void answer_daemon(VhpMemory *memory, VhpRound *round)
     }
 }
 
-static void schedule_next_round(VhpEngine *engine, VhpRound *round, bool more,
-                                int64_t took_ns)
+/* What a round has left undone */
+typedef struct Backlog {
+    bool pages;
+    bool messages;
+} Backlog;
+
+static void schedule_next_round(VhpEngine *engine, VhpRound *round,
+                                Backlog backlog, int64_t took_ns)
 {
     VhpMemory *memory = &engine->memory;
+    int64_t now_ms = vhp_memory_now_ms(memory), due_ms = engine->scanner.due_ms;
     int64_t rest_ms =
         vhp_rest_ms(&engine->rest, took_ns - memory->paced_ns, REST_FACTOR);
+    int64_t refilled_ms = vhp_quota_refilled_ms(
+        &engine->work, vhp_work_share(&round->inputs.grant), REFILL_MS);
 
-    if (round->inputs.settings.rate || !more) {
+    /* Only a round that has been hard at work, and has quota left, goes on at
+     * once. */
+    if (!backlog.pages || took_ns < NS_PER_MS || round->inputs.settings.rate ||
+        refilled_ms > now_ms) {
         rest_ms = MAX(rest_ms, MIN_REST_MS);
     }
-    round->earliest_ms = vhp_memory_now_ms(memory) + rest_ms;
-    round->latest_ms = more ? round->earliest_ms :
-                              MAX(round->earliest_ms, engine->scanner.due_ms);
+    if (backlog.pages) {
+        due_ms = MIN(due_ms, refilled_ms);
+    }
+    round->earliest_ms = now_ms + rest_ms;
+    round->latest_ms =
+        backlog.messages ? round->earliest_ms : MAX(round->earliest_ms, due_ms);
 }
 
 void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
@@ -142,28 +201,23 @@ void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
     VhpMemory *memory = &engine->memory;
     int64_t start_ns = vhp_memory_cpu_ns(memory);
     VhpSituation situation;
-    bool more;
+    Backlog backlog;
 
     vhp_memory_begin_round(memory, now_ms);
     take_in_news(engine, round);
     vhp_scan_if_due(&engine->scanner, memory);
     situation = assess_situation(engine, inputs);
-    vhp_memory_survey(memory);
+    backlog.pages = change_pages(engine, inputs);
 
-    vhp_promoter_guard_budget(&engine->promoter, memory, &inputs->conditions);
-    more = vhp_merger_run(&engine->merger, memory, inputs, SLICE_MS / 2);
-    more |= vhp_promoter_run(&engine->promoter, memory, inputs, SLICE_MS);
-
-    vhp_memory_survey(memory);
     sum_up(engine, round, situation);
     engine->exchange.wants_heat =
         vhp_context_wants_heat(&memory->context, memory->tally.lacking);
-    more |= vhp_exchange_tell(&engine->exchange, &round->to_driver,
-                              round->driver_room);
+    backlog.messages = vhp_exchange_tell(&engine->exchange, &round->to_driver,
+                                         round->driver_room);
     answer_daemon(memory, round);
 
     vhp_queue_clear(&round->from_driver);
     vhp_queue_clear(&round->from_daemon);
-    schedule_next_round(engine, round, more,
+    schedule_next_round(engine, round, backlog,
                         vhp_memory_cpu_ns(memory) - start_ns);
 }

@@ -26,6 +26,7 @@ static void set_whole_guest_map(VhpExchange *exchange, uint8_t state)
             frame->guest = state;
             frame->guest_heat = VHP_HEAT_UNKNOWN;
         }
+        vhp_block_review_all(block);
     }
     exchange->driver_reported = state != VHP_GUEST_UNKNOWN;
 }
@@ -36,6 +37,7 @@ void vhp_exchange_retell(VhpExchange *exchange)
         VHP_FOREACH_FRAME(frame, block) {
             frame->told = VHP_HOST_UNBACKED;
         }
+        vhp_block_review_all(block);
     }
     exchange->owes_reset = true;
 }
@@ -98,11 +100,14 @@ typedef struct GuestUpdate {
     uint8_t heat;
 } GuestUpdate;
 
-static void update_frame(VhpFrame *frame, void *opaque)
+static bool update_frame(VhpFrame *frame, void *opaque)
 {
     GuestUpdate *update = opaque;
+    bool changed =
+        frame->guest != update->state || frame->guest_heat != update->heat;
 
     vhp_frame_set_guest(frame, update->context, update->state, update->heat);
+    return changed;
 }
 
 /* Returns false if the run makes a claim about something that is not RAM. */
@@ -159,6 +164,11 @@ static uint32_t collect_changes(VhpExchange *exchange, Message *msg,
             VhpFrame *frame = &view->frames[*next - view->first];
             uint8_t state = vhp_frame_public_state(frame);
 
+            if (!vhp_block_chunk_of(view->block, frame)->untold) {
+                *next += VHP_CHUNK_FRAMES - 1 -
+                         (frame - view->block->frames) % VHP_CHUNK_FRAMES;
+                continue;
+            }
             if (state == frame->told) {
                 continue;
             }
@@ -176,6 +186,7 @@ static uint32_t collect_changes(VhpExchange *exchange, Message *msg,
             end = *next + 1;
             frame->told = state;
         }
+        *next = view->first + view->count;
     }
     return nr_runs;
 }
@@ -189,6 +200,15 @@ static uint16_t standing_flags(const VhpExchange *exchange)
     return (exchange->context->inhibited ? 0 :
                                            VIRTIO_HUGEPAGE_MAP_F_PROMOTING) |
            (no_heat ? VIRTIO_HUGEPAGE_MAP_F_NO_HEAT : 0);
+}
+
+static void note_all_told(VhpExchange *exchange)
+{
+    VHP_FOREACH_BLOCK(block, exchange->table) {
+        for (size_t i = 0; i < vhp_block_nr_chunks(block); i++) {
+            block->chunks[i].untold = false;
+        }
+    }
 }
 
 bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
@@ -208,6 +228,7 @@ bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
 
         if (!nr_runs && !exchange->owes_reset &&
             standing == exchange->told_flags) {
+            note_all_told(exchange);
             return false;
         }
         msg.header.type = GUINT16_TO_LE(VIRTIO_HUGEPAGE_MSG_MAP);

@@ -32,7 +32,10 @@ void vhp_exchange_retell(VhpExchange *exchange);
 
 void vhp_exchange_receive(VhpExchange *exchange, GBytes *message);
 
-/* Adds at most @room messages, and returns whether more is left to tell. */
+/*
+ * Adds at most @room messages, and returns whether more is left to tell. Call
+ * it straight after a survey.
+ */
 bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room);
 
 #endif

@@ -38,8 +38,12 @@ typedef struct VhpKernelOps {
     void (*locate)(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
                    size_t count, uint8_t *last_node);
 
-    /* Makes the frame one huge page, and fills its holes. */
-    int (*collapse)(VhpKernel *kernel, uint8_t *start, bool thp_blocked);
+    /*
+     * Makes each frame one huge page, and fills its holes. After an error, scan
+     * to find out how far it got.
+     */
+    int (*collapse)(VhpKernel *kernel, uint8_t *start, size_t count,
+                    bool thp_blocked);
     /* Collapses scratch memory. It fails where a real collapse would. */
     int (*trial_collapse)(VhpKernel *kernel, unsigned node);
 
@@ -63,6 +67,11 @@ typedef struct VhpKernelOps {
     int (*advise)(VhpKernel *kernel, uint8_t *start, size_t size,
                   VhpAdvice advice);
     void (*read_host)(VhpKernel *kernel, VhpHostState *host);
+    /*
+     * What the nodes have to spare that new pages at @start must come from, or
+     * VHP_LINK_NONE if any node will do.
+     */
+    uint64_t (*spare_on_nodes)(VhpKernel *kernel, uint8_t *start);
 
     /* Stopwatches, for how long work takes. Only differences have a meaning. */
     int64_t (*elapsed_ns)(VhpKernel *kernel);

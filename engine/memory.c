@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/memory.h"
 
+#include <string.h>
+
+#include "policy/arith.h"
 #include "policy/host/context.h"
 
 #define HOST_FRESH_MS 50
+/* So many VMs can spend at once, unaware of each other, and leave the reserve.
+ */
+#define RIVAL_SPENDERS 128
 #define NS_PER_MS 1000000
 
 void vhp_memory_init(VhpMemory *memory, VhpKernel *kernel,
@@ -17,14 +23,16 @@ void vhp_memory_init(VhpMemory *memory, VhpKernel *kernel,
     };
     vhp_context_init(&memory->context, vhp_kernel_frame_size(kernel),
                      kernel->page_size);
+    memory->surveyed_under = memory->context;
     vhp_plan_init(&memory->plan);
 }
 
 void vhp_memory_begin_round(VhpMemory *memory, int64_t now_ms)
 {
+    vhp_context_advance(&memory->context, now_ms);
     memory->round_began_ms = now_ms;
     memory->round_began_ns = memory->kernel->ops->elapsed_ns(memory->kernel);
-    memory->paced_ns = 0;
+    memory->paced_ns = memory->pretended_ns = 0;
 }
 
 int64_t vhp_memory_now_ms(const VhpMemory *memory)
@@ -32,12 +40,12 @@ int64_t vhp_memory_now_ms(const VhpMemory *memory)
     int64_t now_ns = memory->kernel->ops->elapsed_ns(memory->kernel);
 
     return memory->round_began_ms +
-           (now_ns - memory->round_began_ns) / NS_PER_MS;
+           (now_ns + memory->pretended_ns - memory->round_began_ns) / NS_PER_MS;
 }
 
 int64_t vhp_memory_cpu_ns(const VhpMemory *memory)
 {
-    return memory->kernel->ops->cpu_ns(memory->kernel);
+    return memory->kernel->ops->cpu_ns(memory->kernel) + memory->pretended_ns;
 }
 
 bool vhp_memory_must_yield(const VhpMemory *memory, int64_t deadline_ms)
@@ -46,38 +54,165 @@ bool vhp_memory_must_yield(const VhpMemory *memory, int64_t deadline_ms)
            vhp_memory_now_ms(memory) >= deadline_ms;
 }
 
-void vhp_memory_survey(VhpMemory *memory)
+void vhp_memory_pretend(VhpMemory *memory, int64_t took_ns)
 {
-    memory->tally = (VhpTally){ 0 };
-    vhp_plan_begin(&memory->plan);
+    memory->pretended_ns += took_ns;
+}
+
+static void replace_finding(VhpMemory *memory, VhpFrame *frame,
+                            VhpFinding finding)
+{
+    uint32_t pages = memory->context.pages_per_frame;
+
+    if (memcmp(&finding, &frame->finding, sizeof(finding)) == 0) {
+        return;
+    }
+    vhp_plan_count(&memory->plan, frame->finding, -1);
+    vhp_tally_count(&memory->tally, frame->finding, -1, pages);
+    vhp_plan_count(&memory->plan, finding, 1);
+    vhp_tally_count(&memory->tally, finding, 1, pages);
+    frame->finding = finding;
+}
+
+VhpLayout *vhp_memory_switch(VhpMemory *memory, VhpLayout *layout,
+                             uint8_t guest_state)
+{
     VHP_FOREACH_BLOCK(block, &memory->table) {
         VHP_FOREACH_FRAME(frame, block) {
-            vhp_frame_assess(frame, &memory->context);
-            vhp_plan_add(&memory->plan, frame, &memory->context);
-            vhp_tally_add(&memory->tally, frame, &memory->context);
+            replace_finding(memory, frame, (VhpFinding){ 0 });
+        }
+        vhp_block_review_all(block);
+    }
+    memory->host_fresh_until_ms = 0;
+    return vhp_table_switch(&memory->table, layout, guest_state);
+}
+
+static void judge_frame(VhpMemory *memory, VhpBlock *block, VhpFrame *frame)
+{
+    VhpFinding finding;
+
+    frame->cramped = block->cramped;
+    vhp_frame_assess(frame, &memory->context);
+    finding = vhp_frame_finding(frame, &memory->context);
+    /* Under a cap on what is kept from KSM, any change can shift the choice. */
+    if ((finding.flags ^ frame->finding.flags) &
+        (block->caps.unmerged_percent < 100 ? UINT16_MAX :
+                                              VHP_FOUND_SHOULD_MERGE)) {
+        block->choice_stale = true;
+    }
+    replace_finding(memory, frame, finding);
+}
+
+static void judge_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
+{
+    VhpChunk *chunk = &block->chunks[index];
+    size_t count;
+    VhpFrame *frame = vhp_block_chunk_frames(block, index, &count);
+
+    chunk->review_at_s = UINT32_MAX;
+    chunk->prospects = (VhpProspects){ 0 };
+    for (; count--; frame++) {
+        judge_frame(memory, block, frame);
+        vhp_prospects_add(&chunk->prospects, frame->finding);
+        chunk->untold |= vhp_frame_public_state(frame) != frame->told;
+        chunk->review_at_s = vhp_min(
+            chunk->review_at_s, vhp_frame_review_at_s(frame, &memory->context));
+    }
+}
+
+static void offer_chunk(VhpPlan *plan, const VhpBlock *block, size_t index)
+{
+    size_t count;
+    VhpFrame *frame = vhp_block_chunk_frames(block, index, &count);
+
+    for (; count--; frame++) {
+        vhp_plan_offer(plan, frame);
+    }
+}
+
+void vhp_memory_survey(VhpMemory *memory)
+{
+    bool judge_all =
+        !vhp_contexts_agree(&memory->context, &memory->surveyed_under);
+
+    memory->surveyed_under = memory->context;
+    vhp_plan_begin(&memory->plan);
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        block->nodes = 0;
+        for (size_t i = 0; i < vhp_block_nr_chunks(block); i++) {
+            const VhpChunk *chunk = &block->chunks[i];
+
+            if (judge_all || chunk->review_at_s <= memory->context.now_s) {
+                judge_chunk(memory, block, i);
+            }
+            if (vhp_plan_has_use_for(&memory->plan, &chunk->prospects)) {
+                offer_chunk(&memory->plan, block, i);
+            }
+            block->nodes |= chunk->prospects.nodes;
         }
     }
 }
 
-bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frame)
+void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame)
 {
-    bool was_huge = frame->host == VHP_HOST_HUGE;
-    int ret = memory->kernel->ops->scan(
-        memory->kernel, vhp_table_address_of(&memory->table, frame), frame, 1);
+    VhpBlock *block = vhp_table_block_of(&memory->table, frame);
 
-    vhp_plan_count(&memory->plan, frame->node,
-                   (frame->host == VHP_HOST_HUGE) - was_huge);
+    judge_frame(memory, block, frame);
+    vhp_block_chunk_of(block, frame)->review_at_s = 0;
+}
+
+bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count)
+{
+    int ret = memory->kernel->ops->scan(
+        memory->kernel, vhp_table_address_of(&memory->table, frames), frames,
+        count);
+
+    for (size_t i = 0; i < count; i++) {
+        vhp_memory_recount(memory, &frames[i]);
+    }
     return !ret;
+}
+
+/* Returns what the block's nodes have to spare, or VHP_LINK_NONE if nothing. */
+static uint64_t refresh_block(VhpKernel *kernel, VhpBlock *block)
+{
+    uint64_t spare =
+        block->backend.hugetlb ?
+            VHP_LINK_NONE :
+            kernel->ops->spare_on_nodes(kernel, block->backend.host);
+    bool cramped = spare < vhp_kernel_frame_size(kernel);
+
+    if (cramped != block->cramped) {
+        block->cramped = cramped;
+        vhp_block_review_all(block);
+    }
+    return cramped ? VHP_LINK_NONE : spare;
 }
 
 void vhp_memory_refresh_host(VhpMemory *memory)
 {
+    uint64_t spare;
+
     if (vhp_memory_now_ms(memory) < memory->host_fresh_until_ms) {
         return;
     }
     memory->kernel->ops->read_host(memory->kernel, &memory->host);
-    memory->host_fresh_until_ms = vhp_memory_now_ms(memory) + HOST_FRESH_MS;
     vhp_context_note_host(&memory->context, &memory->host);
+    spare = memory->host.spare_bytes;
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        spare = vhp_min(spare, refresh_block(memory->kernel, block));
+    }
+    memory->host_fresh_until_ms = vhp_memory_now_ms(memory) + HOST_FRESH_MS;
+    memory->host_fresh_for_bytes = spare / RIVAL_SPENDERS;
+}
+
+void vhp_memory_spend(VhpMemory *memory, uint64_t bytes)
+{
+    if (bytes > memory->host_fresh_for_bytes) {
+        memory->host_fresh_until_ms = 0;
+    }
+    memory->host_fresh_for_bytes =
+        vhp_excess(memory->host_fresh_for_bytes, bytes);
 }
 
 void vhp_memory_note_discards(VhpMemory *memory)

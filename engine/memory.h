@@ -16,18 +16,23 @@ typedef struct VhpMemory {
 
     VhpTable table;
     VhpContext context;
-    VhpPlan plan; /* as of the last survey, and the steps since */
-    VhpTally tally; /* as of the last survey */
+    VhpContext surveyed_under;
+    /* Their counts are the sums of the frames' findings. */
+    VhpPlan plan;
+    VhpTally tally;
     const char *cannot_scan; /* why the table is not to be believed, or NULL */
 
     VhpHostState host;
+    /* It is read again after a time, or once we have taken so much memory. */
     int64_t host_fresh_until_ms;
+    uint64_t host_fresh_for_bytes;
 
     /* The carrier's time when the round began, and the stopwatch's */
     int64_t round_began_ms;
     int64_t round_began_ns;
     /* This round's CPU time in jobs that have quotas of their own */
     int64_t paced_ns;
+    int64_t pretended_ns;
 } VhpMemory;
 
 void vhp_memory_init(VhpMemory *memory, VhpKernel *kernel,
@@ -44,16 +49,29 @@ int64_t vhp_memory_cpu_ns(const VhpMemory *memory);
 /* Whether a job that may run until @deadline_ms has to stop */
 bool vhp_memory_must_yield(const VhpMemory *memory, int64_t deadline_ms);
 
-/* Judges every frame, and makes a new plan and tally. It asks no kernel. */
+/* Lets the round go on as if a job had taken that long. */
+void vhp_memory_pretend(VhpMemory *memory, int64_t took_ns);
+
+/* vhp_table_switch(), with the counts begun anew */
+VhpLayout *vhp_memory_switch(VhpMemory *memory, VhpLayout *layout,
+                             uint8_t guest_state);
+
+/* Judges the frames that may have changed, and makes a plan. It asks no kernel.
+ */
 void vhp_memory_survey(VhpMemory *memory);
+
+/* Judges a frame that a job has changed, and brings the counts up to date. */
+void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame);
 
 /*
  * Scans of a large VM are far apart, so these three come before any step that
- * may take memory. The first keeps the plan's counts true, and returns whether
- * the frame could be scanned.
+ * may take memory. The first recounts, and returns whether it could scan.
  */
-bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frame);
+bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count);
 void vhp_memory_refresh_host(VhpMemory *memory);
 void vhp_memory_note_discards(VhpMemory *memory);
+
+/* Call it after such a step. */
+void vhp_memory_spend(VhpMemory *memory, uint64_t bytes);
 
 #endif

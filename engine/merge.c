@@ -12,8 +12,6 @@
 typedef struct Pass {
     VhpMemory *memory;
     VhpBlock *block;
-    bool *shown; /* for each frame, whether KSM is to see it */
-    size_t max_ranges;
     int64_t slice_ms;
     int64_t deadline_ms;
 } Pass;
@@ -33,16 +31,28 @@ static VhpMergeScope scope_of(const VhpBlock *block)
  */
 static bool pass_must_yield(Pass *pass)
 {
+    if (!pass->slice_ms) {
+        return true;
+    }
     if (!pass->deadline_ms) {
         pass->deadline_ms = vhp_memory_now_ms(pass->memory) + pass->slice_ms;
     }
     return vhp_memory_must_yield(pass->memory, pass->deadline_ms);
 }
 
+static bool is_settled(const VhpBlock *block, size_t at)
+{
+    return block->frames[at].mergeable == block->shown[at];
+}
+
 static VhpMergeChange change_at(const Pass *pass, size_t at)
 {
-    return vhp_merge_change(&pass->block->frames[at], pass->shown[at],
-                            &pass->memory->context);
+    const VhpBlock *block = pass->block;
+
+    return is_settled(block, at) ?
+               VHP_MERGE_KEEP :
+               vhp_merge_change(&block->frames[at], block->shown[at],
+                                &pass->memory->context);
 }
 
 static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
@@ -57,7 +67,7 @@ static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
         vhp_merge_ranges_delta(at && frames[at - 1].mergeable, mergeable,
                                end < block->nr_frames && frames[end].mergeable);
 
-    if (!vhp_merge_fits(&scope, pass->max_ranges, delta, mergeable) ||
+    if (!vhp_merge_fits(&scope, block->caps.ranges, delta, mergeable) ||
         kernel->ops->advise(kernel, address, count << kernel->frame_shift,
                             mergeable ? VHP_ADVICE_MERGEABLE :
                                         VHP_ADVICE_UNMERGEABLE)) {
@@ -65,6 +75,7 @@ static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
     }
     for (size_t i = at; i < end; i++) {
         vhp_merge_note_advice(&frames[i], mergeable);
+        vhp_memory_recount(pass->memory, &frames[i]);
     }
     block->merge_ranges += delta;
     VHP_TRACE(pass->memory->hooks.tracer, merge, address, count, mergeable);
@@ -82,7 +93,7 @@ static bool is_due(Pass *pass, size_t at, VhpMergeChange change)
     /* KSM may have started, or got to the frame, since the last scan. */
     vhp_memory_refresh_host(memory);
     if (memory->context.ksm_active && !memory->cannot_scan) {
-        vhp_memory_rescan(memory, &pass->block->frames[at]);
+        vhp_memory_rescan(memory, &pass->block->frames[at], 1);
     }
     return change_at(pass, at) == change;
 }
@@ -120,8 +131,7 @@ static void unmerge_frame(VhpMerger *merger, Pass *pass, size_t at)
 
         vhp_estimator_learn(&memory->context.estimator, VHP_OP_UNMERGE,
                             took_ns);
-        vhp_context_spend(&memory->context, vhp_frame_bytes(&memory->context));
-        memory->paced_ns += took_ns;
+        vhp_memory_spend(memory, vhp_frame_bytes(&memory->context));
         merger->unmerges++;
     }
 }
@@ -134,8 +144,7 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
 {
     VhpMemory *memory = pass->memory;
 
-    for (size_t at = 0;
-         at < pass->block->nr_frames && !memory->context.memory_tight; at++) {
+    for (size_t at = 0; at < pass->block->nr_frames; at++) {
         VhpFrame *frame = &pass->block->frames[at];
 
         if (!frame->awaits_unmerge_turn &&
@@ -143,7 +152,7 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
             continue;
         }
         vhp_memory_refresh_host(memory);
-        if (memory->context.memory_tight) {
+        if (memory->context.memory_tight || pass->block->cramped) {
             break;
         }
         if (pass_must_yield(pass) ||
@@ -152,6 +161,9 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
         }
         if (frame->awaits_unmerge_turn) {
             frame->awaits_unmerge_turn = false;
+            vhp_memory_recount(memory, frame);
+            vhp_memory_pretend(
+                memory, memory->context.estimator.cost_ns[VHP_OP_UNMERGE]);
         } else {
             unmerge_frame(merger, pass, at);
         }
@@ -159,27 +171,59 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
     return true;
 }
 
+static void choose_frames(VhpMemory *memory, VhpBlock *block,
+                          const VhpGrant *grant)
+{
+    VhpMergeScope scope = scope_of(block);
+    VhpMergeCaps caps =
+        vhp_merge_caps(&scope, block->nr_frames, memory->plan.frames, grant,
+                       &memory->host, &memory->context);
+
+    if (block->shown && !block->choice_stale &&
+        caps.ranges == block->caps.ranges &&
+        caps.unmerged_percent == block->caps.unmerged_percent) {
+        return;
+    }
+    block->shown = block->shown ?: g_new(bool, block->nr_frames);
+    block->caps = caps;
+    block->choice_stale = false;
+    block->advice_pending = true;
+    vhp_merge_select(block->shown, block->frames, block->nr_frames, &scope,
+                     caps);
+}
+
+static bool has_advice_pending(const VhpBlock *block)
+{
+    for (size_t at = 0; at < block->nr_frames; at++) {
+        if (!is_settled(block, at) || block->frames[at].awaits_unmerge_turn) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Returns whether it got through. */
 static bool steer_block(VhpMerger *merger, VhpMemory *memory, VhpBlock *block,
                         const VhpInputs *inputs, int64_t slice_ms)
 {
-    g_autofree bool *shown = g_new(bool, block->nr_frames);
-    size_t nr_blocks = memory->table.nr_blocks;
-    VhpMergeScope scope = scope_of(block);
     Pass pass = {
         .memory = memory,
         .block = block,
-        .shown = shown,
-        .max_ranges = vhp_merge_max_ranges(&inputs->grant, nr_blocks),
-        .slice_ms = MAX(slice_ms / (int64_t)nr_blocks, 2),
+        .slice_ms =
+            slice_ms ? MAX(slice_ms / (int64_t)memory->table.nr_blocks, 2) : 0,
     };
+    bool through;
 
-    vhp_merge_select(shown, block->frames, block->nr_frames, &scope,
-                     pass.max_ranges, &inputs->grant, &memory->context);
+    choose_frames(memory, block, &inputs->grant);
+    if (!block->advice_pending) {
+        return true;
+    }
     /* First save the huge pages that KSM has not got to yet. */
-    return advise_runs(&pass, VHP_MERGE_WITHHOLD) &&
-           advise_runs(&pass, VHP_MERGE_SHOW) &&
-           unmerge_frames(merger, &pass, inputs->settings.rate);
+    through = advise_runs(&pass, VHP_MERGE_WITHHOLD) &&
+              advise_runs(&pass, VHP_MERGE_SHOW) &&
+              unmerge_frames(merger, &pass, inputs->settings.rate);
+    block->advice_pending = !through || has_advice_pending(block);
+    return through;
 }
 
 bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
@@ -202,10 +246,12 @@ const char *vhp_merger_reason(const VhpMemory *memory)
 {
     VhpMergeFacts facts = {
         .has_mergeable_frames = memory->tally.mergeable,
+        .lacks_room = memory->context.memory_tight,
         .ksm_off = memory->host.ksm_off,
     };
 
     VHP_FOREACH_BLOCK(block, &memory->table) {
+        facts.lacks_room |= block->cramped;
         facts.allowed |= block->backend.merge_allowed;
         facts.has_private_memory |=
             !block->backend.shared && !block->backend.hugetlb;

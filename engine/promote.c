@@ -3,7 +3,11 @@
 
 #include <errno.h>
 
+#include "engine/scan.h"
 #include "policy/host/outcome.h"
+
+/* With the huge frames among them */
+#define MAX_RUN_FRAMES 32
 
 void vhp_promoter_guard_budget(VhpPromoter *promoter, VhpMemory *memory,
                                const VhpConditions *conditions)
@@ -17,7 +21,8 @@ void vhp_promoter_guard_budget(VhpPromoter *promoter, VhpMemory *memory,
         return;
     }
     VHP_FOREACH_BLOCK(block, &memory->table) {
-        bool blocked = vhp_plan_blocks_thp(&memory->plan, block->thp_blocked);
+        bool blocked = block->nodes & vhp_plan_nodes_near_budget(
+                                          &memory->plan, block->thp_blocked);
 
         if (!block->backend.hugetlb && (blocked != block->thp_blocked ||
                                         (blocked && promoter->advice_lost))) {
@@ -35,11 +40,11 @@ void vhp_promoter_release_scratch(VhpPromoter *promoter, VhpKernel *kernel)
     }
 }
 
-static bool claim_frame(VhpMemory *memory, const VhpFrame *frame)
+static bool claim_frames(VhpMemory *memory, const VhpFrame *frame, size_t count)
 {
     return memory->hooks.claim(memory->hooks.opaque,
                                vhp_table_address_of(&memory->table, frame),
-                               vhp_kernel_frame_size(memory->kernel));
+                               count << memory->kernel->frame_shift);
 }
 
 static bool is_shared(const VhpMemory *memory, const VhpFrame *frame)
@@ -74,16 +79,16 @@ static bool try_to_split(VhpMemory *memory, VhpFrame *frame)
     bool shared = is_shared(memory, frame), huge;
 
     /* The remap fills holes, as a collapse does. */
-    if (shared && !claim_frame(memory, frame)) {
+    if (shared && !claim_frames(memory, frame, 1)) {
         return false;
     }
-    huge = vhp_memory_rescan(memory, frame) && frame->host == VHP_HOST_HUGE;
+    huge = vhp_memory_rescan(memory, frame, 1) && frame->host == VHP_HOST_HUGE;
     if (huge) {
         kernel->ops->split(kernel, address);
         if (shared) {
             kernel->ops->remap(kernel, address);
         }
-        vhp_memory_rescan(memory, frame);
+        vhp_memory_rescan(memory, frame, 1);
     }
     if (shared) {
         memory->hooks.release(memory->hooks.opaque);
@@ -113,53 +118,128 @@ static bool demote_frame(VhpPromoter *promoter, VhpMemory *memory,
                           vhp_memory_cpu_ns(memory) - start_ns);
         promoter->demotions++;
     }
+    vhp_memory_recount(memory, frame);
     VHP_TRACE(memory->hooks.tracer, demote,
               vhp_table_address_of(&memory->table, frame),
               vhp_frame_worth(frame), recipient, ret);
     return !frame->stuck;
 }
 
-static void collapse_frame(VhpPromoter *promoter, VhpMemory *memory,
-                           VhpFrame *frame)
+/* Returns false if it is of no use to go on with the run. */
+static bool note_attempt(VhpPromoter *promoter, VhpMemory *memory,
+                         VhpFrame *frame, const VhpAttempt *attempt)
 {
-    const VhpBlock *block = vhp_table_block_of(&memory->table, frame);
-    uint8_t *address = vhp_table_address_of(&memory->table, frame);
-    VhpKernel *kernel = memory->kernel;
-    bool was_huge = frame->host == VHP_HOST_HUGE;
-    int64_t start_ns = vhp_memory_cpu_ns(memory);
-    /*
-     * An exposed frame that KSM left huge needs no collapse. It must still
-     * succeed only where a split one would: see policy/host/frame.h.
-     */
-    int ret = was_huge ?
-                  kernel->ops->trial_collapse(kernel, frame->node) :
-                  kernel->ops->collapse(kernel, address, block->thp_blocked);
+    bool go_on = true;
 
-    VHP_TRACE(memory->hooks.tracer, promote, address, vhp_frame_worth(frame),
-              ret);
-    if (ret) {
+    VHP_TRACE(memory->hooks.tracer, promote,
+              vhp_table_address_of(&memory->table, frame),
+              vhp_frame_worth(frame), attempt->error);
+    if (attempt->error) {
         promoter->failures++;
-        vhp_note_failed_collapse(&memory->plan, &memory->context, frame, ret,
-                                 vhp_memory_now_ms(memory));
-        return;
+        go_on = !vhp_note_failed_collapse(&memory->plan, &memory->context,
+                                          frame, attempt);
+    } else {
+        vhp_note_collapse(&memory->plan, &memory->context, frame, attempt);
     }
-    promoter->promotions += !was_huge;
-    vhp_note_collapse(&memory->plan, &memory->context, frame,
-                      vhp_memory_cpu_ns(memory) - start_ns);
-    vhp_memory_rescan(memory, frame);
+    vhp_memory_recount(memory, frame);
+    return go_on;
 }
 
-static bool still_worth_promoting(VhpMemory *memory, VhpFrame *frame)
+/*
+ * An exposed frame that KSM left huge needs no collapse. It must still succeed
+ * only where a split one would: see policy/host/frame.h.
+ */
+static void confirm_frame(VhpPromoter *promoter, VhpMemory *memory,
+                          VhpFrame *frame, bool after_swap)
+{
+    int64_t start_ns = vhp_memory_cpu_ns(memory);
+    VhpAttempt attempt = { .after_swap = after_swap };
+
+    attempt.error =
+        memory->kernel->ops->trial_collapse(memory->kernel, frame->node);
+    attempt.took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+    attempt.now_ms = vhp_memory_now_ms(memory);
+    note_attempt(promoter, memory, frame, &attempt);
+}
+
+static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
+                         VhpFrame *frames, size_t count, bool after_swap)
+{
+    const VhpBlock *block = vhp_table_block_of(&memory->table, frames);
+    uint64_t growth = vhp_collapse_growth(frames, &memory->context);
+    int64_t start_ns = vhp_memory_cpu_ns(memory);
+    VhpAttempt attempt = { .after_swap = after_swap };
+    VhpKernel *kernel = memory->kernel;
+    bool was_huge[MAX_RUN_FRAMES], go_on = true;
+    unsigned made = 0;
+    int ret;
+
+    for (size_t i = 0; i < count; i++) {
+        was_huge[i] = frames[i].host == VHP_HOST_HUGE;
+    }
+    ret = kernel->ops->collapse(kernel,
+                                vhp_table_address_of(&memory->table, frames),
+                                count, block->thp_blocked);
+    attempt.took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+    attempt.now_ms = vhp_memory_now_ms(memory);
+    vhp_memory_rescan(memory, frames, count);
+    vhp_memory_spend(memory, growth);
+
+    for (size_t i = 0; i < count && go_on; i++) {
+        if (!was_huge[i]) {
+            attempt.error = frames[i].host == VHP_HOST_HUGE ? 0 : ret;
+            made += !attempt.error;
+            go_on = note_attempt(promoter, memory, &frames[i], &attempt);
+        }
+    }
+    promoter->promotions += made;
+    for (unsigned i = 0; i < made && !ret; i++) {
+        vhp_estimator_learn(&memory->context.estimator, VHP_OP_PROMOTE,
+                            attempt.took_ns / made);
+    }
+}
+
+/* Scans @count frames again, and judges the first. */
+static bool still_worth_promoting(VhpMemory *memory, VhpFrame *frame,
+                                  size_t count)
 {
     vhp_memory_note_discards(memory);
-    return vhp_memory_rescan(memory, frame) &&
+    return vhp_memory_rescan(memory, frame, count) &&
            vhp_still_worth_promoting(frame, is_shared(memory, frame),
                                      &memory->context);
 }
 
-static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
-                      VhpRecipient recipient)
+static void promote_run(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
+                        size_t most)
 {
+    VhpFrame *first = step.candidate;
+    size_t count = vhp_run_length(first, most, &memory->plan, &memory->context);
+
+    if (!claim_frames(memory, first, count)) {
+        return;
+    }
+    if (!still_worth_promoting(memory, first, count)) {
+        vhp_frame_tried(first, &memory->context);
+        vhp_memory_recount(memory, first);
+    } else if (vhp_plan_fits(&memory->plan, first) ||
+               vhp_plan_swap_fits(&memory->plan, step)) {
+        if (first->host == VHP_HOST_HUGE) {
+            confirm_frame(promoter, memory, first, step.victim);
+        } else {
+            count =
+                vhp_run_length(first, count, &memory->plan, &memory->context);
+            collapse_run(promoter, memory, first, count, step.victim);
+        }
+    }
+    memory->hooks.release(memory->hooks.opaque);
+}
+
+static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
+                      const VhpInputs *inputs)
+{
+    VhpRecipient recipient = vhp_step_recipient(step, &inputs->grant);
+    const VhpBlock *block;
+
     vhp_memory_refresh_host(memory);
     if (!step.candidate) {
         demote_frame(promoter, memory, step.victim, recipient);
@@ -167,45 +247,60 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
     }
 
     /* Make room first: a claim keeps a balloon waiting, so it must be brief. */
-    if (step.victim && still_worth_promoting(memory, step.candidate) &&
+    if (step.victim && still_worth_promoting(memory, step.candidate, 1) &&
         !demote_frame(promoter, memory, step.victim, recipient)) {
         return;
     }
-    if (!claim_frame(memory, step.candidate)) {
-        return;
+    block = vhp_table_block_of(&memory->table, step.candidate);
+    promote_run(promoter, memory, step,
+                step.victim || inputs->settings.rate ?
+                    1 :
+                    MIN(block->frames + block->nr_frames - step.candidate,
+                        MAX_RUN_FRAMES));
+}
+
+/* Goes through one plan. Returns false if it had to stop before the end. */
+static bool follow_plan(VhpPromoter *promoter, VhpMemory *memory,
+                        const VhpInputs *inputs, int64_t deadline_ms)
+{
+    VhpStep step;
+
+    while (vhp_plan_next(&memory->plan, &memory->context,
+                         vhp_memory_now_ms(memory), &step)) {
+        if (vhp_memory_must_yield(memory, deadline_ms) ||
+            !vhp_bucket_take(&promoter->steps, inputs->settings.rate,
+                             vhp_memory_now_ms(memory))) {
+            return false;
+        }
+        take_step(promoter, memory, step, inputs);
     }
-    if (!still_worth_promoting(memory, step.candidate)) {
-        vhp_frame_tried(step.candidate, &memory->context);
-    } else if (vhp_plan_fits(&memory->plan, step.candidate)) {
-        collapse_frame(promoter, memory, step.candidate);
-    }
-    memory->hooks.release(memory->hooks.opaque);
+    return true;
 }
 
 bool vhp_promoter_run(VhpPromoter *promoter, VhpMemory *memory,
                       const VhpInputs *inputs, int64_t slice_ms)
 {
-    uint64_t done_before = promoter->promotions + promoter->demotions;
     int64_t deadline_ms = vhp_memory_now_ms(memory) + slice_ms;
-    int64_t start_ns = vhp_memory_cpu_ns(memory);
-    bool interrupted = false;
-    VhpStep step;
+    bool finished;
 
-    while (!interrupted && vhp_plan_next(&memory->plan, &memory->context,
-                                         vhp_memory_now_ms(memory), &step)) {
-        interrupted = vhp_memory_must_yield(memory, deadline_ms) ||
-                      !vhp_bucket_take(&promoter->steps, inputs->settings.rate,
-                                       vhp_memory_now_ms(memory));
-        if (!interrupted) {
-            take_step(promoter, memory, step,
-                      vhp_step_recipient(step, &inputs->grant));
+    /* A plan lists only the best few, so progress means there may be more. */
+    for (;;) {
+        uint64_t done_before = promoter->promotions + promoter->demotions;
+
+        finished = follow_plan(promoter, memory, inputs, deadline_ms);
+        if (!finished ||
+            (promoter->promotions + promoter->demotions == done_before &&
+             !memory->plan.counts_stale)) {
+            break;
         }
+        vhp_scan_if_stale(memory);
+        if (memory->cannot_scan) {
+            break;
+        }
+        vhp_memory_survey(memory);
     }
-    if (!interrupted || !vhp_plan_over_budget(&memory->plan)) {
+    if (finished || !vhp_plan_over_budget(&memory->plan)) {
         vhp_promoter_release_scratch(promoter, memory->kernel);
     }
-    memory->paced_ns += vhp_memory_cpu_ns(memory) - start_ns;
-    /* The plan lists only the best few, so progress means there may be more. */
-    return interrupted ||
-           promoter->promotions + promoter->demotions != done_before;
+    return !finished;
 }

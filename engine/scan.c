@@ -1,57 +1,231 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/scan.h"
 
-#include "policy/host/context.h"
+/* The most that one scan spends on each kind of sweep */
+#define MAX_SWEEP_NS 50000000
 
-/* Scans rest this many times as long as they take. */
-#define REST_FACTOR 50
+/* One chunk, before and after it is read */
+typedef struct Reading {
+    VhpMemory *memory;
+    VhpBlock *block;
+    VhpChunk *chunk;
+    VhpFrame *frames;
+    size_t count;
+    uint8_t *start;
+    uint64_t before[VHP_CHUNK_FRAMES];
+} Reading;
 
-static void scan_block(VhpMemory *memory, VhpBlock *block)
+/* All that a scan can change */
+static uint64_t signature(const VhpFrame *frame)
 {
-    VhpKernel *kernel = memory->kernel;
+    return (uint64_t)frame->mapped_pages << 48 |
+           (uint64_t)frame->zero_pages << 32 | (uint64_t)frame->host << 16 |
+           (uint64_t)frame->node << 8 | frame->swapped;
+}
 
-    for (size_t at = 0; at < block->nr_frames; at += VHP_SCAN_BATCH) {
-        size_t count = MIN(block->nr_frames - at, VHP_SCAN_BATCH);
-        uint8_t *start = block->start + (at << kernel->frame_shift);
-        VhpFrame *frames = block->frames + at;
+static void begin_reading(Reading *reading, VhpMemory *memory, VhpBlock *block,
+                          size_t index)
+{
+    reading->memory = memory;
+    reading->block = block;
+    reading->chunk = &block->chunks[index];
+    reading->frames = vhp_block_chunk_frames(block, index, &reading->count);
+    reading->start = block->start +
+                     (index * VHP_CHUNK_FRAMES << memory->kernel->frame_shift);
+    for (size_t i = 0; i < reading->count; i++) {
+        reading->before[i] = signature(&reading->frames[i]);
+    }
+}
 
-        if (memory->hooks.should_stop(memory->hooks.opaque)) {
-            return;
+static void read_frames(Reading *reading, size_t at, size_t count)
+{
+    VhpKernel *kernel = reading->memory->kernel;
+
+    if (kernel->ops->scan(kernel, reading->start + (at << kernel->frame_shift),
+                          reading->frames + at, count)) {
+        reading->memory->cannot_scan = "PAGEMAP_SCAN failed on guest RAM";
+    }
+}
+
+static bool has_changed(const Reading *reading)
+{
+    uint64_t differences = 0;
+
+    for (size_t i = 0; i < reading->count; i++) {
+        differences |= reading->before[i] ^ signature(&reading->frames[i]);
+    }
+    return differences;
+}
+
+/* Returns whether anything has changed. */
+static bool end_reading(Reading *reading)
+{
+    VhpKernel *kernel = reading->memory->kernel;
+    VhpBlock *block = reading->block;
+
+    /* Frames that have no memory are taken to be where their neighbours are. */
+    kernel->ops->locate(kernel, reading->start, reading->frames, reading->count,
+                        &block->last_node);
+    for (size_t i = 0; i < reading->count && !block->written; i++) {
+        block->written = reading->frames[i].mapped_pages;
+    }
+    if (!has_changed(reading)) {
+        return false;
+    }
+    reading->chunk->review_at_s = 0;
+    vhp_sweep_done(&reading->chunk->sweep, true, false,
+                   reading->memory->round_began_ms);
+    return true;
+}
+
+/* Reads all but the chunk's base frames. */
+static void watch_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
+{
+    Reading reading;
+
+    begin_reading(&reading, memory, block, index);
+    for (size_t at = 0, end = 0; at < reading.count; at = ++end) {
+        while (end < reading.count &&
+               reading.frames[end].host != VHP_HOST_BASE) {
+            end++;
         }
-        if (kernel->ops->scan(kernel, start, frames, count)) {
-            memory->cannot_scan = "PAGEMAP_SCAN failed on guest RAM";
-            return;
+        if (end > at) {
+            read_frames(&reading, at, end - at);
         }
-        kernel->ops->locate(kernel, start, frames, count, &block->last_node);
-        for (size_t i = 0; i < count && !block->written; i++) {
-            block->written = frames[i].mapped_pages;
+    }
+    if (has_changed(&reading)) {
+        end_reading(&reading);
+    }
+}
+
+static void sweep_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
+{
+    bool changed, has_gaps = false;
+    Reading reading;
+
+    begin_reading(&reading, memory, block, index);
+    read_frames(&reading, 0, reading.count);
+    changed = end_reading(&reading);
+    for (size_t i = 0; i < reading.count; i++) {
+        has_gaps |=
+            reading.frames[i].host == VHP_HOST_BASE &&
+            reading.frames[i].mapped_pages < memory->context.pages_per_frame;
+    }
+    vhp_sweep_done(&reading.chunk->sweep, changed, has_gaps,
+                   memory->round_began_ms);
+}
+
+static bool may_scan(const VhpMemory *memory)
+{
+    return !memory->cannot_scan &&
+           !memory->hooks.should_stop(memory->hooks.opaque);
+}
+
+static size_t chunks_to_scan(const VhpBlock *block)
+{
+    return block->backend.hugetlb ? 0 : vhp_block_nr_chunks(block);
+}
+
+static void watch_all(VhpMemory *memory)
+{
+    memory->plan.counts_stale = false;
+    memory->cannot_scan = memory->kernel->cannot_scan;
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        for (size_t i = 0; i < chunks_to_scan(block) && may_scan(memory); i++) {
+            watch_chunk(memory, block, i);
         }
     }
 }
 
+/* A split frame may be filled until it is seen to have a hole, so look soon. */
+static void expect_holes(VhpMemory *memory)
+{
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        VHP_FOREACH_FRAME(frame, block) {
+            if (frame->host == VHP_HOST_BASE && frame->was_whole) {
+                vhp_block_chunk_of(block, frame)->sweep = (VhpSweep){ 0 };
+            }
+        }
+    }
+}
+
+/* Finds a chunk by its number among those of all blocks. */
+static VhpBlock *find_chunk(const VhpTable *table, size_t *index)
+{
+    VhpBlock *block = table->blocks;
+
+    for (; *index >= chunks_to_scan(block); block++) {
+        *index -= chunks_to_scan(block);
+    }
+    return block;
+}
+
+static void sweep_some(VhpScanner *scanner, VhpMemory *memory,
+                       VhpUrgency urgency)
+{
+    bool early = urgency == VHP_URGENCY_EARLY;
+    VhpCpuQuota *quota = early ? &scanner->early_sweeps : &scanner->due_sweeps;
+    VhpCpuShare share = early ? VHP_EARLY_SWEEP_SHARE : VHP_DUE_SWEEP_SHARE;
+    int64_t now_ms = memory->round_began_ms,
+            start_ns = vhp_memory_cpu_ns(memory);
+    uint64_t most_ns =
+        MIN(vhp_quota_left_ns(quota, share, now_ms), MAX_SWEEP_NS);
+    size_t *next = &scanner->next_chunk[urgency], first = *next, count = 0;
+    uint64_t took_ns = 0;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        count += chunks_to_scan(block);
+    }
+    for (size_t i = 0; i < count && took_ns < most_ns && may_scan(memory);
+         i++) {
+        size_t index = (first + i) % count;
+        VhpBlock *block = find_chunk(&memory->table, &index);
+
+        if (vhp_sweep_urgency(&block->chunks[index].sweep, now_ms) == urgency) {
+            sweep_chunk(memory, block, index);
+            took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+            *next = (first + i + 1) % count;
+        }
+    }
+    vhp_quota_charge(quota, share, took_ns, now_ms);
+}
+
 void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory)
 {
-    int64_t start_ns = vhp_memory_cpu_ns(memory), took_ns, rest_ms;
+    int64_t start_ns = vhp_memory_cpu_ns(memory), watch_ns, took_ns;
+    int64_t now_ms = vhp_memory_now_ms(memory);
     bool all_blocked = true;
 
-    if (vhp_memory_now_ms(memory) < scanner->due_ms) {
+    if (now_ms < scanner->due_ms) {
         return;
     }
     vhp_memory_refresh_host(memory);
-    memory->plan.counts_stale = false;
-    memory->cannot_scan = memory->kernel->cannot_scan;
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        if (!memory->cannot_scan && !block->backend.hugetlb) {
-            scan_block(memory, block);
-            all_blocked &= block->thp_blocked;
-        }
+    watch_all(memory);
+    watch_ns = vhp_memory_cpu_ns(memory) - start_ns;
+
+    vhp_memory_note_discards(memory);
+    if (scanner->discard_count != memory->context.discard_count) {
+        scanner->discard_count = memory->context.discard_count;
+        expect_holes(memory);
+    }
+    for (VhpUrgency urgency = 0; urgency < VHP_URGENCY_NONE; urgency++) {
+        sweep_some(scanner, memory, urgency);
     }
 
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        all_blocked &= block->thp_blocked || block->backend.hugetlb;
+    }
+    scanner->due_ms =
+        now_ms + vhp_scan_interval_ms(&scanner->rest, watch_ns,
+                                      &memory->context, all_blocked);
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
     memory->paced_ns += took_ns;
-    rest_ms = vhp_rest_ms(&scanner->rest, took_ns, REST_FACTOR);
-    scanner->due_ms =
-        vhp_memory_now_ms(memory) +
-        MAX(rest_ms, vhp_scan_interval_ms(&memory->context, all_blocked));
     VHP_TRACE(memory->hooks.tracer, scan, memory->tally.frames, took_ns);
+}
+
+void vhp_scan_if_stale(VhpMemory *memory)
+{
+    if (memory->plan.counts_stale) {
+        watch_all(memory);
+    }
 }

@@ -41,7 +41,10 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     status->report = (VhpLinkReport){
         .flags = (driver ? VHP_REPORT_F_DRIVER : 0) |
                  (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
-                 (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0),
+                 (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0) |
+                 (standing.state == VHP_STATE_CAPPED && situation.cgroup_full ?
+                      VHP_REPORT_F_CGROUP_FULL :
+                      0),
         .weight = inputs->settings.weight,
         .state = standing.state,
         .merge = memory->context.merge,

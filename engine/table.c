@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/table.h"
 
-G_STATIC_ASSERT(sizeof(VhpFrame) <= 32);
+G_STATIC_ASSERT(sizeof(VhpFrame) <= 28);
 
 static int advise_backend(const VhpTable *table, const VhpBlock *block,
                           VhpAdvice advice)
@@ -18,6 +18,14 @@ void vhp_table_block_thp(const VhpTable *table, VhpBlock *block, bool blocked)
         block->thp_blocked = blocked;
         VHP_TRACE(table->tracer, block_thp, block->backend.host, blocked);
     }
+}
+
+void vhp_block_review_all(VhpBlock *block)
+{
+    for (size_t i = 0; i < vhp_block_nr_chunks(block); i++) {
+        block->chunks[i].review_at_s = 0;
+    }
+    block->choice_stale = true;
 }
 
 static void block_assume_mergeable(VhpBlock *block, bool mergeable)
@@ -38,6 +46,7 @@ static void block_fill(VhpBlock *block, const VhpBackend *backend,
     block->nr_frames =
         block->start < end ? (end - block->start) / frame_size : 0;
     block->frames = g_new0(VhpFrame, block->nr_frames);
+    block->chunks = g_new0(VhpChunk, vhp_block_nr_chunks(block));
     VHP_FOREACH_FRAME(frame, block) {
         frame->guest = guest_state;
         frame->is_static = backend->hugetlb;
@@ -55,6 +64,8 @@ static void block_release(const VhpTable *table, VhpBlock *block)
         advise_backend(table, block, VHP_ADVICE_MERGEABLE);
     }
     g_free(block->frames);
+    g_free(block->chunks);
+    g_free(block->shown);
 }
 
 /* Takes the backend's block out of the old table, if it is there. */
@@ -108,6 +119,7 @@ static void hide_unseen_frames(VhpTable *table, uint8_t guest_state)
             if (frame->hidden) {
                 frame->guest = guest_state;
                 frame->guest_heat = frame->host_heat = VHP_HEAT_UNKNOWN;
+                frame->mixed = false;
             }
         }
     }
@@ -137,6 +149,8 @@ static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
         table->views[i].first = window->first;
         table->views[i].count = window->count;
         table->views[i].frames = frame_at(table, window->host);
+        table->views[i].block =
+            vhp_table_block_of(table, table->views[i].frames);
         VHP_TRACE(table->tracer, window, window->first, window->count,
                   window->host);
     }
@@ -197,7 +211,11 @@ uint64_t vhp_table_visit(const VhpTable *table, uint64_t first, uint64_t count,
         uint64_t stop = MIN(end, view->first + view->count);
 
         for (uint64_t n = MAX(first, view->first); n < stop; n++, visited++) {
-            func(&view->frames[n - view->first], opaque);
+            VhpFrame *frame = &view->frames[n - view->first];
+
+            if (func(frame, opaque)) {
+                vhp_block_chunk_of(view->block, frame)->review_at_s = 0;
+            }
         }
     }
     return visited;

@@ -12,6 +12,21 @@
 #include "engine/hooks.h"
 #include "engine/kernel.h"
 #include "engine/layout.h"
+#include "policy/host/merge-rules.h"
+#include "policy/host/plan.h"
+#include "policy/host/scan-rules.h"
+
+#define VHP_CHUNK_FRAMES VHP_SCAN_BATCH
+
+/* What is known of so many frames together, so that most rounds can skip them
+ */
+typedef struct VhpChunk {
+    /* When they must be judged again. Whoever changes one sets it to zero. */
+    uint32_t review_at_s;
+    VhpProspects prospects;
+    VhpSweep sweep;
+    bool untold; /* the driver may be behind on one of them */
+} VhpChunk;
 
 /* The frames of one backend */
 typedef struct VhpBlock {
@@ -19,7 +34,17 @@ typedef struct VhpBlock {
     uint8_t *start; /* of the first whole frame */
     size_t nr_frames;
     VhpFrame *frames;
+    VhpChunk *chunks;
+    uint64_t nodes; /* that its frames are on */
+    bool cramped; /* as its frames are */
+
+    /* merge.h's: what KSM is to see, and the caps that this was chosen under */
+    bool *shown;
+    VhpMergeCaps caps;
+    bool choice_stale;
+    bool advice_pending;
     size_t merge_ranges;
+
     bool thp_blocked; /* see VHP_ADVICE_BLOCK_THP */
     bool written; /* a scan has seen a page of its own */
     uint8_t last_node; /* the guess for frames that have no memory yet */
@@ -30,6 +55,7 @@ typedef struct VhpView {
     uint64_t first;
     uint64_t count;
     VhpFrame *frames;
+    VhpBlock *block;
 } VhpView;
 
 /* Start it with kernel and tracer set, and the rest zeroed. */
@@ -51,6 +77,28 @@ typedef struct VhpTable {
     for (VhpFrame *frame = (block)->frames;                                    \
          frame && frame < (block)->frames + (block)->nr_frames; frame++)
 
+static inline size_t vhp_block_nr_chunks(const VhpBlock *block)
+{
+    return (block->nr_frames + VHP_CHUNK_FRAMES - 1) / VHP_CHUNK_FRAMES;
+}
+
+static inline VhpChunk *vhp_block_chunk_of(const VhpBlock *block,
+                                           const VhpFrame *frame)
+{
+    return &block->chunks[(frame - block->frames) / VHP_CHUNK_FRAMES];
+}
+
+/* Returns the first frame of a chunk, and sets *@count. */
+static inline VhpFrame *vhp_block_chunk_frames(const VhpBlock *block,
+                                               size_t index, size_t *count)
+{
+    *count = MIN(block->nr_frames - index * VHP_CHUNK_FRAMES, VHP_CHUNK_FRAMES);
+    return &block->frames[index * VHP_CHUNK_FRAMES];
+}
+
+/* Has every frame judged again at the next survey. */
+void vhp_block_review_all(VhpBlock *block);
+
 /*
  * Moves to @layout, or to none if it is NULL, and returns the old one. Backends
  * that stay keep their frames; those that go get the VMM's own advice back. New
@@ -63,7 +111,8 @@ VhpLayout *vhp_table_switch(VhpTable *table, VhpLayout *layout,
 const VhpView *vhp_table_view_from(const VhpTable *table, uint64_t number);
 const VhpView *vhp_table_view_after(const VhpTable *table, const VhpView *view);
 
-typedef void VhpFrameFunc(VhpFrame *frame, void *opaque);
+/* Returns whether it has changed the frame. */
+typedef bool VhpFrameFunc(VhpFrame *frame, void *opaque);
 
 /* Calls @func on those of the frames that are RAM, and returns how many are. */
 uint64_t vhp_table_visit(const VhpTable *table, uint64_t first, uint64_t count,

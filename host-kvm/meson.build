@@ -2,6 +2,7 @@
 config_dir = get_option('prefix') / get_option('sysconfdir') / 'virtio-hugepage'
 
 subdir('common')
+subdir('observer')
 subdir('daemon')
 subdir('ctl')
 subdir('data')

@@ -40,7 +40,7 @@ typedef enum VhpLinkType {
     VHP_LINK_GRANT = 4,
     /* Device, on change: no fixed part, all VhpLinkWindow items */
     VHP_LINK_LAYOUT = 5,
-    /* Daemon: no fixed part, ascending VhpLinkRun items with heat alone */
+    /* Daemon: no fixed part, ascending VhpLinkRun items with heat and flags */
     VHP_LINK_HEAT = 6,
     /* Daemon: VhpLinkQuery. One query of either kind is open at a time. */
     VHP_LINK_MAP_QUERY = 7,
@@ -107,6 +107,10 @@ typedef enum VhpHeatSource {
 #define VHP_REPORT_F_IRREVOCABLE (1 << 2)
 /* The figures of memory in use are there. The first devices had none. */
 #define VHP_REPORT_F_BACKING (1 << 3)
+/* It has used most of the CPU time that it may spend on changing pages. */
+#define VHP_REPORT_F_WANTS_CPU (1 << 4)
+/* It is capped by its cgroup's memory limit, and not by a budget. */
+#define VHP_REPORT_F_CGROUP_FULL (1 << 5)
 
 /* Figures count frames. Those that need a driver are NONE without one. */
 typedef struct VhpLinkReport {
@@ -181,14 +185,23 @@ typedef struct VhpLinkGrant {
     uint8_t used_on_percent;
     uint8_t used_off_percent;
     uint8_t max_unmerged_percent; /* of its RAM, that heat may keep from KSM */
-    uint8_t reserved[7];
+    uint8_t reserved;
+    uint16_t cpu_permille; /* of one CPU, for changing pages */
+    uint32_t reserved2;
 } VhpLinkGrant;
+
+/*
+ * The budget only stops promotions. Page faults may exceed it, and firm_budget
+ * is the limit on all huge pages. The first devices keep the budget firmly.
+ */
+#define VHP_NODE_GRANT_F_SOFT (1 << 0)
 
 /* A node without an item has no limit. */
 typedef struct VhpLinkNodeGrant {
     uint32_t node;
-    uint32_t reserved;
+    uint32_t flags;
     uint64_t budget;
+    uint64_t firm_budget;
 } VhpLinkNodeGrant;
 
 /* Where consecutive frames lie in QEMU's address space */
@@ -203,6 +216,9 @@ typedef struct VhpLinkWindow {
 
 #define VHP_RUN_F_MERGEABLE (1 << 0)
 #define VHP_RUN_F_STATIC (1 << 1)
+/* With unknown heat: some of these frames are in use, and nobody knows which.
+ */
+#define VHP_RUN_F_MIXED (1 << 2)
 
 typedef struct VhpLinkRun {
     uint64_t first;

@@ -80,11 +80,14 @@ static const Shape grant_shape = SHAPE(VhpLinkGrant,
     FIELD(VhpLinkGrant, horizon_seconds),
     FIELD(VhpLinkGrant, cold_seconds),
     FIELD(VhpLinkGrant, max_merge_ranges),
+    FIELD(VhpLinkGrant, cpu_permille),
 );
 
 static const Shape node_grant_shape = SHAPE(VhpLinkNodeGrant,
     FIELD(VhpLinkNodeGrant, node),
+    FIELD(VhpLinkNodeGrant, flags),
     FIELD(VhpLinkNodeGrant, budget),
+    FIELD(VhpLinkNodeGrant, firm_budget),
 );
 
 static const Shape window_shape = SHAPE(VhpLinkWindow,

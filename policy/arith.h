@@ -21,4 +21,7 @@ static inline uint64_t vhp_excess(uint64_t a, uint64_t b)
     return a > b ? a - b : 0;
 }
 
+/* For sets of host nodes, of which there are at most 64 */
+#define VHP_NODE_BIT(node) (UINT64_C(1) << (node))
+
 #endif

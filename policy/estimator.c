@@ -87,6 +87,14 @@ VhpEstimate vhp_estimate_required(const VhpEstimator *estimator, unsigned ops,
     return estimate;
 }
 
+uint64_t vhp_least_paying_worth(const VhpEstimator *estimator, VhpOp op)
+{
+    uint64_t whole_ns = worth_ns(estimator, VHP_WORTH_MAX);
+
+    return ((estimator->cost_ns[op] + 1) * VHP_WORTH_MAX + whole_ns - 1) /
+           whole_ns;
+}
+
 bool vhp_estimate_pays(VhpEstimate estimate)
 {
     return estimate.benefit_ns > estimate.cost_ns;

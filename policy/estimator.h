@@ -60,6 +60,9 @@ VhpEstimate vhp_estimate(const VhpEstimator *estimator, unsigned ops,
 VhpEstimate vhp_estimate_required(const VhpEstimator *estimator, unsigned ops,
                                   uint8_t worth_lost);
 
+/* The least worth for which @op alone pays; it may exceed VHP_WORTH_MAX. */
+uint64_t vhp_least_paying_worth(const VhpEstimator *estimator, VhpOp op);
+
 bool vhp_estimate_pays(VhpEstimate estimate);
 
 #endif

@@ -45,25 +45,30 @@ int64_t vhp_rest_ms(VhpRest *rest, int64_t took_ns, unsigned factor)
     return believed_ns * factor / 1000000;
 }
 
-#define NS_PER_PERCENT_MS 10000
-
-static int64_t debt_ms(const VhpCpuQuota *quota, int64_t now_ms)
+/* At one permille, a microsecond that passes earns a nanosecond. */
+static uint64_t debt_us(const VhpCpuQuota *quota, int64_t now_ms)
 {
-    return quota->paid_until_ms > now_ms ? quota->paid_until_ms - now_ms : 0;
+    return vhp_excess(quota->paid_until_us, now_ms * 1000);
 }
 
-uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, unsigned percent,
+uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, VhpCpuShare share,
                            int64_t now_ms)
 {
-    return vhp_excess(VHP_CPU_SAVED_MS, debt_ms(quota, now_ms)) * percent *
-           NS_PER_PERCENT_MS;
+    return vhp_excess(share.saved_ms * UINT64_C(1000), debt_us(quota, now_ms)) *
+           share.permille;
 }
 
-void vhp_quota_charge(VhpCpuQuota *quota, unsigned percent, uint64_t used_ns,
+void vhp_quota_charge(VhpCpuQuota *quota, VhpCpuShare share, uint64_t used_ns,
                       int64_t now_ms)
 {
-    quota->paid_until_ms =
-        now_ms + debt_ms(quota, now_ms) + used_ns / percent / NS_PER_PERCENT_MS;
+    quota->paid_until_us =
+        now_ms * 1000 + debt_us(quota, now_ms) + used_ns / share.permille;
+}
+
+int64_t vhp_quota_refilled_ms(const VhpCpuQuota *quota, VhpCpuShare share,
+                              uint32_t saved_ms)
+{
+    return quota->paid_until_us / 1000 - share.saved_ms + saved_ms;
 }
 
 void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms)
@@ -73,6 +78,21 @@ void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms)
 
     backoff->delay_ms = delay < VHP_BACKOFF_MAX_MS ? delay : VHP_BACKOFF_MAX_MS;
     backoff->until_ms = now_ms + backoff->delay_ms;
+}
+
+/* Tries that keep failing get a thousandth of a CPU, or one in ten minutes. */
+#define MAX_DEAR_DELAY_MS 600000
+
+void vhp_backoff_fail_dearly(VhpBackoff *backoff, int64_t took_ns,
+                             int64_t now_ms)
+{
+    bool was_longest = backoff->delay_ms == VHP_BACKOFF_MAX_MS;
+    int64_t dear_ms = (int64_t)vhp_min(took_ns / 1000, MAX_DEAR_DELAY_MS);
+
+    vhp_backoff_fail(backoff, now_ms);
+    if (was_longest && dear_ms > VHP_BACKOFF_MAX_MS) {
+        backoff->until_ms = now_ms + dear_ms;
+    }
 }
 
 void vhp_backoff_clear(VhpBackoff *backoff)

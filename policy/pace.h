@@ -29,18 +29,26 @@ typedef struct VhpRest {
  */
 int64_t vhp_rest_ms(VhpRest *rest, int64_t took_ns, unsigned factor);
 
-/* A share of one CPU, which can be saved up. Zeroed, it is full. */
+/* A share of one CPU, which can be saved up for a time */
+typedef struct VhpCpuShare {
+    uint32_t permille; /* not zero */
+    uint32_t saved_ms;
+} VhpCpuShare;
+
+/* What is left of such a share. Zeroed, it is full. */
 typedef struct VhpCpuQuota {
-    int64_t paid_until_ms;
+    int64_t paid_until_us;
 } VhpCpuQuota;
 
-#define VHP_CPU_SAVED_MS 300000
-
-/* The CPU time that may be used now, at @percent */
-uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, unsigned percent,
+/* The CPU time that may be used now */
+uint64_t vhp_quota_left_ns(const VhpCpuQuota *quota, VhpCpuShare share,
                            int64_t now_ms);
-void vhp_quota_charge(VhpCpuQuota *quota, unsigned percent, uint64_t used_ns,
+void vhp_quota_charge(VhpCpuQuota *quota, VhpCpuShare share, uint64_t used_ns,
                       int64_t now_ms);
+
+/* When it will have saved up for @saved_ms again */
+int64_t vhp_quota_refilled_ms(const VhpCpuQuota *quota, VhpCpuShare share,
+                              uint32_t saved_ms);
 
 #define VHP_BACKOFF_MIN_MS 500
 #define VHP_BACKOFF_MAX_MS 16000
@@ -52,6 +60,9 @@ typedef struct VhpBackoff {
 } VhpBackoff;
 
 void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms);
+/* The same after a try that took @took_ns: the dearer, the rarer in the end. */
+void vhp_backoff_fail_dearly(VhpBackoff *backoff, int64_t took_ns,
+                             int64_t now_ms);
 void vhp_backoff_clear(VhpBackoff *backoff);
 bool vhp_backoff_waiting(const VhpBackoff *backoff, int64_t now_ms);
 

@@ -11,7 +11,10 @@
 #define KSM_FOLDER "sys/kernel/mm/ksm"
 #define CGROUP_FOLDER "sys/fs/cgroup"
 #define DEFAULT_FRAME_SHIFT 21
-#define MIN_HEADROOM_BYTES (64 << 20)
+#define NODE_FOLDER "sys/devices/system/node"
+/* What is left to others: of a cgroup, and at least of the host or a node */
+#define MIN_RESERVE_BYTES (64 << 20)
+#define RESERVE_DIVISOR 64
 
 static void note_denial(VhpHostReader *reader, const char *folder,
                         const char *name)
@@ -57,8 +60,7 @@ unsigned vhp_host_frame_shift(VhpHostReader *reader)
 
 bool vhp_host_has_several_nodes(VhpHostReader *reader)
 {
-    g_autofree char *nodes =
-        read_text(reader, "sys/devices/system/node", "possible");
+    g_autofree char *nodes = read_text(reader, NODE_FOLDER, "possible");
 
     return g_strcmp0(nodes, "0") != 0;
 }
@@ -114,13 +116,12 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
                       cache == VHP_LINK_NONE ? used : vhp_excess(used, cache));
 }
 
-/* The least that the host, our cgroup or any group above it has left */
-static uint64_t memory_room(VhpHostReader *reader)
+/* The least that our cgroup or any group above it has left */
+static uint64_t cgroups_room(VhpHostReader *reader)
 {
     g_autofree char *groups = read_text(reader, "proc/self", "cgroup");
     g_autofree char *group = vhp_procfs_cgroup(groups);
-    uint64_t kib = read_number(reader, "proc", "meminfo", "MemAvailable");
-    uint64_t room = kib == VHP_LINK_NONE ? kib : kib * 1024;
+    uint64_t room = VHP_LINK_NONE;
 
     for (char *end = group ? strchr(group, '\0') : NULL; end;
          end = strrchr(group, '/')) {
@@ -130,15 +131,77 @@ static uint64_t memory_room(VhpHostReader *reader)
     return room;
 }
 
-static uint64_t spare_bytes(VhpHostReader *reader)
+/* A figure of a meminfo file, whose lines start with @prefix; or @fallback */
+static uint64_t meminfo_bytes(const char *text, const char *prefix,
+                              const char *name, uint64_t fallback)
+{
+    g_autofree char *key = g_strconcat(prefix, name, NULL);
+    uint64_t kib;
+
+    return vhp_procfs_field(text, key, &kib) ? kib * 1024 : fallback;
+}
+
+static uint64_t less_reserve(uint64_t available, uint64_t total)
+{
+    return vhp_excess(available,
+                      vhp_max(total / RESERVE_DIVISOR, MIN_RESERVE_BYTES));
+}
+
+static void read_spare_memory(VhpHostReader *reader, VhpHostState *host)
 {
     unsigned denials_before = reader->denials;
-    uint64_t room = memory_room(reader);
+    g_autofree char *meminfo = read_text(reader, "proc", "meminfo");
+    uint64_t available =
+        meminfo_bytes(meminfo, "", "MemAvailable", VHP_LINK_NONE);
+    uint64_t room = vhp_min(available, cgroups_room(reader));
 
     /* A limit that we may not read could be close. */
-    return reader->denials == denials_before ?
-               vhp_excess(room, MIN_HEADROOM_BYTES) :
-               0;
+    host->borrowable_bytes =
+        reader->denials == denials_before ? less_reserve(room, 0) : 0;
+    host->spare_bytes = vhp_min(
+        host->borrowable_bytes,
+        less_reserve(available, meminfo_bytes(meminfo, "", "MemTotal", 0)));
+}
+
+/* Linux has no MemAvailable for a node, so this works one out in the same way.
+ */
+static uint64_t spare_on_node(VhpHostReader *reader, unsigned node,
+                              double watermark_share)
+{
+    g_autofree char *name = g_strdup_printf("node%u/meminfo", node);
+    g_autofree char *prefix = g_strdup_printf("Node %u ", node);
+    g_autofree char *text = read_text(reader, NODE_FOLDER, name);
+    uint64_t total = meminfo_bytes(text, prefix, "MemTotal", 0);
+    uint64_t watermarks = (uint64_t)((double)total * watermark_share);
+    uint64_t cache = meminfo_bytes(text, prefix, "Inactive(file)", 0) +
+                     meminfo_bytes(text, prefix, "Active(file)", 0);
+    uint64_t available = meminfo_bytes(text, prefix, "MemFree", 0) + cache -
+                         vhp_min(cache / 2, watermarks);
+
+    return less_reserve(vhp_excess(available, watermarks), total);
+}
+
+uint64_t vhp_host_spare_on_nodes(VhpHostReader *reader, uint64_t nodes)
+{
+    g_autofree char *meminfo = read_text(reader, "proc", "meminfo");
+    uint64_t min_kib =
+        read_number(reader, "proc/sys/vm", "min_free_kbytes", "");
+    /* Each node has its part of vm.min_free_kbytes, and reclaims to 1.5 times
+     * that. */
+    double watermark_share =
+        min_kib == VHP_LINK_NONE ?
+            0 :
+            1.5 * 1024 * (double)min_kib /
+                (double)meminfo_bytes(meminfo, "", "MemTotal", UINT64_MAX);
+    uint64_t spare = 0;
+
+    if (nodes == UINT64_MAX) {
+        return VHP_LINK_NONE;
+    }
+    for (; nodes; nodes &= nodes - 1) {
+        spare += spare_on_node(reader, __builtin_ctzll(nodes), watermark_share);
+    }
+    return spare;
 }
 
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
@@ -149,5 +212,7 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
     host->ksm_off = why_ksm_is_off(reader);
     host->merged_bytes =
         merged == VHP_LINK_NONE ? merged : merged * vhp_page_size();
-    host->spare_bytes = spare_bytes(reader);
+    host->max_mappings =
+        read_number(reader, "proc/sys/vm", "max_map_count", "");
+    read_spare_memory(reader, host);
 }

@@ -15,6 +15,8 @@ typedef struct VhpHostReader {
 } VhpHostReader;
 
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host);
+/* What those nodes have to spare, together */
+uint64_t vhp_host_spare_on_nodes(VhpHostReader *reader, uint64_t nodes);
 unsigned vhp_host_frame_shift(VhpHostReader *reader);
 bool vhp_host_has_several_nodes(VhpHostReader *reader);
 

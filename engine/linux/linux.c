@@ -7,6 +7,7 @@
 #include <glib.h>
 
 #include "engine/linux/hand-over.h"
+#include "engine/linux/numa.h"
 #include "engine/linux/pagemap.h"
 #include "engine/linux/pages.h"
 
@@ -15,6 +16,7 @@ typedef struct Linux {
     VhpHostReader reader;
     int pagemap;
     char *cannot_scan;
+    bool has_several_nodes;
     /* Whether a scan alone leaves anything open. The first scan finds out. */
     bool probed;
     bool must_locate;
@@ -35,7 +37,7 @@ static void linux_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
 
     if (!self->probed) {
         self->must_locate =
-            vhp_host_has_several_nodes(&self->reader) ||
+            self->has_several_nodes ||
             vhp_pagemap_misreads_zero_page(self->pagemap, frame_size);
         self->probed = true;
     }
@@ -44,9 +46,10 @@ static void linux_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
     }
 }
 
-static int linux_collapse(VhpKernel *kernel, uint8_t *start, bool thp_blocked)
+static int linux_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
+                          bool thp_blocked)
 {
-    return vhp_pages_collapse(start, vhp_kernel_frame_size(kernel),
+    return vhp_pages_collapse(start, vhp_kernel_frame_size(kernel), count,
                               thp_blocked);
 }
 
@@ -88,6 +91,16 @@ static void linux_read_host(VhpKernel *kernel, VhpHostState *host)
     vhp_host_read_state(&((Linux *)kernel)->reader, host);
 }
 
+static uint64_t linux_spare_on_nodes(VhpKernel *kernel, uint8_t *start)
+{
+    Linux *self = (Linux *)kernel;
+
+    return self->has_several_nodes ?
+               vhp_host_spare_on_nodes(&self->reader,
+                                       vhp_numa_allowed_nodes(start)) :
+               VHP_LINK_NONE;
+}
+
 static int64_t read_clock_ns(clockid_t clock)
 {
     struct timespec now;
@@ -117,6 +130,7 @@ static const VhpKernelOps linux_ops = {
     .release_scratch = linux_release_scratch,
     .advise = linux_advise,
     .read_host = linux_read_host,
+    .spare_on_nodes = linux_spare_on_nodes,
     .elapsed_ns = linux_elapsed_ns,
     .cpu_ns = linux_cpu_ns,
 };
@@ -126,6 +140,7 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
     Linux *self = g_new0(Linux, 1);
 
     self->reader = (VhpHostReader){ .root = "/", .on_denied = on_denied };
+    self->has_several_nodes = vhp_host_has_several_nodes(&self->reader);
     self->pagemap = vhp_pagemap_open(&self->cannot_scan);
     self->kernel = (VhpKernel){
         .ops = &linux_ops,

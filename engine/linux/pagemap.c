@@ -61,15 +61,17 @@ static void note_region(VhpFrame *frames, size_t frame_size, size_t from,
                         size_t to, uint64_t categories)
 {
     bool huge = categories & SCAN_HUGE && categories & SCAN_PRESENT;
+    VhpFrame *frame = &frames[from / frame_size];
+    int page_shift = __builtin_ctzl(vhp_page_size());
 
     /* The huge zero page takes no memory, so it counts as a hole. */
     if (huge && categories & SCAN_ZERO_PAGE) {
         return;
     }
-    while (from < to) {
-        VhpFrame *frame = &frames[from / frame_size];
-        size_t stop = MIN(to, (from / frame_size + 1) * frame_size);
-        size_t pages = (stop - from) / vhp_page_size();
+    for (size_t end = (from | (frame_size - 1)) + 1; from < to;
+         end += frame_size, frame++) {
+        size_t stop = MIN(to, end);
+        size_t pages = (stop - from) >> page_shift;
 
         frame->host = huge ? VHP_HOST_HUGE : VHP_HOST_BASE;
         if (!(categories & SCAN_PRESENT)) {

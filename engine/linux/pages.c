@@ -45,21 +45,33 @@ int vhp_pages_populate(uint8_t *start, size_t size, bool writable)
                        writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 }
 
-int vhp_pages_collapse(uint8_t *start, size_t frame_size, bool thp_blocked)
+/* Linux 6.12 wants one writable page in each, and an unmerge leaves none. */
+static bool make_pages_writable(uint8_t *start, size_t frame_size, size_t count)
 {
-    /* MADV_NOHUGEPAGE forbids a collapse too, so lift it for this frame. */
-    int ret = thp_blocked ? try_madvise(start, frame_size, MADV_HUGEPAGE) : 0;
+    for (size_t i = 0; i < count; i++) {
+        if (vhp_pages_populate(start + i * frame_size, 1, true)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int vhp_pages_collapse(uint8_t *start, size_t frame_size, size_t count,
+                       bool thp_blocked)
+{
+    size_t size = count * frame_size;
+    /* MADV_NOHUGEPAGE forbids a collapse too, so lift it for these frames. */
+    int ret = thp_blocked ? try_madvise(start, size, MADV_HUGEPAGE) : 0;
 
     if (ret) {
         return ret;
     }
-    ret = try_madvise(start, frame_size, MADV_COLLAPSE);
-    /* Linux 6.12 wants one writable page, and an unmerge leaves none. */
-    if (ret == -EINVAL && !vhp_pages_populate(start, 1, true)) {
-        ret = try_madvise(start, frame_size, MADV_COLLAPSE);
+    ret = try_madvise(start, size, MADV_COLLAPSE);
+    if (ret == -EINVAL && make_pages_writable(start, frame_size, count)) {
+        ret = try_madvise(start, size, MADV_COLLAPSE);
     }
     if (thp_blocked) {
-        madvise(start, frame_size, MADV_NOHUGEPAGE);
+        madvise(start, size, MADV_NOHUGEPAGE);
     }
     return ret;
 }

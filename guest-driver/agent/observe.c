@@ -70,7 +70,8 @@ int agent_begin_round(Agent *agent)
     agent->cpu_from_ns = system_own_cpu_ns();
     agent->cpu_until_ns =
         agent->cpu_from_ns +
-        vhp_min(vhp_quota_left_ns(&agent->cpu, guest->rules.cpu_percent,
+        vhp_min(vhp_quota_left_ns(&agent->cpu,
+                                  vhp_rules_cpu_share(&guest->rules),
                                   guest->now_ms),
                 ROUND_MS * UINT64_C(1000000));
     return 0;
@@ -78,7 +79,7 @@ int agent_begin_round(Agent *agent)
 
 void agent_end_round(Agent *agent)
 {
-    vhp_quota_charge(&agent->cpu, agent->guest.rules.cpu_percent,
+    vhp_quota_charge(&agent->cpu, vhp_rules_cpu_share(&agent->guest.rules),
                      system_own_cpu_ns() - agent->cpu_from_ns,
                      agent->guest.now_ms);
     close(agent->driver);

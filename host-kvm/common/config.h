@@ -8,9 +8,10 @@
 #include "lib/text.h"
 
 #define VHP_CONFIG_VERSION 1
+#define VHP_MIN_SAMPLE_MS 100
 #define VHP_DEFAULT_RUNTIME_DIR "/run/virtio-hugepage"
 
-/* For a number in a VhpVmSettings that nothing has set */
+/* For a number that nothing has set, and that has no fixed default */
 #define VHP_UNSET (UINT64_MAX - 1)
 
 typedef enum VhpObserve {
@@ -36,6 +37,7 @@ typedef struct VhpConfig {
 
     uint64_t limit;
     uint64_t tau_percent;
+    uint64_t cpu_percent;
 
     uint64_t gain_us_per_s;
     uint64_t horizon_seconds;

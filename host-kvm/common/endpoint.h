@@ -10,6 +10,7 @@
 
 #define VHP_VM_SOCKET "vm.sock"
 #define VHP_ADMIN_SOCKET "admin.sock"
+#define VHP_OBSERVER_SOCKET "observer.sock"
 
 bool vhp_endpoint(const char *runtime_dir, const char *name,
                   struct sockaddr_un *address, GError **error);

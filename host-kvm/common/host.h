@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include "policy/arith.h"
 #include "policy/share/fragmentation.h"
 #include "lib/procfs.h"
 #include "lib/text.h"
@@ -14,8 +15,6 @@ typedef struct VhpHostMemory {
     uint64_t nodes; /* a bit for each that is known */
     VhpFreeMemory free[VHP_LINK_MAX_NODES];
 } VhpHostMemory;
-
-#define VHP_NODE_BIT(node) (UINT64_C(1) << (node))
 
 /* Leaves @memory without nodes if it fails. */
 bool vhp_host_memory(const char *root, VhpHostMemory *memory, GError **error);

@@ -11,6 +11,7 @@ common_lib = static_library('host-common',
   'document.c',
   'endpoint.c',
   'host.c',
+  'sample.c',
   c_args: common_args,
   dependencies: common_deps,
 )

@@ -5,11 +5,13 @@
 
 #include "client.h"
 #include "host.h"
+#include "policy/host/merge-ranges.h"
 #include "survey.h"
 
 #define THP VHP_THP_FOLDER "/"
 #define THP_2M THP "hugepages-2048kB/"
 #define WELL_BACKED_PERCENT 90
+#define USUAL_MAPPINGS 1048576
 
 typedef struct Exam {
     const char *root;
@@ -255,9 +257,11 @@ static void check_daemon(Exam *exam, const VhpCtl *ctl)
              "the last reload was refused: %s",
              vhp_json_text(status, "reload_error"));
     } else if (vhp_json_text(status, "observer_error")) {
-        note(exam, "warn", "see PRIVILEGES in virtio-hugepaged(8)",
-             "heat is not observed: %s",
-             vhp_json_text(status, "observer_error"));
+        note(
+            exam, "warn",
+            "enable virtio-hugepage-observer.socket; see PRIVILEGES in virtio-hugepaged(8)",
+            "heat is not observed: %s",
+            vhp_json_text(status, "observer_error"));
     } else {
         note(exam, "pass", NULL, "virtio-hugepaged answers");
     }
@@ -300,6 +304,41 @@ static void check_vms(Exam *exam, const GPtrArray *vms)
     }
 }
 
+/* Each range of cold memory that KSM sees costs its QEMU two mappings. */
+static void check_mappings(Exam *exam, const GPtrArray *vms)
+{
+    g_autofree char *text =
+        vhp_procfs_read(exam->root, NULL, "proc/sys/vm/max_map_count");
+    g_autofree char *size = NULL, *fix = NULL;
+    uint64_t limit, enough, largest = 0, needed;
+
+    exam->check = "mappings";
+    if (!vhp_procfs_field(text, "", &limit)) {
+        note(exam, "unknown", NULL, "vm.max_map_count cannot be read");
+        return;
+    }
+    for (guint i = 0; i < vms->len; i++) {
+        uint64_t bytes = vhp_json_figure(vms->pdata[i], "ram_bytes");
+
+        largest = bytes == VHP_LINK_NONE ? largest : MAX(largest, bytes);
+    }
+    needed = vhp_merge_ranges_needed(largest / VHP_FRAME_BYTES);
+    if (vhp_merge_ranges_allowed(limit) >= needed) {
+        note(exam, "pass", NULL, "vm.max_map_count is %s", text);
+        return;
+    }
+    for (enough = USUAL_MAPPINGS; vhp_merge_ranges_allowed(enough) < needed;) {
+        enough *= 2;
+    }
+    size = vhp_format_bytes(largest);
+    fix = g_strdup_printf(
+        "if KSM is to run: sysctl vm.max_map_count=%" G_GUINT64_FORMAT, enough);
+    note(
+        exam, "warn", fix,
+        "vm.max_map_count is %s, so KSM may see only a part of the cold memory of a %s VM",
+        text, size);
+}
+
 JsonObject *vhp_examine_host(const VhpCtl *ctl)
 {
     static const struct {
@@ -328,5 +367,6 @@ JsonObject *vhp_examine_host(const VhpCtl *ctl)
     check_tuners(&exam, programs);
     check_daemon(&exam, ctl);
     check_vms(&exam, vms);
+    check_mappings(&exam, vms);
     return report;
 }

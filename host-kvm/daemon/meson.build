@@ -17,10 +17,8 @@ daemon_lib = static_library('daemon',
   'core/round.c',
   'core/vm.c',
   'daemon.c',
+  'heat/connection.c',
   'heat/observer.c',
-  'heat/sampler.c',
-  'heat/tracker-damon.c',
-  'heat/tracker-idle.c',
   'io/channel.c',
   'io/job.c',
   'io/listener.c',
@@ -39,6 +37,11 @@ daemon_dep = declare_dependency(
 
 daemon = executable('virtio-hugepaged', 'main.c',
   dependencies: daemon_dep,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
+observer = executable('virtio-hugepage-observer', observer_main,
+  dependencies: observer_dep,
   install: true,
   install_dir: get_option('sbindir'),
 )

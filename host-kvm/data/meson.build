@@ -3,16 +3,19 @@ prefix = get_option('prefix')
 data_dir = get_option('datadir')
 unit_dir = 'lib/systemd/system'
 
-configure_file(
-  input: 'virtio-hugepaged.service.in',
-  output: '@BASENAME@',
-  configuration: {
-    'bindir': prefix / get_option('bindir'),
-    'sbindir': prefix / get_option('sbindir'),
-  },
-  install_dir: unit_dir,
-)
+foreach service : ['virtio-hugepaged.service.in', 'virtio-hugepage-observer@.service.in']
+  configure_file(
+    input: service,
+    output: '@BASENAME@',
+    configuration: {
+      'bindir': prefix / get_option('bindir'),
+      'sbindir': prefix / get_option('sbindir'),
+    },
+    install_dir: unit_dir,
+  )
+endforeach
 install_data('virtio-hugepaged.socket', 'virtio-hugepaged-admin.socket',
+  'virtio-hugepage-observer.socket',
   install_dir: unit_dir,
 )
 foreach kind : ['sysusers', 'tmpfiles']

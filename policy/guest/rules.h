@@ -3,7 +3,7 @@
 #ifndef VHP_GUEST_RULES_H
 #define VHP_GUEST_RULES_H
 
-#include <stdint.h>
+#include "policy/pace.h"
 
 typedef enum VhpScope {
     VHP_SCOPE_ALL,
@@ -25,5 +25,11 @@ typedef struct VhpGuestRules {
 } VhpGuestRules;
 
 extern const VhpGuestRules vhp_default_guest_rules;
+
+/* The agent may save up its CPU time for five minutes. */
+static inline VhpCpuShare vhp_rules_cpu_share(const VhpGuestRules *rules)
+{
+    return (VhpCpuShare){ rules->cpu_percent * 10, 300000 };
+}
 
 #endif

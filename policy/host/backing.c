@@ -1,37 +1,46 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/backing.h"
 
-void vhp_backing_add(VhpBacking *backing, const VhpFrame *frame,
-                     const VhpContext *context)
-{
-    uint32_t pages = context->pages_per_frame;
+#include <stddef.h>
 
-    if (!vhp_frame_busy(frame)) {
+/* The part of unbacked that a verdict belongs to, or NULL */
+static uint64_t *part_for(VhpBacking *backing, VhpVerdict verdict)
+{
+    switch (verdict) {
+    case VHP_VERDICT_SPARSE:
+        return &backing->sparse;
+    case VHP_VERDICT_SWAPPED:
+        return &backing->swapped;
+    case VHP_VERDICT_MERGEABLE:
+        return &backing->left_to_ksm;
+    case VHP_VERDICT_BACKING_OFF:
+        return &backing->backing_off;
+    default:
+        return NULL;
+    }
+}
+
+void vhp_backing_count(VhpBacking *backing, VhpFinding finding, int sign,
+                       uint32_t pages_per_frame)
+{
+    uint64_t *part = part_for(backing, finding.verdict);
+    uint32_t pages = pages_per_frame;
+
+    if (!vhp_found(finding, VHP_FOUND_BUSY)) {
         return;
     }
-    if (frame->host == VHP_HOST_HUGE) {
-        backing->backed += pages;
-        backing->aligned += frame->guest == VHP_GUEST_HUGE ? pages : 0;
+    if (vhp_found(finding, VHP_FOUND_HUGE)) {
+        vhp_count(&backing->backed, sign, pages);
+        vhp_count(&backing->aligned, sign,
+                  vhp_found(finding, VHP_FOUND_GUEST_HUGE) ? pages : 0);
         return;
     }
 
     /* A scan does not count the pages that are in swap. */
-    pages = frame->swapped ? pages : frame->mapped_pages;
-    backing->unbacked += pages;
-    switch (vhp_frame_verdict(frame, context)) {
-    case VHP_VERDICT_SPARSE:
-        backing->sparse += pages;
-        break;
-    case VHP_VERDICT_SWAPPED:
-        backing->swapped += pages;
-        break;
-    case VHP_VERDICT_MERGEABLE:
-        backing->left_to_ksm += pages;
-        break;
-    case VHP_VERDICT_BACKING_OFF:
-        backing->backing_off += pages;
-        break;
-    default:
-        break;
+    pages =
+        vhp_found(finding, VHP_FOUND_SWAPPED) ? pages : finding.mapped_pages;
+    vhp_count(&backing->unbacked, sign, pages);
+    if (part) {
+        vhp_count(part, sign, pages);
     }
 }

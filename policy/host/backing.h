@@ -6,7 +6,7 @@
 #ifndef VHP_BACKING_H
 #define VHP_BACKING_H
 
-#include "policy/host/frame.h"
+#include "policy/host/finding.h"
 
 /* In base pages. Start it zeroed. */
 typedef struct VhpBacking {
@@ -21,7 +21,7 @@ typedef struct VhpBacking {
     uint64_t backing_off;
 } VhpBacking;
 
-void vhp_backing_add(VhpBacking *backing, const VhpFrame *frame,
-                     const VhpContext *context);
+void vhp_backing_count(VhpBacking *backing, VhpFinding finding, int sign,
+                       uint32_t pages_per_frame);
 
 #endif

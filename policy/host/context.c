@@ -4,9 +4,8 @@
 #include "policy/arith.h"
 #include "policy/host/merge-ranges.h"
 
-#define SCAN_INTERVAL_MS 1000
-/* While faults may still make huge pages, a budget needs closer watching. */
-#define SCAN_INTERVAL_NEAR_BUDGET_MS 250
+#define DEFAULT_WORK_PERMILLE 250
+#define WORK_SAVED_MS 20000
 /* After this long, the guest's map is newer than the last discard. */
 #define DISCARD_SETTLE_SECONDS 60
 /* Heat takes some samples to mean anything, so it is not dropped at once. */
@@ -86,22 +85,18 @@ void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
     bool has_merged = host->merged_bytes && host->merged_bytes != VHP_LINK_NONE;
 
     context->ksm_active = !host->ksm_off || has_merged;
-    context->spare_bytes = host->spare_bytes;
-    vhp_context_spend(context, 0);
-}
-
-void vhp_context_spend(VhpContext *context, uint64_t bytes)
-{
-    context->spare_bytes = vhp_excess(context->spare_bytes, bytes);
-    context->memory_tight = context->spare_bytes < vhp_frame_bytes(context);
+    context->memory_tight = host->spare_bytes < vhp_frame_bytes(context);
+    context->memory_exhausted =
+        context->memory_tight &&
+        host->borrowable_bytes < vhp_frame_bytes(context);
 }
 
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms)
 {
-    context->budgeted = vhp_plan_budgeted(plan);
-    context->supply_ample = !vhp_plan_blocks_thp(plan, true) &&
-                            !vhp_backoff_waiting(&plan->idle_backoff, now_ms);
+    context->budgeted = vhp_plan_budgeted(plan, false);
+    context->rationed = vhp_plan_budgeted(plan, true);
+    context->ample_nodes = vhp_plan_ample_nodes(plan, now_ms);
 }
 
 void vhp_context_ask_for_heat(VhpContext *context)
@@ -111,15 +106,44 @@ void vhp_context_ask_for_heat(VhpContext *context)
 
 bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking)
 {
-    if (lacking || context->budgeted ||
+    if (lacking || context->rationed ||
         (context->ksm_active && context->merge == VHP_MERGE_COLD)) {
         vhp_context_ask_for_heat(context);
     }
     return context->now_s < context->heat_needed_until_s;
 }
 
-int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked)
+static bool thresholds_agree(VhpThreshold a, VhpThreshold b)
 {
-    return context->budgeted && !thp_blocked ? SCAN_INTERVAL_NEAR_BUDGET_MS :
-                                               SCAN_INTERVAL_MS;
+    return a.on_percent == b.on_percent && a.off_percent == b.off_percent;
+}
+
+/* Costs change with every step, but seldom enough to tip a frame. */
+static uint64_t bar_for_promotion(const VhpContext *context)
+{
+    return vhp_max(vhp_least_paying_worth(&context->estimator, VHP_OP_PROMOTE),
+                   VHP_WORTH_IDLE);
+}
+
+bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b)
+{
+    return bar_for_promotion(a) == bar_for_promotion(b) &&
+           thresholds_agree(a->mapped, b->mapped) &&
+           thresholds_agree(a->used, b->used) &&
+           a->cold_seconds == b->cold_seconds && !a->credit == !b->credit &&
+           a->ample_nodes == b->ample_nodes &&
+           a->heat_source == b->heat_source && a->merge == b->merge &&
+           a->ksm_active == b->ksm_active && a->budgeted == b->budgeted &&
+           a->may_fill == b->may_fill &&
+           a->never_discarded == b->never_discarded &&
+           a->memory_tight == b->memory_tight &&
+           a->ram_is_read == b->ram_is_read && a->inhibited == b->inhibited;
+}
+
+VhpCpuShare vhp_work_share(const VhpGrant *grant)
+{
+    return (VhpCpuShare){
+        vhp_min(grant->terms.cpu_permille ?: DEFAULT_WORK_PERMILLE, 1000),
+        WORK_SAVED_MS
+    };
 }

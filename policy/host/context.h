@@ -20,9 +20,6 @@ void vhp_context_note_discards(VhpContext *context, uint64_t count);
 
 void vhp_context_note_host(VhpContext *context, const VhpHostState *host);
 
-/* Counts @bytes against the memory that the host last had to spare. */
-void vhp_context_spend(VhpContext *context, uint64_t bytes);
-
 /* Call it after the plan has been given the round's budgets. */
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms);
@@ -36,7 +33,10 @@ bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking);
 /* Makes that true for a while, as for an operator who is looking at frames. */
 void vhp_context_ask_for_heat(VhpContext *context);
 
-/* How long a scan of memory whose THP is or is not blocked stays good */
-int64_t vhp_scan_interval_ms(const VhpContext *context, bool thp_blocked);
+/* Whether a frame that has not changed is judged the same under both */
+bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b);
+
+/* The share of a CPU for collapses, splits and advice */
+VhpCpuShare vhp_work_share(const VhpGrant *grant);
 
 #endif

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/frame.h"
 
+#include "policy/arith.h"
+
 #define WORTH_HEAT_UNKNOWN 128
 #define WORTH_IN_USE_MIN 64
-#define WORTH_IDLE 16
 #define WORTH_BOOKED 4
 #define WORTH_BASE_IDLE 1
 /*
@@ -24,6 +25,15 @@ typedef enum FrameClass {
     CLASS_BASE_BUSY,
     CLASS_BUSY,
 } FrameClass;
+
+/*
+ * Of eight samples. Ingens (section 4.1) calls a page frequently accessed from
+ * six up. One pass over memory can show in two.
+ */
+#define HOT_SAMPLES 6
+#define WARM_SAMPLES 3
+/* The host's heat rises evenly from here, with the share of used samples. */
+#define HOST_HEAT_FLOOR 64
 
 #define MAX_CREDIT 128
 #define MAX_TRIES 9
@@ -48,18 +58,43 @@ static bool has_holes(const VhpFrame *frame, const VhpContext *context)
     return frame->mapped_pages + frame->zero_pages < context->pages_per_frame;
 }
 
+static unsigned used_samples(uint8_t heat, const VhpContext *context)
+{
+    unsigned span = VHP_HEAT_MAX - HOST_HEAT_FLOOR;
+
+    if (context->heat_source == VHP_HEAT_SOURCE_HOST) {
+        return (vhp_excess(heat, HOST_HEAT_FLOOR) * 8 + span / 2) / span;
+    }
+    return __builtin_popcount(heat);
+}
+
+static void assess_heat(VhpFrame *frame, const VhpContext *context)
+{
+    uint8_t heat = believed_heat(frame, context);
+    unsigned samples = used_samples(heat, context);
+    bool fresh = heat > VHP_HEAT_COLD &&
+                 (frame->fresh || frame->heat == VHP_HEAT_UNKNOWN);
+    bool warm = samples >= WARM_SAMPLES || heat == VHP_HEAT_UNKNOWN;
+
+    /* It may have been warm until just now: frames are assessed on change. */
+    if (warm || frame->warm || fresh) {
+        frame->warm_at_s = context->now_s;
+    }
+    frame->heat = heat;
+    frame->warm = warm;
+    frame->fresh = fresh && frame->mergeable;
+    frame->hot = samples >= HOT_SAMPLES || frame->fresh;
+}
+
 void vhp_frame_assess(VhpFrame *frame, const VhpContext *context)
 {
-    frame->heat = believed_heat(frame, context);
+    assess_heat(frame, context);
     frame->in_use = frame->heat > VHP_HEAT_COLD &&
                     vhp_threshold_passes(context->used, frame->in_use,
                                          frame->heat, VHP_HEAT_MAX);
     frame->mapped =
         vhp_threshold_passes(context->mapped, frame->mapped,
                              frame->mapped_pages, context->pages_per_frame);
-    if (frame->heat != VHP_HEAT_COLD) {
-        frame->warm_at_s = context->now_s;
-    }
 
     /* A migration or a dump reads holes, which turns them into zero pages. */
     if (frame->host == VHP_HOST_HUGE) {
@@ -90,6 +125,9 @@ void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
         context->credit < MAX_CREDIT) {
         context->credit++;
     }
+    frame->fresh |=
+        (frame->guest == VHP_GUEST_FREE || frame->guest == VHP_GUEST_BOOKED) &&
+        (state == VHP_GUEST_BASE || state == VHP_GUEST_HUGE);
     frame->guest = state;
     frame->guest_heat = heat;
 }
@@ -141,7 +179,7 @@ static uint8_t worth_of_heat(const VhpFrame *frame)
         return WORTH_HEAT_UNKNOWN;
     }
     if (!frame->in_use) {
-        return WORTH_IDLE;
+        return VHP_WORTH_IDLE;
     }
     return frame->heat > WORTH_IN_USE_MIN ? frame->heat : WORTH_IN_USE_MIN;
 }
@@ -152,7 +190,8 @@ static FrameClass class_of(const VhpFrame *frame)
      * Treat it as if KSM had split it. Otherwise the guest could learn from its
      * remaining budget whether KSM found a duplicate.
      */
-    if (frame->exposed && frame->mergeable && frame->heat == VHP_HEAT_COLD) {
+    if (frame->exposed && frame->mergeable && !frame->hot &&
+        frame->heat != VHP_HEAT_UNKNOWN) {
         return CLASS_WORTHLESS;
     }
     switch (frame->guest) {
@@ -191,8 +230,9 @@ uint16_t vhp_frame_rank(const VhpFrame *frame)
 /* Whether it is idle, yet gets a huge page because that costs nobody memory */
 static bool restorable(const VhpFrame *frame, const VhpContext *context)
 {
-    return class_of(frame) == CLASS_BASE_IDLE && context->supply_ample &&
-           !context->memory_tight &&
+    return class_of(frame) == CLASS_BASE_IDLE &&
+           context->ample_nodes & VHP_NODE_BIT(frame->node) &&
+           !vhp_frame_lacks_room(frame, context) &&
            frame->mapped_pages == context->pages_per_frame;
 }
 
@@ -204,7 +244,7 @@ VhpEstimate vhp_frame_estimate(const VhpFrame *frame, const VhpContext *context)
      */
     bool gains_later =
         class_of(frame) == CLASS_BOOKED || restorable(frame, context);
-    uint8_t worth = gains_later ? WORTH_IDLE : vhp_frame_worth(frame);
+    uint8_t worth = gains_later ? VHP_WORTH_IDLE : vhp_frame_worth(frame);
 
     return vhp_estimate(&context->estimator, VHP_OP_BIT(VHP_OP_PROMOTE), worth,
                         0);
@@ -235,7 +275,7 @@ static bool too_sparse(const VhpFrame *frame, const VhpContext *context)
     uint32_t all = context->pages_per_frame;
     uint32_t counted = frame->mapped_pages;
 
-    if (context->memory_tight) {
+    if (vhp_frame_lacks_room(frame, context)) {
         /* A merged frame would need memory, so every exposed frame waits. */
         return counted < all || frame->exposed;
     }
@@ -271,7 +311,7 @@ static bool left_to_ksm(const VhpFrame *frame, const VhpContext *context)
     }
     return frame->mergeable && context->ksm_active &&
            (vhp_steering_ksm(context) || !vhp_frame_active(frame) ||
-            !outranks_ksm || context->memory_tight);
+            !outranks_ksm || vhp_frame_lacks_room(frame, context));
 }
 
 static uint32_t wait_seconds(const VhpFrame *frame)
@@ -282,6 +322,25 @@ static uint32_t wait_seconds(const VhpFrame *frame)
 static bool backing_off(const VhpFrame *frame, const VhpContext *context)
 {
     return context->now_s - frame->tried_at_s < wait_seconds(frame);
+}
+
+static uint32_t sooner(uint32_t at_s, bool applies, uint32_t other_s,
+                       const VhpContext *context)
+{
+    return applies && other_s > context->now_s && other_s < at_s ? other_s :
+                                                                   at_s;
+}
+
+uint32_t vhp_frame_review_at_s(const VhpFrame *frame, const VhpContext *context)
+{
+    uint32_t at_s = UINT32_MAX;
+
+    at_s = sooner(at_s, frame->tries, frame->tried_at_s + wait_seconds(frame),
+                  context);
+    at_s = sooner(at_s, frame->tries || frame->stuck,
+                  frame->tried_at_s + FORGIVE_SECONDS, context);
+    return sooner(at_s, !frame->mergeable && !frame->warm,
+                  frame->warm_at_s + context->cold_seconds, context);
 }
 
 VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
@@ -370,11 +429,14 @@ bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context)
         return false;
     }
     if (frame->heat == VHP_HEAT_UNKNOWN) {
-        return frame->mergeable && frame->guest != VHP_GUEST_HUGE;
+        return frame->mergeable && frame->guest != VHP_GUEST_HUGE &&
+               !(frame->mixed && context->heat_source == VHP_HEAT_SOURCE_HOST);
     }
-    return frame->heat == VHP_HEAT_COLD &&
-           (frame->mergeable ||
-            context->now_s - frame->warm_at_s >= context->cold_seconds);
+    if (frame->mergeable) {
+        return !frame->hot;
+    }
+    return !frame->warm &&
+           context->now_s - frame->warm_at_s >= context->cold_seconds;
 }
 
 bool vhp_frame_unmerge_copies(const VhpFrame *frame, const VhpContext *context)

@@ -32,39 +32,57 @@ enum {
     VHP_HEAT_MAX = 255
 };
 
-typedef struct VhpFrame {
-    /* From the host's page tables */
+/* What a frame adds to the VM's counts. finding.h has the flags. */
+typedef struct VhpFinding {
+    uint16_t flags;
+    uint16_t rank;
     uint16_t mapped_pages;
-    /* Shared zero pages: Linux leaves them where it splits a huge page. */
-    uint16_t zero_pages;
-    uint8_t host;
     uint8_t node;
-    bool swapped:1; /* some of its pages are in swap */
-    bool is_static:1; /* on hugetlbfs */
-    bool hidden:1; /* unplugged, or otherwise not in the guest's map */
+    uint8_t verdict;
+} VhpFinding;
+
+/* A TiB has half a million of these, so the small fields lie together. */
+typedef struct VhpFrame {
+    VhpFinding finding; /* as it was last counted */
+    uint32_t warm_at_s; /* when it last was warm */
+    uint32_t tried_at_s;
 
     /* From the driver and the daemon */
     uint8_t guest;
     uint8_t guest_heat;
     uint8_t host_heat;
+    bool mixed:1; /* see VHP_RUN_F_MIXED */
 
     /* From vhp_frame_assess() */
-    uint8_t heat; /* from the source that is believed */
     bool mapped:1; /* dense enough to be worth a huge page */
     bool in_use:1;
     /* It has been huge and has had no hole since, so nothing was given back. */
     bool was_whole:1;
     bool exposed:1; /* KSM has been shown it since its last promotion */
-    uint32_t warm_at_s; /* when it was last not cold */
+    /* It has new contents, or its first heat, so its past says nothing. */
+    bool fresh:1;
+    bool hot:1; /* used often enough to be taken from KSM */
+    bool warm:1; /* used often enough not to be given to KSM */
+    uint8_t heat; /* from the source that is believed */
 
     /* From what the engine has done */
-    uint32_t tried_at_s;
-    uint8_t tries;
-    uint8_t told; /* the host state that the driver has */
+    unsigned tries:4;
+    unsigned told:2; /* the host state that the driver has */
     bool mergeable:1;
     /* It came back from KSM unsplit, yet queues as if it needed an unmerge. */
     bool awaits_unmerge_turn:1;
     bool stuck:1; /* it did not split when it was demoted */
+
+    /* From the host's kernel and the VMM */
+    bool is_static:1; /* on hugetlbfs */
+    bool hidden:1; /* unplugged, or otherwise not in the guest's map */
+    bool cramped:1; /* the nodes that it is bound to have no memory to spare */
+    bool swapped:1; /* some of its pages are in swap */
+    unsigned host:2;
+    uint8_t node;
+    uint16_t mapped_pages;
+    /* Shared zero pages: Linux leaves them where it splits a huge page. */
+    uint16_t zero_pages;
 } VhpFrame;
 
 /* All that bears on a decision beside the frame itself */
@@ -80,14 +98,15 @@ typedef struct VhpContext {
     uint32_t credit;
     uint64_t discard_count;
     uint32_t discarded_at_s;
-    /* What the host had to spare when it was last read, less what we took */
-    uint64_t spare_bytes;
+    /* Nodes where no budget is near, and that lately had huge pages to give */
+    uint64_t ample_nodes;
     VhpHeatSource heat_source;
     VhpMerge merge;
     /* KSM runs, or some of this VM's pages are still merged. */
     bool ksm_active;
     /* A budget applies, so khugepaged cannot be left to do the promoting. */
     bool budgeted;
+    bool rationed; /* the same, or a soft budget applies */
     /* No hole can be memory that the guest gave back. */
     bool may_fill;
     /* The guest has never given memory back, as far as can be known. */
@@ -95,8 +114,7 @@ typedef struct VhpContext {
     bool ram_has_history;
     /* The host or the VMM's cgroup has no memory to spare. */
     bool memory_tight;
-    /* No budget is near, and the host has lately had huge pages to give. */
-    bool supply_ample;
+    bool memory_exhausted; /* not even for a moment */
     /*
      * The VMM itself may be reading all of RAM, as for a migration or a dump.
      */
@@ -113,6 +131,17 @@ static inline uint64_t vhp_frame_bytes(const VhpContext *context)
 /* Brings the derived fields up to date. */
 void vhp_frame_assess(VhpFrame *frame, const VhpContext *context);
 
+/* When time alone may next change what is decided of it, or UINT32_MAX */
+uint32_t vhp_frame_review_at_s(const VhpFrame *frame,
+                               const VhpContext *context);
+
+/* Whether nothing may be done to it that takes memory */
+static inline bool vhp_frame_lacks_room(const VhpFrame *frame,
+                                        const VhpContext *context)
+{
+    return context->memory_tight || frame->cramped;
+}
+
 /* Takes the driver's word. A booked frame that turns huge earns credit. */
 void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
                          uint8_t heat);
@@ -127,11 +156,15 @@ bool vhp_frame_busy(const VhpFrame *frame);
 bool vhp_frame_wanted(const VhpFrame *frame);
 bool vhp_frame_active(const VhpFrame *frame);
 
+/* No frame with less worth is ever promoted or unmerged. */
+#define VHP_WORTH_IDLE 16
+
 /* The share of the full gain that a host huge page brings here */
 uint8_t vhp_frame_worth(const VhpFrame *frame);
 
 /* Frames get huge pages from the highest rank down, and lose them upwards. */
 #define VHP_RANK_MAX 0x7ff
+#define VHP_RANK_CLASS(rank) ((rank) >> 8)
 uint16_t vhp_frame_rank(const VhpFrame *frame);
 
 VhpEstimate vhp_frame_estimate(const VhpFrame *frame,

@@ -43,6 +43,7 @@ typedef struct VhpSession {
 typedef struct VhpGrant {
     VhpLinkGrant terms;
     uint64_t budgets[VHP_LINK_MAX_NODES];
+    uint64_t soft_budgets[VHP_LINK_MAX_NODES]; /* they only stop promotions */
 } VhpGrant;
 
 /* No limits, and the default for every tunable */
@@ -50,7 +51,7 @@ static inline void vhp_grant_init(VhpGrant *grant)
 {
     grant->terms = (VhpLinkGrant){ 0 };
     for (unsigned node = 0; node < VHP_LINK_MAX_NODES; node++) {
-        grant->budgets[node] = VHP_LINK_NONE;
+        grant->budgets[node] = grant->soft_budgets[node] = VHP_LINK_NONE;
     }
 }
 
@@ -70,6 +71,9 @@ typedef struct VhpHostState {
     uint64_t merged_bytes; /* of this process, or VHP_LINK_NONE */
     /* What can be added before the host or one of our cgroups runs short */
     uint64_t spare_bytes;
+    /* The same for a moment, during which the host's reserve may be used */
+    uint64_t borrowable_bytes;
+    uint64_t max_mappings; /* vm.max_map_count, or VHP_LINK_NONE */
 } VhpHostState;
 
 #endif

@@ -3,6 +3,32 @@
 
 #include <string.h>
 
+#include "policy/arith.h"
+
+#define MIN_RANGES 1024
+#define LINUX_DEFAULT_MAPPINGS 65530
+
+uint64_t vhp_merge_ranges_needed(uint64_t frames)
+{
+    /* At half cold, every fourth frame starts a range. A little more for
+     * chance. */
+    return vhp_max(frames / 4 + frames / 128, MIN_RANGES);
+}
+
+uint64_t vhp_merge_ranges_with_slack(uint64_t max_ranges)
+{
+    return max_ranges + vhp_min(max_ranges, max_ranges / 4 + MIN_RANGES);
+}
+
+uint64_t vhp_merge_ranges_allowed(uint64_t max_mappings)
+{
+    uint64_t mappings =
+        max_mappings == VHP_LINK_NONE ? LINUX_DEFAULT_MAPPINGS : max_mappings;
+    uint64_t with_slack = mappings / 2 / 2;
+
+    return vhp_max(with_slack / 2, vhp_excess(with_slack, MIN_RANGES) * 4 / 5);
+}
+
 /* Moves @start to the next run and returns its length, or 0 at the end. */
 static size_t next_run(const bool *cold, size_t count, size_t *start)
 {
@@ -72,6 +98,9 @@ static size_t excess(const bool *shown, const VhpFrame *frames, size_t count,
 {
     size_t ram = 0, kept = 0, allowed;
 
+    if (unmerged_percent >= 100) {
+        return 0;
+    }
     for (size_t i = 0; i < count; i++) {
         ram += !frames[i].hidden;
         kept += withheld(&frames[i], shown[i]);

@@ -10,10 +10,17 @@
 
 #include "policy/host/frame.h"
 
-#define VHP_DEFAULT_MERGE_RANGES 1024
-#define VHP_MAX_MERGE_RANGES 8192
+#define VHP_MAX_MERGE_RANGES 1048576
 #define VHP_DEFAULT_COLD_SECONDS 20
-#define VHP_DEFAULT_UNMERGED_PERCENT 80
+
+/* The most ranges of a VM with @frames that are cold at random */
+uint64_t vhp_merge_ranges_needed(uint64_t frames);
+
+/* The most that fit in half of vm.max_map_count, which may be VHP_LINK_NONE */
+uint64_t vhp_merge_ranges_allowed(uint64_t max_mappings);
+
+/* How many there may be for a moment, while frames that turn hot cut them up */
+uint64_t vhp_merge_ranges_with_slack(uint64_t max_ranges);
 
 /* Keeps the @max_ranges longest runs in @cold. Returns how many are left. */
 size_t vhp_merge_ranges_cap(bool *cold, size_t count, size_t max_ranges);

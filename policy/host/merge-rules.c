@@ -26,39 +26,36 @@ bool vhp_merge_may_steer(const VhpMergeScope *scope,
     return scope->written || !vhp_steering_ksm(context);
 }
 
-size_t vhp_merge_max_ranges(const VhpGrant *grant, size_t nr_backends)
+VhpMergeCaps vhp_merge_caps(const VhpMergeScope *scope, size_t frames,
+                            size_t all_frames, const VhpGrant *grant,
+                            const VhpHostState *host, const VhpContext *context)
 {
-    size_t all =
-        vhp_min(grant->terms.max_merge_ranges ?: VHP_DEFAULT_MERGE_RANGES,
-                VHP_MAX_MERGE_RANGES);
+    uint64_t ranges = vhp_min(grant->terms.max_merge_ranges ?:
+                                  vhp_merge_ranges_needed(all_frames),
+                              vhp_merge_ranges_allowed(host->max_mappings));
+    /* That cap is on the guest's claims, not on the operator's settings. */
+    bool by_heat = context->merge != VHP_MERGE_OFF && scope->allowed;
+    unsigned percent = by_heat ? grant->terms.max_unmerged_percent : 0;
 
-    return vhp_max(all / nr_backends, 1);
+    return (VhpMergeCaps){
+        .ranges = vhp_max(ranges * frames / vhp_max(all_frames, 1), 1),
+        .unmerged_percent = percent ?: 100,
+    };
 }
 
 void vhp_merge_select(bool *shown, const VhpFrame *frames, size_t count,
-                      const VhpMergeScope *scope, size_t max_ranges,
-                      const VhpGrant *grant, const VhpContext *context)
+                      const VhpMergeScope *scope, VhpMergeCaps caps)
 {
-    unsigned unmerged_percent =
-        grant->terms.max_unmerged_percent ?: VHP_DEFAULT_UNMERGED_PERCENT;
-
-    /* The cap is on the guest's claims, not on the operator's settings. */
-    if (context->merge == VHP_MERGE_OFF || !scope->allowed) {
-        unmerged_percent = 100;
-    }
     for (size_t i = 0; i < count; i++) {
-        shown[i] = vhp_frame_should_merge(&frames[i], context) &&
+        shown[i] = vhp_found(frames[i].finding, VHP_FOUND_SHOULD_MERGE) &&
                    (scope->allowed || frames[i].mergeable);
     }
-    vhp_merge_choose(shown, frames, count, max_ranges, unmerged_percent);
+    vhp_merge_choose(shown, frames, count, caps.ranges, caps.unmerged_percent);
 }
 
 VhpMergeChange vhp_merge_change(const VhpFrame *frame, bool shown,
                                 const VhpContext *context)
 {
-    if (frame->mergeable == shown) {
-        return VHP_MERGE_KEEP;
-    }
     if (shown) {
         return VHP_MERGE_SHOW;
     }
@@ -74,7 +71,9 @@ bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
 {
     /* A hot frame must not wait for other ranges to go, so it has slack. */
     return delta <= 0 ||
-           scope->ranges < (mergeable ? max_ranges : 2 * max_ranges);
+           scope->ranges < (mergeable ?
+                                max_ranges :
+                                vhp_merge_ranges_with_slack(max_ranges));
 }
 
 void vhp_merge_note_advice(VhpFrame *frame, bool mergeable)
@@ -94,7 +93,7 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
         return "mem-merge is off";
     }
     if (context->merge == VHP_MERGE_OFF) {
-        return facts->has_mergeable_frames && context->memory_tight ?
+        return facts->has_mergeable_frames && facts->lacks_room ?
                    "merge is off, but there is no memory to unmerge into" :
                    "merge is off";
     }
@@ -104,6 +103,10 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     if (context->merge == VHP_MERGE_ALL) {
         return "KSM sees all RAM";
     }
-    return vhp_steering_ksm(context) ? "KSM sees only cold frames" :
-                                       "heat is unknown: KSM sees all RAM";
+    if (!vhp_steering_ksm(context)) {
+        return "heat is unknown: KSM sees all RAM";
+    }
+    return facts->has_mergeable_frames && facts->lacks_room ?
+               "KSM keeps what it has, since there is no memory to unmerge into" :
+               "KSM sees only cold frames";
 }

@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "policy/host/frame.h"
+#include "policy/host/finding.h"
 #include "policy/host/inputs.h"
 
 /* What bears on one memory backend */
@@ -30,14 +30,23 @@ bool vhp_merge_may_steer(const VhpMergeScope *scope,
                          const VhpConditions *conditions,
                          const VhpContext *context);
 
-/* The cap on the mergeable ranges of each of @nr_backends */
-size_t vhp_merge_max_ranges(const VhpGrant *grant, size_t nr_backends);
+/* The caps on one backend */
+typedef struct VhpMergeCaps {
+    size_t ranges;
+    unsigned unmerged_percent;
+} VhpMergeCaps;
 
-/* Sets @shown for each of a backend's frames that KSM is to see. */
+/* The backend has @frames of the VM's @all_frames. */
+VhpMergeCaps vhp_merge_caps(const VhpMergeScope *scope, size_t frames,
+                            size_t all_frames, const VhpGrant *grant,
+                            const VhpHostState *host,
+                            const VhpContext *context);
+
+/* Sets @shown, by their findings, for the frames that KSM is to see. */
 void vhp_merge_select(bool *shown, const VhpFrame *frames, size_t count,
-                      const VhpMergeScope *scope, size_t max_ranges,
-                      const VhpGrant *grant, const VhpContext *context);
+                      const VhpMergeScope *scope, VhpMergeCaps caps);
 
+/* For a frame whose advice is not yet as @shown says */
 VhpMergeChange vhp_merge_change(const VhpFrame *frame, bool shown,
                                 const VhpContext *context);
 
@@ -53,6 +62,7 @@ typedef struct VhpMergeFacts {
     bool has_private_memory;
     bool allowed;
     bool has_mergeable_frames;
+    bool lacks_room; /* on the host, or on some backend's nodes */
     const char *ksm_off;
 } VhpMergeFacts;
 

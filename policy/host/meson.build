@@ -4,11 +4,14 @@
 host_policy = files(
   'backing.c',
   'context.c',
+  'finding.c',
   'frame.c',
   'merge-ranges.c',
   'merge-rules.c',
   'outcome.c',
   'plan.c',
   'report.c',
+  'scan-rules.c',
+  'shortlist.c',
   'state.c',
 )

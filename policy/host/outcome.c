@@ -3,7 +3,10 @@
 
 #include <errno.h>
 
-#include "policy/host/context.h"
+#include "policy/arith.h"
+
+/* A balloon waits for a whole run, so a run is about this long at most. */
+#define RUN_NS 8000000
 
 VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant)
 {
@@ -17,7 +20,7 @@ VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant)
 bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context)
 {
     /* The move needs the new pages before it frees the old. */
-    return recipient != VHP_RECIPIENT_NONE && !context->memory_tight;
+    return recipient != VHP_RECIPIENT_NONE && !context->memory_exhausted;
 }
 
 bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
@@ -30,40 +33,99 @@ bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
     return vhp_frame_verdict(frame, &here) == VHP_VERDICT_PROMOTE;
 }
 
-void vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
-                              VhpFrame *frame, int error, int64_t now_ms)
+/* Whether it needs no new memory, no credit, and no secret kept */
+static bool is_plain(const VhpFrame *frame, const VhpContext *context)
 {
-    /* EBUSY is the cgroup's limit. Neither error is this frame's fault. */
-    if (error != -ENOMEM && error != -EBUSY) {
-        vhp_frame_tried(frame, context);
-        return;
-    }
-    if (vhp_frame_wanted(frame)) {
-        vhp_backoff_fail(&plan->nodes[frame->node].starved, now_ms);
-    }
-    vhp_backoff_fail(&plan->idle_backoff, now_ms);
-    context->supply_ample = false;
+    return !frame->exposed && frame->guest != VHP_GUEST_BOOKED &&
+           frame->mapped_pages == context->pages_per_frame;
 }
 
-/* What a collapse is sure to free again. Merged pages have other users. */
-static uint64_t own_bytes(const VhpFrame *frame, const VhpContext *context)
+static bool may_go_along(VhpFinding finding, VhpFinding first,
+                         const VhpContext *context)
 {
-    return frame->exposed || frame->mergeable ?
-               0 :
-               (uint64_t)frame->mapped_pages * context->page_size;
+    if (finding.verdict != VHP_VERDICT_PROMOTE) {
+        return false;
+    }
+    /* Where huge pages are rationed, the order within a class matters too. */
+    return context->rationed ?
+               finding.rank >= first.rank :
+               VHP_RANK_CLASS(finding.rank) >= VHP_RANK_CLASS(first.rank);
+}
+
+size_t vhp_run_length(const VhpFrame *first, size_t most, const VhpPlan *plan,
+                      const VhpContext *context)
+{
+    uint64_t copies =
+        vhp_min(RUN_NS / (context->estimator.cost_ns[VHP_OP_PROMOTE] + 1),
+                vhp_plan_room(plan, first->node));
+    size_t length = 1;
+
+    for (size_t i = 1; i < most && copies > 1 && is_plain(first, context);
+         i++) {
+        const VhpFrame *frame = &first[i];
+
+        if (frame->host == VHP_HOST_HUGE && !frame->exposed) {
+            continue;
+        }
+        if (frame->node != first->node || !is_plain(frame, context) ||
+            !may_go_along(frame->finding, first->finding, context)) {
+            break;
+        }
+        length = i + 1;
+        copies--;
+    }
+    return length;
+}
+
+uint64_t vhp_collapse_growth(const VhpFrame *frame, const VhpContext *context)
+{
+    /* Merged pages have other users, and are not freed. */
+    bool merged = frame->exposed || (frame->mergeable && context->ksm_active);
+
+    return vhp_frame_bytes(context) -
+           (merged ? 0 : (uint64_t)frame->mapped_pages * context->page_size);
+}
+
+bool vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
+                              VhpFrame *frame, const VhpAttempt *attempt)
+{
+    VhpNodePlan *node = &plan->nodes[frame->node];
+
+    /* The cgroup's limit: no other VM's huge page would help. */
+    if (attempt->error == -EBUSY) {
+        vhp_backoff_fail_dearly(&plan->cgroup_backoff, attempt->took_ns,
+                                attempt->now_ms);
+        return true;
+    }
+    if (attempt->error != -ENOMEM) {
+        vhp_frame_tried(frame, context);
+        return false;
+    }
+    if (attempt->after_swap) {
+        vhp_backoff_fail(&node->swap_backoff, attempt->now_ms);
+    }
+    if (vhp_frame_wanted(frame)) {
+        vhp_backoff_fail_dearly(&node->starved, attempt->took_ns,
+                                attempt->now_ms);
+    }
+    vhp_backoff_fail_dearly(&node->idle_backoff, attempt->took_ns,
+                            attempt->now_ms);
+    vhp_backoff_clear(&plan->cgroup_backoff);
+    context->ample_nodes &= ~VHP_NODE_BIT(frame->node);
+    return true;
 }
 
 void vhp_note_collapse(VhpPlan *plan, VhpContext *context, VhpFrame *frame,
-                       int64_t took_ns)
+                       const VhpAttempt *attempt)
 {
-    if (frame->host != VHP_HOST_HUGE) {
-        vhp_estimator_learn(&context->estimator, VHP_OP_PROMOTE, took_ns);
-        vhp_context_spend(context,
-                          vhp_frame_bytes(context) - own_bytes(frame, context));
-    }
-    vhp_backoff_clear(&plan->nodes[frame->node].starved);
+    VhpNodePlan *node = &plan->nodes[frame->node];
+
+    vhp_backoff_clear(&plan->cgroup_backoff);
+    /* A huge page that came from this VM says nothing of the host's supply. */
+    vhp_backoff_clear(attempt->after_swap ? &node->swap_backoff :
+                                            &node->starved);
     if (!vhp_frame_wanted(frame)) {
-        vhp_backoff_clear(&plan->idle_backoff);
+        vhp_backoff_clear(&node->idle_backoff);
     }
     context->credit -= frame->guest == VHP_GUEST_BOOKED;
     frame->exposed = false;

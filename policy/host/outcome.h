@@ -21,13 +21,29 @@ bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context);
 bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
                                const VhpContext *context);
 
-/* @error is a negative errno. */
-void vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
-                              VhpFrame *frame, int error, int64_t now_ms);
+/*
+ * How many frames, from @first and of @most, to collapse in one call. Each call
+ * costs the host an interrupt on every CPU. Huge frames may lie among them.
+ */
+size_t vhp_run_length(const VhpFrame *first, size_t most, const VhpPlan *plan,
+                      const VhpContext *context);
 
-/* Call it before the frame is scanned again. */
+/* The most memory that its collapse can add to the VM */
+uint64_t vhp_collapse_growth(const VhpFrame *frame, const VhpContext *context);
+
+/* One call's result, for one frame */
+typedef struct VhpAttempt {
+    int error; /* 0 or a negative errno */
+    bool after_swap; /* another of the VM's frames has just made way */
+    int64_t took_ns;
+    int64_t now_ms;
+} VhpAttempt;
+
+/* Returns whether the cause is one that other frames would meet too. */
+bool vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
+                              VhpFrame *frame, const VhpAttempt *attempt);
 void vhp_note_collapse(VhpPlan *plan, VhpContext *context, VhpFrame *frame,
-                       int64_t took_ns);
+                       const VhpAttempt *attempt);
 
 void vhp_note_failed_split(VhpFrame *frame, const VhpContext *context);
 void vhp_note_demotion(VhpFrame *frame, VhpContext *context,

@@ -1,57 +1,33 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/plan.h"
 
+#include "policy/arith.h"
+
 /* What a guest can fault in between two scans, roughly */
 #define THP_BLOCK_MARGIN_FRAMES 128
 #define THP_BLOCK_MARGIN_DIVISOR 8
-
-static void shortlist_offer(VhpShortlist *list, VhpFrame *frame, uint16_t rank)
-{
-    unsigned at = list->length;
-
-    if (at < VHP_SHORTLIST_LENGTH) {
-        list->length++;
-    } else if (rank <= list->ranks[--at]) {
-        return;
-    }
-    for (; at && list->ranks[at - 1] < rank; at--) {
-        list->ranks[at] = list->ranks[at - 1];
-        list->frames[at] = list->frames[at - 1];
-    }
-    list->ranks[at] = rank;
-    list->frames[at] = frame;
-}
-
-static VhpFrame *shortlist_peek(const VhpShortlist *list)
-{
-    return list && list->next < list->length ? list->frames[list->next] : NULL;
-}
-
-static VhpShortlist *better_list(VhpShortlist *best, VhpShortlist *other)
-{
-    if (!shortlist_peek(other)) {
-        return best;
-    }
-    if (!best || other->ranks[other->next] > best->ranks[best->next]) {
-        return other;
-    }
-    return best;
-}
 
 void vhp_plan_init(VhpPlan *plan)
 {
     *plan = (VhpPlan){ .own_budget = VHP_LINK_NONE };
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
-        plan->nodes[i].budget = VHP_LINK_NONE;
+        plan->nodes[i].budget = plan->nodes[i].soft_budget = VHP_LINK_NONE;
     }
 }
 
-void vhp_plan_set_budget(VhpPlan *plan, unsigned node, uint64_t budget)
+static uint64_t lower_budget(const VhpNodePlan *node)
 {
-    if (budget > plan->nodes[node].budget) {
+    return vhp_min(node->budget, node->soft_budget);
+}
+
+void vhp_plan_set_budget(VhpPlan *plan, unsigned node, uint64_t budget,
+                         uint64_t soft_budget)
+{
+    if (vhp_min(budget, soft_budget) > lower_budget(&plan->nodes[node])) {
         vhp_backoff_clear(&plan->nodes[node].starved);
     }
     plan->nodes[node].budget = budget;
+    plan->nodes[node].soft_budget = soft_budget;
 }
 
 void vhp_plan_set_limits(VhpPlan *plan, const VhpInputs *inputs,
@@ -65,7 +41,8 @@ void vhp_plan_set_limits(VhpPlan *plan, const VhpInputs *inputs,
     plan->may_demote = !conditions->incoming && !conditions->dirty_logging &&
                        !conditions->pinned && !conditions->locked;
     for (unsigned node = 0; node < VHP_LINK_MAX_NODES; node++) {
-        vhp_plan_set_budget(plan, node, inputs->grant.budgets[node]);
+        vhp_plan_set_budget(plan, node, inputs->grant.budgets[node],
+                            inputs->grant.soft_budgets[node]);
     }
 }
 
@@ -79,82 +56,128 @@ uint64_t vhp_plan_budget(const VhpPlan *plan)
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
         const VhpNodePlan *node = &plan->nodes[i];
 
-        if (node->frames && __builtin_add_overflow(sum, node->budget, &sum)) {
+        if (node->frames &&
+            __builtin_add_overflow(sum, lower_budget(node), &sum)) {
             return plan->own_budget;
         }
     }
     return sum < plan->own_budget ? sum : plan->own_budget;
 }
 
-bool vhp_plan_budgeted(const VhpPlan *plan)
+bool vhp_plan_budgeted(const VhpPlan *plan, bool also_soft)
 {
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
-        if (plan->nodes[i].budget < plan->frames) {
+        const VhpNodePlan *node = &plan->nodes[i];
+
+        if (node->frames &&
+            (also_soft ? lower_budget(node) : node->budget) < plan->frames) {
             return true;
         }
     }
     return plan->own_budget < plan->frames;
 }
 
+static bool is_candidate(VhpFinding finding)
+{
+    return finding.verdict == VHP_VERDICT_PROMOTE;
+}
+
+static uint16_t victim_rank(VhpFinding finding)
+{
+    return 1 + VHP_RANK_MAX - finding.rank;
+}
+
+void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign)
+{
+    VhpNodePlan *node = &plan->nodes[finding.node];
+    bool huge = vhp_found(finding, VHP_FOUND_HUGE);
+    bool wanted = vhp_found(finding, VHP_FOUND_WANTED);
+    bool active = vhp_found(finding, VHP_FOUND_ACTIVE);
+
+    if (!finding.flags || vhp_found(finding, VHP_FOUND_STATIC)) {
+        return;
+    }
+    vhp_count(&plan->frames, sign, 1);
+    vhp_count(&plan->held, sign, huge);
+    vhp_count(&plan->stuck, sign, vhp_found(finding, VHP_FOUND_STUCK));
+    vhp_count(&node->frames, sign, 1);
+    vhp_count(&node->held, sign, huge);
+    vhp_count(&node->held_idle, sign, huge && !active);
+    vhp_count(&node->demand, sign, wanted);
+    vhp_count(&node->active, sign, active);
+    vhp_count(&node->base_pages, sign,
+              vhp_found(finding, VHP_FOUND_BASE) ? finding.mapped_pages : 0);
+    vhp_count(wanted ? &node->waiting : &node->waiting_idle, sign,
+              is_candidate(finding));
+}
+
 void vhp_plan_begin(VhpPlan *plan)
 {
     plan->was_over_budget = vhp_plan_over_budget(plan);
-    plan->frames = plan->held = plan->stuck = 0;
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
         VhpNodePlan *node = &plan->nodes[i];
 
-        node->frames = node->held = node->held_idle = 0;
-        node->demand = node->active = node->base_pages = 0;
-        node->waiting = node->waiting_idle = 0;
         node->candidates.next = node->candidates.length = 0;
         node->victims.next = node->victims.length = 0;
     }
 }
 
-void vhp_plan_add(VhpPlan *plan, VhpFrame *frame, const VhpContext *context)
+void vhp_plan_offer(VhpPlan *plan, VhpFrame *frame)
 {
-    VhpNodePlan *node = &plan->nodes[frame->node];
-    bool active = vhp_frame_active(frame);
-    uint16_t rank = vhp_frame_rank(frame);
+    VhpFinding finding = frame->finding;
+    VhpNodePlan *node = &plan->nodes[finding.node];
 
-    if (frame->is_static) {
-        return;
+    if (vhp_found(finding, VHP_FOUND_DEMOTABLE)) {
+        /* Frames that would not split must not hold up a budget. */
+        bool last =
+            vhp_found(finding, VHP_FOUND_STUCK) && plan->was_over_budget;
+
+        vhp_shortlist_offer(&node->victims, frame,
+                            last ? 0 : victim_rank(finding));
     }
-    plan->frames++;
-    node->frames++;
-    node->demand += vhp_frame_wanted(frame);
-    node->active += active;
-    node->base_pages += frame->host == VHP_HOST_BASE ? frame->mapped_pages : 0;
+    if (is_candidate(finding)) {
+        vhp_shortlist_offer(&node->candidates, frame, finding.rank);
+    }
+}
 
-    if (frame->host == VHP_HOST_HUGE) {
-        vhp_plan_count(plan, frame->node, 1);
-        node->held_idle += !active;
-        plan->stuck += frame->stuck;
-        if (vhp_frame_may_demote(frame, context)) {
-            /* Frames that would not split must not hold up a budget. */
-            bool last = frame->stuck && plan->was_over_budget;
+void vhp_prospects_add(VhpProspects *prospects, VhpFinding finding)
+{
+    prospects->nodes |= VHP_NODE_BIT(finding.node);
+    if (vhp_found(finding, VHP_FOUND_DEMOTABLE)) {
+        prospects->victim_nodes |= VHP_NODE_BIT(finding.node);
+        prospects->best_victim =
+            vhp_max(prospects->best_victim, victim_rank(finding));
+    }
+    if (is_candidate(finding)) {
+        prospects->candidate_nodes |= VHP_NODE_BIT(finding.node);
+        prospects->best_candidate =
+            vhp_max(prospects->best_candidate, finding.rank);
+    }
+}
 
-            shortlist_offer(&node->victims, frame,
-                            last ? 0 : 1 + VHP_RANK_MAX - rank);
+bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpProspects *prospects)
+{
+    for (uint64_t left = prospects->nodes; left; left &= left - 1) {
+        unsigned id = __builtin_ctzll(left);
+        const VhpNodePlan *node = &plan->nodes[id];
+
+        if ((prospects->victim_nodes & VHP_NODE_BIT(id) &&
+             vhp_shortlist_would_take(&node->victims,
+                                      prospects->best_victim)) ||
+            (prospects->candidate_nodes & VHP_NODE_BIT(id) &&
+             vhp_shortlist_would_take(&node->candidates,
+                                      prospects->best_candidate))) {
+            return true;
         }
     }
-    if (vhp_frame_verdict(frame, context) == VHP_VERDICT_PROMOTE) {
-        node->waiting += vhp_frame_wanted(frame);
-        node->waiting_idle += !vhp_frame_wanted(frame);
-        shortlist_offer(&node->candidates, frame, rank);
-    }
+    return false;
 }
 
-void vhp_plan_count(VhpPlan *plan, unsigned node, int change)
+uint64_t vhp_plan_room(const VhpPlan *plan, unsigned node)
 {
-    plan->held += change;
-    plan->nodes[node].held += change;
-}
-
-bool vhp_plan_has_room(const VhpPlan *plan, unsigned node)
-{
-    return plan->held < plan->own_budget &&
-           plan->nodes[node].held < plan->nodes[node].budget;
+    return vhp_min(
+        vhp_excess(plan->own_budget, plan->held),
+        vhp_excess(lower_budget(&plan->nodes[node]), plan->nodes[node].held));
 }
 
 static bool node_over_budget(const VhpPlan *plan, const VhpNodePlan *node)
@@ -183,12 +206,12 @@ static bool next_trim(VhpPlan *plan, const VhpContext *context, VhpStep *step)
 
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
         if (node_over_budget(plan, &plan->nodes[i])) {
-            best = better_list(best, &plan->nodes[i].victims);
+            best = vhp_shortlist_better(best, &plan->nodes[i].victims);
         }
     }
     if (!best || !vhp_estimate_pays(vhp_estimate_required(
                      &context->estimator, VHP_OP_BIT(VHP_OP_DEMOTE),
-                     vhp_frame_worth(shortlist_peek(best))))) {
+                     vhp_frame_worth(vhp_shortlist_peek(best))))) {
         return false;
     }
     *step = (VhpStep){ .victim = best->frames[best->next++] };
@@ -205,14 +228,16 @@ static VhpShortlist *displaced_by(VhpPlan *plan, const VhpFrame *candidate,
     if (!plan->may_demote || node_over_budget(plan, home)) {
         return NULL;
     }
-    if (home->held >= home->budget || vhp_backoff_failing(&home->starved)) {
-        best = better_list(NULL, &home->victims);
+    if (home->held >= lower_budget(home) ||
+        vhp_backoff_failing(&home->starved)) {
+        best = vhp_shortlist_better(NULL, &home->victims);
     } else {
         for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
-            best = better_list(best, &plan->nodes[i].victims);
+            best = vhp_shortlist_better(best, &plan->nodes[i].victims);
         }
     }
-    if (best && vhp_frame_displaces(candidate, shortlist_peek(best), context)) {
+    if (best &&
+        vhp_frame_displaces(candidate, vhp_shortlist_peek(best), context)) {
         return best;
     }
     return NULL;
@@ -223,7 +248,16 @@ bool vhp_plan_fits(const VhpPlan *plan, const VhpFrame *candidate)
     /* An exposed frame that KSM left huge is in the count already. */
     return candidate->host == VHP_HOST_HUGE ?
                !node_over_budget(plan, &plan->nodes[candidate->node]) :
-               vhp_plan_has_room(plan, candidate->node);
+               vhp_plan_room(plan, candidate->node) > 0;
+}
+
+bool vhp_plan_swap_fits(const VhpPlan *plan, VhpStep step)
+{
+    const VhpNodePlan *node = &plan->nodes[step.candidate->node];
+
+    return step.victim && step.victim->host != VHP_HOST_HUGE &&
+           step.victim->node == step.candidate->node &&
+           plan->held < plan->own_budget && node->held < node->budget;
 }
 
 bool vhp_plan_affords(VhpPlan *plan, const VhpFrame *candidate,
@@ -250,6 +284,33 @@ VhpVerdict vhp_plan_verdict(VhpPlan *plan, const VhpFrame *frame,
     return verdict;
 }
 
+/* The node's best candidate, if a step can be taken for it now */
+static VhpFrame *ready_candidate(VhpPlan *plan, unsigned id,
+                                 const VhpContext *context, int64_t now_ms)
+{
+    VhpNodePlan *node = &plan->nodes[id];
+    VhpFrame *candidate;
+
+    /* Some have been promoted along with a neighbour. */
+    while ((candidate = vhp_shortlist_peek(&node->candidates)) &&
+           !is_candidate(candidate->finding)) {
+        node->candidates.next++;
+    }
+    if (!candidate || (!vhp_frame_wanted(candidate) &&
+                       !(context->ample_nodes & VHP_NODE_BIT(id)))) {
+        return NULL;
+    }
+    if (vhp_plan_fits(plan, candidate) &&
+        !vhp_backoff_waiting(&node->starved, now_ms)) {
+        return candidate;
+    }
+    /* On a starved node, the VM's own worthless huge pages are the supply. */
+    return !vhp_backoff_waiting(&node->swap_backoff, now_ms) &&
+                   displaced_by(plan, candidate, context) ?
+               candidate :
+               NULL;
+}
+
 static bool next_promotion(VhpPlan *plan, const VhpContext *context,
                            int64_t now_ms, VhpStep *step)
 {
@@ -257,23 +318,17 @@ static bool next_promotion(VhpPlan *plan, const VhpContext *context,
     VhpFrame *candidate;
 
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
-        VhpNodePlan *node = &plan->nodes[i];
-
-        candidate = shortlist_peek(&node->candidates);
-        if (candidate && !vhp_backoff_waiting(&node->starved, now_ms) &&
-            (vhp_frame_wanted(candidate) || context->supply_ample) &&
-            vhp_plan_affords(plan, candidate, context)) {
-            best = better_list(best, &node->candidates);
+        if (ready_candidate(plan, i, context, now_ms)) {
+            best = vhp_shortlist_better(best, &plan->nodes[i].candidates);
         }
     }
-    if (!best) {
+    if (!best || vhp_backoff_waiting(&plan->cgroup_backoff, now_ms)) {
         return false;
     }
 
     candidate = best->frames[best->next++];
-    /* On a starved node, the VM's own worthless huge pages are the supply. */
     if (!vhp_plan_fits(plan, candidate) ||
-        vhp_backoff_failing(&plan->nodes[candidate->node].starved)) {
+        vhp_backoff_waiting(&plan->nodes[candidate->node].starved, now_ms)) {
         victims = displaced_by(plan, candidate, context);
     }
     step->candidate = candidate;
@@ -305,16 +360,36 @@ static bool nearly_reached(uint64_t held, uint64_t budget, uint64_t frames,
     return held + margin + (was_blocked ? margin / 2 : 0) >= budget;
 }
 
-bool vhp_plan_blocks_thp(const VhpPlan *plan, bool was_blocked)
+uint64_t vhp_plan_nodes_near_budget(const VhpPlan *plan, bool was_blocked)
 {
+    uint64_t nodes = 0;
+
+    if (nearly_reached(plan->held, plan->own_budget, plan->frames,
+                       was_blocked)) {
+        return UINT64_MAX;
+    }
     for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
         const VhpNodePlan *node = &plan->nodes[i];
 
         if (node->frames && nearly_reached(node->held, node->budget,
                                            plan->frames, was_blocked)) {
-            return true;
+            nodes |= VHP_NODE_BIT(i);
         }
     }
-    return nearly_reached(plan->held, plan->own_budget, plan->frames,
-                          was_blocked);
+    return nodes;
+}
+
+uint64_t vhp_plan_ample_nodes(const VhpPlan *plan, int64_t now_ms)
+{
+    uint64_t nodes = ~vhp_plan_nodes_near_budget(plan, true);
+
+    for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
+        const VhpNodePlan *node = &plan->nodes[i];
+
+        if (node->soft_budget != VHP_LINK_NONE ||
+            vhp_backoff_waiting(&node->idle_backoff, now_ms)) {
+            nodes &= ~VHP_NODE_BIT(i);
+        }
+    }
+    return nodes;
 }

@@ -8,25 +8,32 @@
 
 #include <stddef.h>
 
-#include "policy/host/frame.h"
+#include "policy/host/finding.h"
 #include "policy/host/inputs.h"
+#include "policy/host/shortlist.h"
 #include "policy/pace.h"
 
-#define VHP_SHORTLIST_LENGTH 64
-
-/* The best few frames by some rank, best first */
-typedef struct VhpShortlist {
-    unsigned next;
-    unsigned length;
-    uint16_t ranks[VHP_SHORTLIST_LENGTH];
-    VhpFrame *frames[VHP_SHORTLIST_LENGTH];
-} VhpShortlist;
+/* The best that a group of frames has for a plan's shortlists. Start it zeroed.
+ */
+typedef struct VhpProspects {
+    uint64_t nodes;
+    uint64_t candidate_nodes;
+    uint64_t victim_nodes;
+    uint16_t best_candidate;
+    uint16_t best_victim;
+} VhpProspects;
 
 typedef struct VhpNodePlan {
-    /* These three last from round to round. */
     uint64_t budget;
+    uint64_t soft_budget;
     VhpGrowth growth;
+    /* These wait after a collapse has found no huge page: for a wanted frame,
+     */
     VhpBackoff starved;
+    /* for one that another had made way for, */
+    VhpBackoff swap_backoff;
+    /* and for any, since idle frames get only what is to spare. */
+    VhpBackoff idle_backoff;
 
     uint64_t frames;
     uint64_t held;
@@ -44,11 +51,11 @@ typedef struct VhpNodePlan {
 typedef struct VhpPlan {
     uint64_t own_budget;
     bool may_demote;
-    /* Waits after an idle frame found no huge page, which starves nobody */
-    VhpBackoff idle_backoff;
-    /* Others have split our huge pages, so no step is due until a new scan. */
+    VhpBackoff cgroup_backoff;
+    /* Others have split our huge pages, so a scan must come before the next
+     * step. */
     bool counts_stale;
-    bool was_over_budget; /* when this plan was begun */
+    bool was_over_budget; /* when the shortlists were begun */
     uint64_t frames;
     uint64_t held;
     uint64_t stuck;
@@ -64,7 +71,8 @@ typedef struct VhpStep {
 void vhp_plan_init(VhpPlan *plan);
 
 /* More room on a starved node is a sign that pages are being handed over. */
-void vhp_plan_set_budget(VhpPlan *plan, unsigned node, uint64_t budget);
+void vhp_plan_set_budget(VhpPlan *plan, unsigned node, uint64_t budget,
+                         uint64_t soft_budget);
 
 /* Takes all budgets, and whether huge pages may be split, from @inputs. */
 void vhp_plan_set_limits(VhpPlan *plan, const VhpInputs *inputs,
@@ -74,20 +82,25 @@ void vhp_plan_set_limits(VhpPlan *plan, const VhpInputs *inputs,
 uint64_t vhp_plan_budget(const VhpPlan *plan);
 
 /* Whether a budget, on any node, is lower than the VM's size */
-bool vhp_plan_budgeted(const VhpPlan *plan);
+bool vhp_plan_budgeted(const VhpPlan *plan, bool also_soft);
 
-/* Starts a round. Then add every frame. */
+/* Adds a finding to the counts, or takes it back. @sign is 1 or -1. */
+void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign);
+
+/* Empties the shortlists. Then offer every frame that the plan has a use for.
+ */
 void vhp_plan_begin(VhpPlan *plan);
-void vhp_plan_add(VhpPlan *plan, VhpFrame *frame, const VhpContext *context);
+void vhp_plan_offer(VhpPlan *plan, VhpFrame *frame);
+
+void vhp_prospects_add(VhpProspects *prospects, VhpFinding finding);
+bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpProspects *prospects);
 
 /* Returns false when nothing more can be done in this round. */
 bool vhp_plan_next(VhpPlan *plan, const VhpContext *context, int64_t now_ms,
                    VhpStep *step);
 
-/* Call when a frame on @node has turned huge (+1) or has been split (-1). */
-void vhp_plan_count(VhpPlan *plan, unsigned node, int change);
-
-bool vhp_plan_has_room(const VhpPlan *plan, unsigned node);
+/* How many more huge pages the budgets allow there */
+uint64_t vhp_plan_room(const VhpPlan *plan, unsigned node);
 bool vhp_plan_over_budget(const VhpPlan *plan);
 
 /* Whether the VM can give up none of its huge pages */
@@ -96,7 +109,10 @@ bool vhp_plan_irrevocable(const VhpPlan *plan);
 /* Whether the budgets let @candidate have a huge page, as things are */
 bool vhp_plan_fits(const VhpPlan *plan, const VhpFrame *candidate);
 
-/* The same, if another frame may make way */
+/* Whether a step whose victim is split may go on, though above a soft budget */
+bool vhp_plan_swap_fits(const VhpPlan *plan, VhpStep step);
+
+/* Whether @candidate fits, if another frame may make way */
 bool vhp_plan_affords(VhpPlan *plan, const VhpFrame *candidate,
                       const VhpContext *context);
 
@@ -104,7 +120,10 @@ bool vhp_plan_affords(VhpPlan *plan, const VhpFrame *candidate,
 VhpVerdict vhp_plan_verdict(VhpPlan *plan, const VhpFrame *frame,
                             const VhpContext *context);
 
-/* Whether faults and khugepaged must be kept from making huge pages */
-bool vhp_plan_blocks_thp(const VhpPlan *plan, bool was_blocked);
+/* The nodes where faults and khugepaged must be kept from making huge pages */
+uint64_t vhp_plan_nodes_near_budget(const VhpPlan *plan, bool was_blocked);
+
+/* Those where idle frames may have huge pages */
+uint64_t vhp_plan_ample_nodes(const VhpPlan *plan, int64_t now_ms);
 
 #endif

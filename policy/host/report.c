@@ -1,22 +1,22 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/report.h"
 
-void vhp_tally_add(VhpTally *tally, const VhpFrame *frame,
-                   const VhpContext *context)
+void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
+                     uint32_t pages_per_frame)
 {
-    bool guest_huge = frame->guest == VHP_GUEST_HUGE;
-    bool aligned = guest_huge && frame->host == VHP_HOST_HUGE;
+    const unsigned aligned = VHP_FOUND_GUEST_HUGE | VHP_FOUND_HUGE;
 
-    tally->frames++;
-    tally->static_huge += frame->is_static;
-    tally->guest_huge += guest_huge;
-    tally->aligned += aligned;
-    tally->aligned_in_use += aligned && frame->in_use;
-    tally->booked += frame->guest == VHP_GUEST_BOOKED;
-    tally->mergeable += frame->mergeable;
-    tally->lacking += frame->mapped && frame->host != VHP_HOST_HUGE &&
-                      frame->guest != VHP_GUEST_FREE;
-    vhp_backing_add(&tally->backing, frame, context);
+    vhp_count(&tally->frames, sign, vhp_found(finding, VHP_FOUND_FRAME));
+    vhp_count(&tally->static_huge, sign, vhp_found(finding, VHP_FOUND_STATIC));
+    vhp_count(&tally->guest_huge, sign,
+              vhp_found(finding, VHP_FOUND_GUEST_HUGE));
+    vhp_count(&tally->aligned, sign, vhp_found(finding, aligned));
+    vhp_count(&tally->aligned_in_use, sign,
+              vhp_found(finding, aligned | VHP_FOUND_IN_USE));
+    vhp_count(&tally->booked, sign, vhp_found(finding, VHP_FOUND_BOOKED));
+    vhp_count(&tally->mergeable, sign, vhp_found(finding, VHP_FOUND_MERGEABLE));
+    vhp_count(&tally->lacking, sign, vhp_found(finding, VHP_FOUND_LACKING));
+    vhp_backing_count(&tally->backing, finding, sign, pages_per_frame);
 }
 
 VhpLinkNodeReport vhp_report_node(VhpPlan *plan, unsigned id,
@@ -53,6 +53,7 @@ void vhp_report_totals(const VhpPlan *plan, const VhpTally *tally,
     situation->all_static = tally->static_huge && !plan->frames;
     situation->over_budget = vhp_plan_over_budget(plan);
     situation->irrevocable = vhp_plan_irrevocable(plan);
+    situation->cgroup_full = vhp_backoff_failing(&plan->cgroup_backoff);
     situation->backing = tally->backing;
 }
 

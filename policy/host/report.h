@@ -15,12 +15,12 @@ typedef struct VhpTally {
     uint64_t aligned_in_use;
     uint64_t booked;
     uint64_t mergeable;
-    uint64_t lacking; /* not free, dense, and without a huge page */
+    uint64_t lacking;
     VhpBacking backing;
 } VhpTally;
 
-void vhp_tally_add(VhpTally *tally, const VhpFrame *frame,
-                   const VhpContext *context);
+void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
+                     uint32_t pages_per_frame);
 
 /* What to tell the daemon of host node @id. It adds to @situation too. */
 VhpLinkNodeReport vhp_report_node(VhpPlan *plan, unsigned id,

@@ -81,6 +81,10 @@ VhpStanding vhp_standing(const VhpSituation *s)
         return because(VHP_STATE_CAPPED,
                        "it holds more huge pages than its budget");
     }
+    if (s->cgroup_full && s->promoting) {
+        return because(VHP_STATE_CAPPED,
+                       "its cgroup's memory limit leaves no room for a copy");
+    }
     if (s->starved) {
         return because(VHP_STATE_STARVED, "the host has no huge page to give");
     }

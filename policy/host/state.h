@@ -29,6 +29,7 @@ typedef struct VhpSituation {
     bool capped;
     bool over_budget;
     bool irrevocable;
+    bool cgroup_full; /* the last collapse met its limit */
     VhpBacking backing;
 } VhpSituation;
 

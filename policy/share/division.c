@@ -2,14 +2,18 @@
 #include "policy/share/division.h"
 
 #include "policy/arith.h"
-#include "policy/share/scarcity.h"
+
+/* Engines get one CPU in so many, and at least one. */
+#define HOST_CPUS_PER_WORKER 16
+#define ONE_CPU 1000
 
 static void add_frames(uint64_t *sum, uint64_t frames)
 {
     *sum = vhp_min(*sum + frames, VHP_MAX_FRAMES);
 }
 
-uint64_t vhp_division_gather(const VhpVmShare *vm, int64_t now_ms)
+/* Takes in the VM's report. Returns a bit for each node where it is starved. */
+static uint64_t gather(const VhpVmShare *vm, int64_t now_ms)
 {
     VhpUsage *whole = &vm->claim->usage;
     uint64_t starved_nodes = 0;
@@ -42,25 +46,27 @@ uint64_t vhp_division_gather(const VhpVmShare *vm, int64_t now_ms)
     return starved_nodes;
 }
 
-void vhp_division_share_limit(VhpClaim *const *claims, size_t count,
-                              uint64_t limit, unsigned tau_percent,
-                              int64_t now_ms)
+static void share_limit(const VhpDivision *division)
 {
-    if (limit != VHP_UNLIMITED) {
-        vhp_shares_divide(claims, count, limit, tau_percent);
-        vhp_shares_approach(claims, count, limit, now_ms);
+    VhpClaim *const *claims = division->claims;
+
+    if (division->limit != VHP_UNLIMITED) {
+        vhp_shares_divide(claims, division->count, division->limit,
+                          division->tau_percent);
+        vhp_shares_approach(claims, division->count, division->limit,
+                            division->now_ms);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < division->count; i++) {
         *claims[i] = (VhpClaim){ .usage = claims[i]->usage };
     }
 }
 
-void vhp_division_spread(const VhpVmShare *vm, uint64_t limit,
-                         unsigned tau_percent,
-                         uint64_t wanted[VHP_LINK_MAX_NODES])
+/* A VM's nodes share its budget as VMs share the limit. */
+static void spread(VhpDivision *division, const VhpVmShare *vm)
 {
-    uint64_t budget = limit != VHP_UNLIMITED ? vm->claim->budget : vm->budget;
+    uint64_t budget =
+        division->limit != VHP_UNLIMITED ? vm->claim->budget : vm->budget;
     VhpClaim *parts[VHP_LINK_MAX_NODES];
     size_t count = 0;
 
@@ -77,21 +83,107 @@ void vhp_division_spread(const VhpVmShare *vm, uint64_t limit,
     if (count == 1) {
         parts[0]->target = budget;
     } else if (count) {
-        vhp_shares_divide(parts, count, budget, tau_percent);
+        vhp_shares_divide(parts, count, budget, division->tau_percent);
     }
     for (size_t i = 0; i < vm->nr_nodes; i++) {
         VhpVmNode *node = &vm->nodes[i];
 
         node->party.usage.cap =
             vhp_min(node->party.usage.cap, node->part.target);
-        wanted[node->report.node] += vhp_party_wants(&node->party);
+        division->wanted[node->report.node] += vhp_party_wants(&node->party);
     }
 }
 
-bool vhp_division_settle(VhpVmNode *node)
+uint64_t vhp_default_cpu_permille(unsigned host_cpus)
 {
-    uint64_t under_scarcity = vhp_party_budget(&node->party);
+    return vhp_max((uint64_t)host_cpus * ONE_CPU / HOST_CPUS_PER_WORKER,
+                   ONE_CPU);
+}
 
-    node->budget = vhp_min(node->part.target, under_scarcity);
-    return under_scarcity != VHP_UNLIMITED;
+static bool is_working(const VhpVmShare *vm)
+{
+    return vm->report->flags & VHP_REPORT_F_WANTS_CPU;
+}
+
+void vhp_division_share(VhpDivision *division)
+{
+    for (size_t i = 0; i < division->count; i++) {
+        const VhpVmShare *vm = &division->vms[i];
+
+        division->starved_nodes |= gather(vm, division->now_ms);
+        division->claims[i] = vm->claim;
+        division->all_weights += vm->weight;
+        division->working_weights += is_working(vm) ? vm->weight : 0;
+    }
+    share_limit(division);
+    for (size_t i = 0; i < division->count; i++) {
+        spread(division, &division->vms[i]);
+    }
+}
+
+void vhp_division_ease(const VhpDivision *division, unsigned node,
+                       VhpScarcity *scarcity, const VhpFreeMemory *free_memory)
+{
+    size_t count = 0;
+
+    if (!vhp_node_is_scarce(scarcity) &&
+        !(division->starved_nodes & VHP_NODE_BIT(node))) {
+        return;
+    }
+    for (const VhpVmShare *vm = division->vms;
+         vm < division->vms + division->count; vm++) {
+        for (VhpVmNode *part = vm->nodes; part < vm->nodes + vm->nr_nodes;
+             part++) {
+            if (part->report.node == node &&
+                vhp_party_is_involved(&part->party)) {
+                division->parties[count++] = &part->party;
+            }
+        }
+    }
+    vhp_scarcity_step(scarcity, division->parties, count, free_memory,
+                      division->tau_percent, division->now_ms);
+}
+
+/*
+ * VMs that work divide the allowance. Each other has its part of it to start
+ * with, rounded so that it does not change with every VM that comes or goes.
+ */
+static uint16_t cpu_share(const VhpDivision *division, const VhpVmShare *vm)
+{
+    uint64_t weights =
+        is_working(vm) ? division->working_weights : division->all_weights;
+    uint64_t share = vhp_max(division->cpu_permille * vm->weight / weights, 1);
+
+    if (share >= ONE_CPU) {
+        return ONE_CPU;
+    }
+    return is_working(vm) ? share :
+                            UINT64_C(1) << (63 - __builtin_clzll(share));
+}
+
+size_t vhp_division_grant(const VhpDivision *division, const VhpVmShare *vm,
+                          VhpLinkGrant *terms,
+                          VhpLinkNodeGrant items[VHP_LINK_MAX_NODES])
+{
+    size_t count = 0;
+
+    terms->cpu_permille = cpu_share(division, vm);
+    for (VhpVmNode *node = vm->nodes; node < vm->nodes + vm->nr_nodes; node++) {
+        uint64_t under_scarcity = vhp_party_budget(&node->party);
+        bool soft =
+            !node->party.record.giving && under_scarcity < node->part.target;
+
+        node->budget = vhp_min(node->part.target, under_scarcity);
+        terms->flags |=
+            under_scarcity != VHP_UNLIMITED ? VHP_GRANT_F_HAND_OVER : 0;
+        if (node->budget != VHP_UNLIMITED) {
+            items[count++] = (VhpLinkNodeGrant){
+                .node = node->report.node,
+                .flags = soft ? VHP_NODE_GRANT_F_SOFT : 0,
+                .budget = node->budget,
+                .firm_budget = soft ? node->part.target : node->budget,
+            };
+        }
+    }
+    return count;
 }

@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * From what each VM reports to its budget on each node. In every round, call
- * these in order: gather for each VM, the limit once, spread for each VM, and,
- * after scarcity.h has had its turn, settle for each node of each VM.
- */
+/* One round of the daemon's policy: from what each VM reports to its grant. */
 #ifndef VHP_DIVISION_H
 #define VHP_DIVISION_H
 
-#include "policy/share/donor.h"
+#include "policy/share/scarcity.h"
 #include "policy/share/steady.h"
 #include "virtio_hugepage_link.h"
 
@@ -32,23 +28,39 @@ typedef struct VhpVmShare {
     size_t nr_nodes;
 } VhpVmShare;
 
-/* Takes in the VM's report. Returns a bit for each node where it is starved. */
-uint64_t vhp_division_gather(const VhpVmShare *vm, int64_t now_ms);
+/* Set the first group, and zero the rest. Then call the functions in order. */
+typedef struct VhpDivision {
+    const VhpVmShare *vms;
+    size_t count;
+    /* Room for @count pointers each */
+    VhpClaim **claims;
+    VhpParty **parties;
+    uint64_t limit; /* or VHP_UNLIMITED */
+    uint64_t cpu_permille; /* of one CPU, for all VMs' engines together */
+    unsigned tau_percent;
+    int64_t now_ms;
 
-/* @limit may be VHP_UNLIMITED. */
-void vhp_division_share_limit(VhpClaim *const *claims, size_t count,
-                              uint64_t limit, unsigned tau_percent,
-                              int64_t now_ms);
+    uint64_t starved_nodes;
+    uint64_t
+        wanted[VHP_LINK_MAX_NODES]; /* the frames that VMs could still use */
+    uint64_t all_weights;
+    uint64_t working_weights; /* of the VMs that want more CPU time */
+} VhpDivision;
 
-/*
- * A VM's nodes share its budget as VMs share the limit. This adds the frames
- * that it could still use on each node to @wanted.
+/* The host's allowance, unless the operator sets one */
+uint64_t vhp_default_cpu_permille(unsigned host_cpus);
+
+/* Shares the limit among the VMs, and each VM's budget among its nodes. */
+void vhp_division_share(VhpDivision *division);
+
+/* For each node, unless no VM is starved and no node is scarce */
+void vhp_division_ease(const VhpDivision *division, unsigned node,
+                       VhpScarcity *scarcity, const VhpFreeMemory *free_memory);
+
+/* For each VM. It adds to @terms, and returns how many @items it has filled in.
  */
-void vhp_division_spread(const VhpVmShare *vm, uint64_t limit,
-                         unsigned tau_percent,
-                         uint64_t wanted[VHP_LINK_MAX_NODES]);
-
-/* Sets the budget. Returns whether pages that it gives up go to another VM. */
-bool vhp_division_settle(VhpVmNode *node);
+size_t vhp_division_grant(const VhpDivision *division, const VhpVmShare *vm,
+                          VhpLinkGrant *terms,
+                          VhpLinkNodeGrant items[VHP_LINK_MAX_NODES]);
 
 #endif

@@ -9,6 +9,13 @@ uint64_t vhp_party_wants(const VhpParty *party)
                       party->usage.held);
 }
 
+uint64_t vhp_party_keeps(const VhpParty *party)
+{
+    return party->record.giving ?
+               vhp_min(party->usage.held, party->record.budget) :
+               party->usage.held;
+}
+
 /* Pages that vanished on the way count, or it could drain others for ever. */
 static uint64_t received(const VhpParty *party)
 {
@@ -30,15 +37,17 @@ static int compare_favour(const VhpParty *a, uint64_t a_frames,
 static bool is_fairer(const VhpParty *donor, const VhpParty *receiver,
                       uint64_t frames, unsigned tau)
 {
-    return frames <= donor->usage.held &&
-           compare_favour(donor, donor->usage.held - frames, receiver,
+    return frames <= vhp_party_keeps(donor) &&
+           compare_favour(donor, vhp_party_keeps(donor) - frames, receiver,
                           received(receiver) + frames, tau) >= 0;
 }
 
 static bool may_receive(const VhpParty *party, int64_t now_ms)
 {
     /* What went to an irrevocable VM could never be taken back. */
-    return party->starved && !party->irrevocable && vhp_party_wants(party) &&
+    return (party->starved || party->record.was_starved) &&
+           !party->irrevocable && vhp_party_wants(party) &&
+           !party->record.trade.stage && !party->record.giving &&
            now_ms >= party->record.receive_after_ms;
 }
 
@@ -49,6 +58,7 @@ static bool may_donate(const VhpParty *party, const VhpParty *receiver,
     uint64_t margin = 2 + vhp_min(party->usage.held, receiver->usage.held) / 64;
 
     return party != receiver && !party->irrevocable &&
+           !party->record.trade.stage &&
            now_ms >= party->record.donate_after_ms &&
            is_fairer(party, receiver, margin, tau);
 }
@@ -59,7 +69,8 @@ static bool is_better_donor(const VhpParty *a, const VhpParty *b, unsigned tau)
         return a->record.strikes < b->record.strikes;
     }
 
-    int order = compare_favour(a, a->usage.held, b, b->usage.held, tau);
+    int order =
+        compare_favour(a, vhp_party_keeps(a), b, vhp_party_keeps(b), tau);
 
     return order ? order > 0 : a->cheapest_worth < b->cheapest_worth;
 }

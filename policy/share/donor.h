@@ -13,15 +13,28 @@
 
 #include "policy/share/share.h"
 
-typedef enum VhpRole {
-    VHP_ROLE_NONE,
-    VHP_ROLE_DONOR,
-    VHP_ROLE_RECEIVER,
-} VhpRole;
+typedef enum VhpStage {
+    VHP_STAGE_NONE,
+    VHP_STAGE_GIVE, /* waiting for the donor */
+    VHP_STAGE_TAKE, /* waiting for the receiver */
+} VhpStage;
+
+/* Pages on their way. A receiver has one trade at a time, a donor any number.
+ */
+typedef struct VhpTrade {
+    VhpStage stage;
+    uint64_t donor_tag;
+    int64_t deadline_ms;
+    uint64_t frames;
+    /* What the donor holds once it has served this trade, and those before it
+     */
+    uint64_t donor_goal;
+    uint64_t receiver_had;
+    uint64_t receiver_failed;
+} VhpTrade;
 
 /* What the policy remembers of a party. Zeroed at first. */
 typedef struct VhpRecord {
-    VhpRole role;
     uint64_t budget; /* counts only while the node is scarce */
     bool budgeted;
     uint64_t headroom;
@@ -30,10 +43,14 @@ typedef struct VhpRecord {
     uint64_t credited;
     int64_t last_wanted_ms;
     /* As a receiver */
+    VhpTrade trade;
+    bool was_starved; /* at its budget, it cannot tell whether it still is */
     uint64_t step;
     unsigned misses;
     int64_t receive_after_ms;
     /* As a donor */
+    uint64_t tag; /* by which trades know it, or zero */
+    bool giving; /* it must come down to its budget */
     unsigned strikes;
     int64_t donate_after_ms;
 } VhpRecord;
@@ -56,6 +73,9 @@ typedef struct VhpMove {
 
 /* The frames that it could use beyond those that it holds */
 uint64_t vhp_party_wants(const VhpParty *party);
+
+/* What it holds, less what it has promised to give */
+uint64_t vhp_party_keeps(const VhpParty *party);
 
 /* Returns false if no move is worth making now. */
 bool vhp_move_choose(VhpParty *const *parties, size_t count,

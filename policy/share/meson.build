@@ -7,7 +7,9 @@ share_policy = files(
   'fragmentation.c',
   'history.c',
   'next-step.c',
+  'regions.c',
   'scarcity.c',
   'share.c',
   'steady.c',
+  'trade.c',
 )

@@ -38,9 +38,9 @@ static const char *step_for_ksm(const VhpLinkReport *report)
     }
     if (report->heat_source == VHP_HEAT_SOURCE_NONE) {
         return "KSM sees all its RAM, since heat is unknown: load the guest "
-               "driver, or set the daemon's observe";
+               "driver, or enable virtio-hugepage-observer.socket";
     }
-    return "raise the daemon's max-unmerged-percent, or set merge=off";
+    return "KSM keeps memory that is used only now and then, or that there is no room to unmerge: set merge=off to take it all back, and check the daemon's max-unmerged-percent";
 }
 
 static bool noteworthy(const VhpLinkReport *report, uint64_t bytes)
@@ -90,6 +90,9 @@ static const char *step_for_guest(const VhpLinkReport *report)
 
 const char *vhp_next_step(const VhpLinkReport *report)
 {
+    if (report->flags & VHP_REPORT_F_CGROUP_FULL) {
+        return "raise its cgroup's memory limit: a promotion takes 2 MiB for a moment";
+    }
     return step_for_state(report->state) ?:
                step_for_unbacked(report) ?:
                                            step_for_guest(report);

@@ -3,343 +3,265 @@
 
 #include "policy/arith.h"
 
-#define FIRST_STEP 2
-#define MAX_STEP 128
 #define FIRST_HEADROOM 2
-/* Of a pair's pages, how many may be on the way or lost */
-#define RISK_PERCENT 4
-#define FIRST_PAUSE_MS 1000
-/* The first may be from before the raise, and the second before a drain. */
-#define FAILURES_OF_A_MISS 3
+/* On one node. It bounds a round's work. */
+#define MAX_TRADES 64
+
+/* One call's arguments */
+typedef struct Market {
+    VhpScarcity *node;
+    VhpParty *const *parties;
+    size_t count;
+    int64_t now_ms;
+} Market;
+
+#define FOREACH_PARTY(party, market)                                           \
+    for (VhpParty *const *at_ = (market)->parties, *party;                     \
+         at_ < (market)->parties + (market)->count && (party = *at_); at_++)
 
 uint64_t vhp_party_budget(const VhpParty *party)
 {
     return party->record.budgeted ? party->record.budget : VHP_UNLIMITED;
 }
 
-static void set_budget(VhpParty *party, uint64_t frames)
+bool vhp_party_is_involved(const VhpParty *party)
 {
-    party->record.budgeted = true;
-    party->record.budget = frames;
+    return party->usage.held || party->usage.demand || party->record.budgeted;
 }
 
-static uint64_t debt(const VhpParty *party)
+static VhpParty *donor_of(const Market *market, const VhpParty *receiver)
 {
-    return vhp_excess(party->record.credited, party->usage.held);
-}
-
-/* How many more pages may be risked on this receiver */
-static uint64_t stake(uint64_t donor_held, const VhpParty *receiver)
-{
-    uint64_t pages = donor_held + receiver->usage.held + debt(receiver);
-
-    return vhp_excess(vhp_max(pages * RISK_PERCENT / 100, FIRST_STEP + 1),
-                      debt(receiver));
-}
-
-static int64_t pause_ms(unsigned failures)
-{
-    return (int64_t)vhp_min((uint64_t)FIRST_PAUSE_MS << vhp_min(failures, 16),
-                            VHP_LONG_PAUSE_MS);
-}
-
-/* A single miss is ordinary, and finding it out has taken long enough. */
-static int64_t pause_after_misses_ms(const VhpRecord *receiver)
-{
-    return receiver->misses > 1 ? pause_ms(receiver->misses) : 0;
-}
-
-static VhpParty *find_role(VhpParty *const *parties, size_t count, VhpRole role)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (parties[i]->record.role == role) {
-            return parties[i];
+    FOREACH_PARTY(party, market) {
+        if (party->record.tag == receiver->record.trade.donor_tag) {
+            return party;
         }
     }
     return NULL;
 }
 
-static void begin_step(VhpScarcity *node, VhpParty *const *parties,
-                       size_t count, const VhpMove *move, int64_t now_ms)
+/* A donor's budget is the lowest goal that is still open. */
+static void renew_donors(const Market *market)
 {
-    VhpRecord *receiver = &move->receiver->record;
-    uint64_t risk = stake(move->donor->usage.held, move->receiver);
-    uint64_t step =
-        vhp_min(receiver->step ? receiver->step : FIRST_STEP, vhp_max(risk, 1));
-
-    node->phase = VHP_PHASE_GIVE;
-    node->deadline_ms = now_ms + VHP_STEP_TIMEOUT_MS;
-    node->frames = vhp_min(move->frames, step);
-    node->donor_had = move->donor->usage.held;
-    node->receiver_had = move->receiver->usage.held;
-
-    /* Nobody else may pick the pages up on their way. */
-    for (size_t i = 0; i < count; i++) {
-        set_budget(parties[i], parties[i]->usage.held);
-        parties[i]->record.headroom = 0;
-    }
-    move->donor->record.role = VHP_ROLE_DONOR;
-    set_budget(move->donor, node->donor_had - node->frames);
-    receiver->role = VHP_ROLE_RECEIVER;
-    set_budget(move->receiver, node->receiver_had + node->frames);
-}
-
-static void end_step(VhpScarcity *node, VhpParty *const *parties, size_t count,
-                     int64_t now_ms)
-{
-    node->phase = VHP_PHASE_HOLD;
-    node->deadline_ms = now_ms + VHP_PROBE_INTERVAL_MS;
-    for (size_t i = 0; i < count; i++) {
-        VhpRecord *record = &parties[i]->record;
-
-        /* At its budget, it cannot tell whether it is still starved. */
-        if (record->role == VHP_ROLE_RECEIVER &&
-            parties[i]->usage.held >= record->budget) {
-            node->deadline_ms = now_ms;
+    FOREACH_PARTY(party, market) {
+        if (party->record.giving) {
+            party->record.giving = false;
+            vhp_party_set_budget(party, party->usage.held);
         }
-        record->role = VHP_ROLE_NONE;
     }
-}
+    FOREACH_PARTY(party, market) {
+        const VhpTrade *trade = &party->record.trade;
+        VhpParty *donor =
+            trade->stage == VHP_STAGE_GIVE ? donor_of(market, party) : NULL;
 
-/* A slow donor costs everyone a time-out, so it rests for longer. */
-static void note_slow_donor(VhpRecord *donor, int64_t now_ms)
-{
-    donor->strikes++;
-    donor->donate_after_ms = now_ms + pause_ms(donor->strikes + 2);
-}
-
-static void note_gift(const VhpScarcity *node, VhpRecord *receiver,
-                      uint64_t frames)
-{
-    receiver->credited =
-        vhp_max(receiver->credited, node->receiver_had) + frames;
-}
-
-static void note_miss(uint64_t donor_held, VhpParty *receiver, int64_t now_ms)
-{
-    VhpRecord *record = &receiver->record;
-
-    record->step = 1;
-    record->misses++;
-    record->receive_after_ms =
-        now_ms + (stake(donor_held, receiver) ? pause_after_misses_ms(record) :
-                                                VHP_LONG_PAUSE_MS);
-}
-
-/* Returns false if the step is over because the donor gave nothing. */
-static bool await_donor(VhpScarcity *node, VhpParty *donor, VhpParty *receiver,
-                        int64_t now_ms)
-{
-    uint64_t given =
-        vhp_min(vhp_excess(node->donor_had, donor->usage.held), node->frames);
-
-    if (given < node->frames && now_ms < node->deadline_ms) {
-        return true;
-    }
-    if (given < node->frames) {
-        note_slow_donor(&donor->record, now_ms);
-        set_budget(donor, donor->usage.held);
-    }
-    if (!given) {
-        return false;
-    }
-    note_gift(node, &receiver->record, given);
-
-    /*
-     * The raise ends the receiver's back-off. The page too many makes it say
-     * whether it is still starved.
-     */
-    set_budget(receiver, node->receiver_had + node->frames + 1);
-    node->frames = given;
-    node->receiver_failed = receiver->failures;
-    node->phase = VHP_PHASE_TAKE;
-    node->deadline_ms = now_ms + VHP_STEP_TIMEOUT_MS;
-    return true;
-}
-
-/* A miss that would cost the long pause gets the full time. */
-static bool looked_in_vain(const VhpScarcity *node, const VhpParty *donor,
-                           const VhpParty *receiver)
-{
-    return receiver->starved && stake(donor->usage.held, receiver) &&
-           vhp_excess(receiver->failures, node->receiver_failed) >=
-               FAILURES_OF_A_MISS;
-}
-
-/* Returns false once the step is over. */
-static bool await_receiver(VhpScarcity *node, VhpParty *donor,
-                           VhpParty *receiver, int64_t now_ms)
-{
-    VhpRecord *record = &receiver->record;
-    uint64_t taken = vhp_min(
-        vhp_excess(receiver->usage.held, node->receiver_had), node->frames);
-
-    if (taken < node->frames && now_ms < node->deadline_ms &&
-        !looked_in_vain(node, donor, receiver)) {
-        return true;
-    }
-    /* Only what arrives counts, or a donor could pretend its debt away. */
-    donor->record.credited = vhp_excess(donor->record.credited, taken);
-    node->moved += taken;
-    node->vanished += node->frames - taken;
-    if (taken == node->frames) {
-        record->step = vhp_min(2 * taken, MAX_STEP);
-        record->misses = 0;
-        if (now_ms >= donor->record.donate_after_ms) {
-            donor->record.strikes = 0;
+        if (donor) {
+            donor->record.giving = true;
+            vhp_party_set_budget(
+                donor, vhp_min(donor->record.budget, trade->donor_goal));
         }
-        return false;
     }
-
-    /* Either may be at fault, so the next try prefers another donor. */
-    donor->record.strikes++;
-    note_miss(donor->usage.held, receiver, now_ms);
-    return false;
 }
 
-static bool continue_step(VhpScarcity *node, VhpParty *const *parties,
-                          size_t count, int64_t now_ms)
+/* Returns how many go on. */
+static unsigned follow_trades(const Market *market)
 {
-    VhpParty *donor = find_role(parties, count, VHP_ROLE_DONOR);
-    VhpParty *receiver = find_role(parties, count, VHP_ROLE_RECEIVER);
+    unsigned open = 0;
 
-    if (!donor || !receiver) {
-        return false;
+    FOREACH_PARTY(party, market) {
+        if (party->record.trade.stage) {
+            vhp_trade_follow(donor_of(market, party), party,
+                             &market->node->totals, market->now_ms);
+            open += party->record.trade.stage != VHP_STAGE_NONE;
+        }
     }
-    if (node->phase == VHP_PHASE_GIVE) {
-        return await_donor(node, donor, receiver, now_ms);
+    renew_donors(market);
+    return open;
+}
+
+/* Nobody else may pick pages up on their way. */
+static void freeze(const Market *market)
+{
+    market->node->phase = VHP_PHASE_TRADE;
+    market->node->probe_at_ms = market->now_ms + VHP_PROBE_INTERVAL_MS;
+    FOREACH_PARTY(party, market) {
+        vhp_party_set_budget(party, party->usage.held);
+        party->record.headroom = party->record.tag = 0;
+        party->record.was_starved |= party->starved;
     }
-    return await_receiver(node, donor, receiver, now_ms);
+}
+
+/* Returns how many are open afterwards. */
+static unsigned begin_trades(const Market *market, unsigned open,
+                             unsigned tau_percent)
+{
+    VhpMove move;
+
+    for (; open < MAX_TRADES &&
+           vhp_move_choose(market->parties, market->count, tau_percent,
+                           market->now_ms, &move);
+         open++) {
+        if (market->node->phase != VHP_PHASE_TRADE) {
+            freeze(market);
+        }
+        move.donor->record.tag =
+            move.donor->record.tag ?: ++market->node->last_tag;
+        /* Others would have to get back later what they gave in its place. */
+        if (!vhp_trade_begin(&move, market->now_ms)) {
+            break;
+        }
+    }
+    return open;
 }
 
 /* Pages that turn up with other VMs were not lost after all. */
-static void forgive(VhpParty *const *parties, size_t count, int64_t now_ms)
+static void forgive(const Market *market)
 {
     uint64_t found = 0;
 
-    for (size_t i = 0; i < count; i++) {
-        const VhpParty *party = parties[i];
-
-        if (party->record.budgeted && !debt(party)) {
+    FOREACH_PARTY(party, market) {
+        if (party->record.budgeted && !vhp_party_debt(party)) {
             found += vhp_excess(party->usage.held, party->record.last_held);
         }
     }
-    for (size_t i = 0; i < count; i++) {
-        VhpRecord *record = &parties[i]->record;
-        uint64_t forgiven = vhp_min(found, debt(parties[i]));
-        int64_t sooner_ms = now_ms + pause_after_misses_ms(record);
+    FOREACH_PARTY(party, market) {
+        uint64_t forgiven = vhp_min(found, vhp_party_debt(party));
 
-        if (forgiven && sooner_ms < record->receive_after_ms) {
-            record->receive_after_ms = sooner_ms;
-        }
-        record->credited -= forgiven;
+        vhp_trade_forgive(party, forgiven, market->now_ms);
         found -= forgiven;
     }
 }
 
-/* Leaves each VM some room, and twice as much if it used up the last. */
-static void probe(VhpParty *const *parties, size_t count)
+/* Leaves a VM some room, and twice as much if it used up the last. */
+static void probe_supply(VhpParty *party)
 {
-    for (size_t i = 0; i < count; i++) {
-        VhpRecord *record = &parties[i]->record;
-        uint64_t held = parties[i]->usage.held;
+    VhpRecord *record = &party->record;
 
-        if (held >= record->budget) {
-            record->headroom = vhp_min(
-                vhp_max(2 * record->headroom, FIRST_HEADROOM), VHP_MAX_FRAMES);
-            set_budget(parties[i], held + record->headroom);
+    record->was_starved = false;
+    if (party->usage.held >= record->budget) {
+        record->headroom = vhp_min(
+            vhp_max(2 * record->headroom, FIRST_HEADROOM), VHP_MAX_FRAMES);
+        vhp_party_set_budget(party, party->usage.held + record->headroom);
+    }
+}
+
+/* During trades, a VM that comes to want pages gets one try, to show that it
+ * can use them. */
+static void probe_need(VhpParty *party)
+{
+    VhpRecord *record = &party->record;
+
+    if (record->tag || record->was_starved || !vhp_party_wants(party)) {
+        return;
+    }
+    if (!record->headroom) {
+        probe_supply(party);
+    } else {
+        record->was_starved =
+            party->starved || party->usage.held >= record->budget;
+    }
+}
+
+static void probe(const Market *market)
+{
+    market->node->probe_at_ms = market->now_ms + VHP_PROBE_INTERVAL_MS;
+    FOREACH_PARTY(party, market) {
+        if (market->node->phase == VHP_PHASE_TRADE) {
+            probe_need(party);
+        } else {
+            probe_supply(party);
         }
     }
 }
 
-static void lift(VhpScarcity *node, VhpParty *const *parties, size_t count)
+static void lift(const Market *market)
 {
-    node->phase = VHP_PHASE_PLENTY;
-    for (size_t i = 0; i < count; i++) {
-        parties[i]->record = (VhpRecord){ 0 };
+    market->node->phase = VHP_PHASE_PLENTY;
+    FOREACH_PARTY(party, market) {
+        party->record = (VhpRecord){ 0 };
     }
 }
 
-static void decide(VhpScarcity *node, VhpParty *const *parties, size_t count,
-                   unsigned tau_percent, int64_t now_ms)
+static void decide(const Market *market, unsigned tau_percent)
 {
-    VhpMove move;
+    VhpScarcity *node = market->node;
 
     if (node->phase == VHP_PHASE_HOLD) {
-        forgive(parties, count, now_ms);
-    } else if (node->phase != VHP_PHASE_PLENTY) {
-        if (continue_step(node, parties, count, now_ms)) {
-            return;
-        }
-        end_step(node, parties, count, now_ms);
+        forgive(market);
     }
+    if (begin_trades(market, follow_trades(market), tau_percent)) {
+        node->last_starved_ms = market->now_ms;
+    } else if (node->phase == VHP_PHASE_TRADE) {
+        node->phase = VHP_PHASE_HOLD;
+    } else if (node->phase == VHP_PHASE_HOLD &&
+               market->now_ms - node->last_starved_ms >= VHP_CALM_MS) {
+        lift(market);
+    }
+    if (node->phase != VHP_PHASE_PLENTY &&
+        market->now_ms >= node->probe_at_ms) {
+        probe(market);
+    }
+}
 
-    if (vhp_move_choose(parties, count, tau_percent, now_ms, &move)) {
-        begin_step(node, parties, count, &move, now_ms);
-    } else if (node->phase == VHP_PHASE_PLENTY) {
+/* Free pages may be those that are on their way. */
+static bool has_ample_supply(const Market *market, VhpFreeMemory memory)
+{
+    FOREACH_PARTY(party, market) {
+        const VhpTrade *trade = &party->record.trade;
+        uint64_t pages = trade->stage ? trade->frames << memory.frame_order : 0;
+
+        memory.pages_in_frames = vhp_excess(memory.pages_in_frames, pages);
+    }
+    return vhp_free_memory_is_ample(&memory);
+}
+
+static void note_wants(const Market *market, VhpParty *party)
+{
+    VhpRecord *record = &party->record;
+
+    /* A VM's next workload is not to pay for what the last one lost. */
+    if (market->now_ms - record->last_wanted_ms >= VHP_LONG_PAUSE_MS) {
+        record->credited = 0;
+    }
+    if (!vhp_party_wants(party)) {
+        record->was_starved = false;
         return;
-    } else if (now_ms - node->last_starved_ms >= VHP_CALM_MS) {
-        lift(node, parties, count);
-    } else if (now_ms >= node->deadline_ms) {
-        probe(parties, count);
-        node->deadline_ms = now_ms + VHP_PROBE_INTERVAL_MS;
+    }
+    record->last_wanted_ms = market->now_ms;
+    if (party->starved) {
+        market->node->last_starved_ms = market->now_ms;
     }
 }
 
 void vhp_scarcity_step(VhpScarcity *node, VhpParty *const *parties,
-                       size_t count, bool ample, unsigned tau_percent,
-                       int64_t now_ms)
+                       size_t count, const VhpFreeMemory *free_memory,
+                       unsigned tau_percent, int64_t now_ms)
 {
-    /* During a step, the free pages may be those that are on their way. */
-    bool in_step =
-        node->phase == VHP_PHASE_GIVE || node->phase == VHP_PHASE_TAKE;
+    const Market market = { node, parties, count, now_ms };
 
-    if (count < 2 || (ample && !in_step)) {
-        lift(node, parties, count);
+    if (count < 2 || has_ample_supply(&market, *free_memory)) {
+        lift(&market);
         return;
     }
-    for (size_t i = 0; i < count; i++) {
-        VhpRecord *record = &parties[i]->record;
-
-        /* A VM's next workload is not to pay for what the last one lost. */
-        if (now_ms - record->last_wanted_ms >= VHP_LONG_PAUSE_MS) {
-            record->credited = 0;
-        }
-        if (vhp_party_wants(parties[i])) {
-            record->last_wanted_ms = now_ms;
-            if (parties[i]->starved) {
-                node->last_starved_ms = now_ms;
-            }
-        }
+    FOREACH_PARTY(party, &market) {
+        note_wants(&market, party);
     }
-
-    decide(node, parties, count, tau_percent, now_ms);
-
-    for (size_t i = 0; i < count && node->phase != VHP_PHASE_PLENTY; i++) {
-        VhpParty *party = parties[i];
-
+    decide(&market, tau_percent);
+    if (node->phase == VHP_PHASE_PLENTY) {
+        return;
+    }
+    FOREACH_PARTY(party, &market) {
         if (!party->record.budgeted) {
-            set_budget(party, party->usage.held + FIRST_HEADROOM);
+            probe_supply(party);
         }
         party->record.last_held = party->usage.held;
     }
 }
 
-bool vhp_scarcity_leave(const VhpScarcity *node, VhpParty *party,
-                        int64_t now_ms)
+bool vhp_scarcity_leave(VhpParty *party, int64_t now_ms)
 {
     VhpRecord *record = &party->record;
 
-    if (record->role == VHP_ROLE_RECEIVER) {
-        if (node->phase == VHP_PHASE_GIVE) {
-            note_gift(node, record, node->frames);
-        }
-        note_miss(node->donor_had, party, now_ms);
-    } else if (record->role == VHP_ROLE_DONOR) {
-        note_slow_donor(record, now_ms);
-    }
-    record->role = VHP_ROLE_NONE;
-    record->budgeted = false;
-    record->headroom = 0;
+    vhp_trade_abandon(party, now_ms);
+    record->budgeted = record->was_starved = false;
+    record->budget = record->headroom = record->tag = 0;
     return record->credited || record->strikes;
 }

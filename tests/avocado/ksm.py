@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """KSM runs in the emulated host, over memory that is full of duplicates."""
 
+import re
+
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import allocate_twins, merged_mib, start_ksm
-from harness.machines.probe import Probe
+from harness.machines.machine import two_nodes
+from harness.machines.probe import HostProbe, Probe
 from harness.peers.daemon import Daemon
-from harness.peers.qtest_guest import HOST_BASE
+from harness.peers.qtest_guest import COLD, HOST_BASE, HOT, HUGE, Run
 
 
 class Ksm(VmTest):
@@ -23,6 +26,17 @@ class Ksm(VmTest):
             pause=3,
             what=f"KSM to merge {mib} MiB of {region}",
         )
+
+    def lowest_coverage_until_merged(self, vm, region, mib):
+        probe, coverages = Probe(vm), []
+
+        def merged():
+            coverages.append(probe.coverage())
+            return merged_mib(vm, region)
+
+        done = wait_for(merged, lambda now: now >= mib, seconds=400, pause=3, what="KSM to merge")
+        self.log.info("%.0f MiB merged, at a coverage of %.3f or more", done, min(coverages))
+        return min(coverages)
 
     def test_only_cold_memory_is_merged(self):
         host = self.use_emulated_host()
@@ -61,11 +75,53 @@ class Ksm(VmTest):
     def test_heat_seen_by_the_host(self):
         """:avocado: tags=slow"""
         host = self.use_emulated_host()
-        config = "[heat]\nobserve = damon\n[device]\ncold-seconds = 5\n"
-        daemon = Daemon(host, config=config)
+        daemon = Daemon(host, config="[heat]\nobserve = damon\n")
         vm = self.boot(driver=False, **daemon.vm_options("no-driver"))
         allocate_twins(vm)
         wait_for(lambda: vm.query()["heat-source"] == "host", what="heat from the daemon")
         start_ksm(host)
-        self.await_merged(vm, "cold", 128)
-        self.assertGreater(Probe(vm).coverage(), 0.8)
+        self.assertGreaterEqual(self.lowest_coverage_until_merged(vm, "cold", 0.8 * 256), 0.95)
+
+    def test_a_vm_that_is_nearly_all_hot_loses_nothing(self):
+        """:avocado: tags=slow"""
+        host = self.use_emulated_host()
+        vm = self.boot(memory_mib=1536)
+        vm.workload.do("alloc heap 1322 twins", "alloc cold 32 twins", "hot heap")
+        before = Probe(vm).coverage()
+        start_ksm(host)
+        self.assertGreaterEqual(self.lowest_coverage_until_merged(vm, "cold", 0.8 * 32), before)
+        self.assertGreater(before, 0.95)
+
+    def test_a_full_node_is_not_unmerged_into(self):
+        host = self.use_emulated_host(memory_mib=1536, args=two_nodes(768, "0-1", "2"))
+
+        def on_second_node(mib, backend=""):
+            ram = f"memory-backend-ram,id=ram,size={mib}M,policy=bind,host-nodes=1{backend}"
+            return {"memory_mib": mib, "machine": "memory-backend=ram", "args": ["-object", ram]}
+
+        def free_mib():
+            text = host.read("/sys/devices/system/node/node1/meminfo")
+            return int(re.findall(r"MemFree: +(\d+)", text)[0]) >> 10
+
+        vm, frames = self.qtest_guest(**on_second_node(256)).drive(), range(4, 124)
+        probe = HostProbe(vm)
+        vm.fill(frames)
+        vm.report(Run(frames.start, len(frames), HUGE, COLD))
+        start_ksm(host)
+        wait_for(
+            lambda: probe.merged_pages(frames) > 0.99 * 512 * len(frames),
+            seconds=240,
+            pause=3,
+            what="KSM to merge it all",
+        )
+        # A neighbour leaves too little for all of it. The first node has plenty.
+        self.qtest_guest(**on_second_node((free_mib() - 190) & ~1, ",prealloc=on,merge=off"))
+        vm.report(Run(frames.start, len(frames), HUGE, HOT))
+        wait_for(
+            lambda: "no memory to unmerge into" in vm.query()["merge-reason"],
+            seconds=120,
+            what="unmerging to stop",
+        )
+        self.log.info("%d frames unmerged, %d MiB free", vm.query()["unmerges"], free_mib())
+        self.assertIn(vm.query()["unmerges"], range(8, len(frames)))
+        self.assertIn("oom_kill 0\n", host.read("/proc/vmstat"))

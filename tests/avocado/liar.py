@@ -122,9 +122,10 @@ class LiarAndKsm(VmTest):
     :avocado: tags=emulated,slow
     """
 
-    def test_it_cannot_keep_all_from_ksm(self):
+    def test_a_cap_keeps_it_from_withholding_all(self):
         host = self.use_emulated_host(memory_mib=1024)
-        liar = self.qtest_guest().drive()
+        daemon = Daemon(host, config="[device]\nmax-unmerged-percent = 80\n")
+        liar = self.qtest_guest(**daemon.vm_options("liar")).drive()
         liar.fill(lies.FRAMES)
         liar.report(Run(1, 127, HUGE, HOT))
         start_ksm(host)

@@ -274,6 +274,10 @@ class Packages(VmTest):
         wait_for(lambda: "limit: 64" in run("hugepagectl status"), what="the new limit")
         self.assert_never_failed("virtio-hugepaged")
 
+        # It runs as root, so installing must not switch it on.
+        run("! systemctl is-active virtio-hugepage-observer.socket")
+        run("systemctl enable --now virtio-hugepage-observer.socket")
+
         drop_ins = "/etc/systemd/system/virtio-hugepaged.service.d"
         run(f"install -Dt {drop_ins} /usr/share/virtio-hugepage/observe-heat.conf")
         run("systemctl daemon-reload && systemctl restart virtio-hugepaged && hugepagectl status")
@@ -287,6 +291,14 @@ class Packages(VmTest):
         xml = domain_xml("inner", QEMU, memory_mib=64, devices=DEVICE)
         run(f"echo {shlex.quote(xml)} | virsh create --paused /dev/stdin", 3 * PATIENCE)
         self.assertIn("(enforcing)", run("virsh dominfo inner"))
+        wait_for(
+            lambda: json.loads(run("hugepagectl --json status")),
+            lambda status: status["observer"] or status["observer_error"],
+            seconds=PATIENCE,
+            what="the observer",
+        )
+        status = json.loads(run("hugepagectl --json status"))
+        self.assertEqual((status["observer"], status["observer_error"]), ("damon", None))
         for _ in ("at first", "after a restart"):
             wait_for(
                 lambda: run("hugepagectl status"),

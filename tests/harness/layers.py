@@ -29,6 +29,7 @@ PARTS: dict[str, tuple[str, ...]] = {
     DEVICE: (*SHARED, "engine"),
     "host-kvm/common": SHARED,
     DAEMON: (*SHARED, "host-kvm/common"),
+    "host-kvm/observer": (*SHARED, "host-kvm/common"),
     "host-kvm/ctl": (*SHARED, "host-kvm/common"),
     MODULE: ("include",),
     "guest-driver/agent": SHARED,

@@ -51,7 +51,8 @@ class Device:
     def take(self, message):
         if message.kind == Type.GRANT:
             self.grant = message.fixed(link.Grant)
-            self.budgets = {item.node: item.budget for item in message.items(link.NodeGrant)}
+            self.items = message.items(link.NodeGrant)
+            self.budgets = {item.node: item.budget for item in self.items}
         elif message.kind == Type.HEAT:
             for run in message.items(link.Run):
                 self.heat.update(dict.fromkeys(range(run.first, run.first + run.count), run.heat))

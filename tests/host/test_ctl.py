@@ -141,6 +141,18 @@ class Doctor(Rig):
         for finding, pattern in zip(self.findings("tuners"), expected, strict=True):
             self.assertRegex(finding, "^warn " + pattern)
 
+    def test_the_largest_vm_decides_how_many_mappings_are_enough(self):
+        self.write("root/proc/7/comm", "qemu-system-x86")
+        for gib, limit, finding in (
+            (64, 65530, "^pass"),
+            (256, 65530, "^warn .* 256G VM.*max_map_count=1048576$"),
+            (1024, 1048576, "^pass"),
+            (2048, 1048576, "^warn .*max_map_count=2097152$"),
+        ):
+            self.write("root/proc/7/smaps", f"Size: {gib << 20} kB\nRss: 0 kB\nVmFlags: dc")
+            self.write("root/proc/sys/vm/max_map_count", f"{limit}\n")
+            self.assertRegex(*self.findings("mappings"), finding)
+
     def test_nx_mitigation(self):
         self.assertRegex(*self.findings("nx"), "^unknown")
         for value, result in {"Y": "warn", "N": "pass", "never": "pass", "auto": "unknown"}.items():

@@ -2,9 +2,13 @@
 """Heat observed on the host, against made-up kernel files."""
 
 import os
+import signal
+import socket
 import struct
+import subprocess
+from pathlib import Path
 
-from rig import Rig
+from rig import DAEMON, PATIENCE, Rig
 
 from harness.peers import link
 
@@ -25,8 +29,11 @@ class Heat(Rig):
         vm.sent = None
         return vm
 
+    def children(self):
+        lists = Path(f"/proc/{self.daemon.pid}/task").glob("*/children")
+        return [int(pid) for path in lists for pid in path.read_text().split()]
+
     def fake_damon(self, kdamonds):
-        self.write("root/proc/iomem", "00100000-005fffff : System RAM\n")
         self.write(f"{KDAMONDS}/0/pid", "77\n")
         for name in ("0/state", "0/contexts/nr_contexts"):
             self.write(f"{KDAMONDS}/{name}", "")
@@ -35,16 +42,19 @@ class Heat(Rig):
             *(f"monitoring_attrs/intervals/{name}_us" for name in ("sample", "aggr")),
             *(f"monitoring_attrs/nr_regions/{name}" for name in ("min", "max")),
             "targets/nr_targets",
+            "targets/0/pid_target",
             "targets/0/regions/nr_regions",
-            *(f"targets/0/regions/{i}/{name}" for i in (0, 1) for name in ("start", "end")),
+            *(f"targets/0/regions/{i}/{name}" for i in range(3) for name in ("start", "end")),
             "schemes/nr_schemes",
             "schemes/0/action",
+            "schemes/0/filters/nr_filters",
+            *(f"schemes/0/filters/0/{name}" for name in ("type", "matching", "damon_target_idx")),
             "schemes/0/access_pattern/nr_accesses/min",
             *(f"schemes/0/access_pattern/{name}/max" for name in ("sz", "nr_accesses", "age")),
         ):
             self.write(f"{CONTEXT}/{name}", "")
-        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/start", str(4 << 20))
-        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/end", str(6 << 20))
+        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/start", str(2 << 20))
+        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/nr_accesses", "4")
         return self.write(f"{KDAMONDS}/nr_kdamonds", kdamonds)
 
     def test_idle_page_tracking(self):
@@ -65,11 +75,13 @@ class Heat(Rig):
         self.start(config=DAMON)
         vm = self.add_unobserved()
         self.until(lambda: vm.heat.get(10) == 1 and vm.heat[11] > 128)
-        self.assertEqual((self.dir / CONTEXT / "operations").read_text(), "paddr")
+        self.assertEqual((self.dir / CONTEXT / "operations").read_text(), "fvaddr")
+        self.assertEqual(
+            (self.dir / CONTEXT / "targets/0/pid_target").read_text(), str(os.getpid())
+        )
         self.kill()
-        self.assertEqual(count.read_text(), "1")
+        self.until(lambda: count.read_text() == "0")
         self.start(config="")
-        self.assertEqual(count.read_text(), "0")
 
     def test_damon_is_given_back_after_a_kill_during_set_up(self):
         count = self.fake_damon("0")
@@ -80,9 +92,32 @@ class Heat(Rig):
         self.start(config=DAMON)
         self.add_unobserved()
         self.until(lambda: count.read_text() == "1")
-        self.kill()
-        self.start(config="")
-        self.assertEqual(count.read_text(), "0")
+        (observer,) = self.children()
+        os.kill(observer, signal.SIGKILL)
+        self.until(lambda: "has ended" in self.log())
+        self.write(BITMAP, bytes(256))
+        self.reload(DAMON)
+        self.until(lambda: count.read_text() == "0")
+
+    def test_the_socket_alone_switches_it_on(self):
+        self.write(BITMAP, bytes(256))
+        self.start()
+        vm = self.add_unobserved()
+        self.until(lambda: vm.grant)
+        self.assertEqual((self.children(), self.status()["observer_error"]), ([], None))
+
+        # What systemd does for the socket's unit
+        with socket.socket(socket.AF_UNIX) as listener:
+            listener.bind(str(self.run_dir / "observer.sock"))
+            listener.listen()
+            listener.settimeout(PATIENCE)
+            program = Path(DAEMON).with_name("virtio-hugepage-observer")
+            with listener.accept()[0] as connection:
+                observer = subprocess.Popen([program, *self.places()], stdin=connection)
+        self.until(lambda: vm.heat)
+        self.assertEqual((self.children(), self.status()["observer"]), ([], "idle-pages"))
+        observer.terminate()
+        self.assertEqual(observer.wait(), 0)
 
     def test_a_reused_pid_is_not_observed(self):
         stat = f"root/proc/{os.getpid()}/stat"
@@ -98,9 +133,11 @@ class Heat(Rig):
         self.write(BITMAP, bytes(256))
         self.start(config=DAMON)
         boaster = self.add(b"boaster", flags=0, heat_source=0)
-        boaster.link.send(link.Type.LAYOUT, None, [link.Window(0, 131072, 0)])
+        boaster.link.send(
+            link.Type.LAYOUT, None, [link.Window(0, 1 << 26, 0), link.Window(1 << 26, 1, 0)]
+        )
         vm = self.add_unobserved()
-        self.until(lambda: vm.heat and "'boaster': at most 256 GiB" in self.ctl("status"))
+        self.until(lambda: vm.heat and "'boaster': its regions would be over" in self.ctl("status"))
 
     def test_foreign_kdamond_is_left_alone(self):
         count = self.fake_damon("1")

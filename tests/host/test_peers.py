@@ -51,7 +51,9 @@ class Peers(Rig):
         self.assertEqual(peer.expect(Type.WELCOME).fixed(link.Welcome).version, 1)
         node = link.NodeReport(demand=5).pack() + b"more"
         peer.socket.sendall(Message(Type.REPORT, link.Report().pack(), [node]).pack())
-        self.assertEqual(peer.expect(Type.GRANT).items(link.NodeGrant), [link.NodeGrant(0, 128)])
+        self.assertEqual(
+            peer.expect(Type.GRANT).items(link.NodeGrant), [link.NodeGrant(0, 0, 128, 128)]
+        )
 
     def test_flood_is_read_slowly(self):
         self.start()

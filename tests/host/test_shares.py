@@ -100,7 +100,18 @@ class NoLimit(Rig):
         elsewhere = self.add(b"elsewhere", held=500, demand=500)
         early, late = self.add(b"early", held=128, node=1), self.add(b"late", node=1)
         self.until(lambda: late.held >= 62 and early.held + late.held == 128)
-        self.assertNotIn(0, elsewhere.budgets)
+        self.assertEqual((elsewhere.budgets, elsewhere.grant.flags), ({}, 0))
+        self.until(lambda: all(vm.items[0].flags == link.NODE_GRANT_SOFT for vm in (early, late)))
+        self.assertEqual(early.items[0].firm_budget, link.NONE)
+
+    def test_cpu_time_goes_to_those_that_work(self):
+        self.start(config="[shares]\ncpu-percent = 80")
+        vms = [self.add(b"vm%d" % number) for number in range(4)]
+        self.until(lambda: [vm.grant.cpu_permille for vm in vms] == [128] * 4)
+        vms[1].report.weight = 300
+        for vm in vms[:2]:
+            vm.report.flags |= link.REPORT_WANTS_CPU
+        self.until(lambda: [vm.grant.cpu_permille for vm in vms] == [200, 600, 128, 128])
 
     def test_budget_covers_every_node(self):
         self.write("root/proc/buddyinfo", FRAGMENTED + FRAGMENTED.replace("Node 0", "Node 1"))

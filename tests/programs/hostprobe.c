@@ -4,6 +4,7 @@
  *
  *   hostprobe map PID ADDRESS FRAMES   prints H or . for each frame
  *   hostprobe split PID ADDRESS...     splits huge pages (needs root)
+ *   hostprobe collapse PID ADDRESS...  makes them again, one call for each
  *   hostprobe page-out PID ADDRESS...  swaps out the start of each frame
  *   hostprobe merged PID ADDRESS...    counts shared pages in these frames
  *   hostprobe resident PID ADDRESS...  counts present pages in these frames
@@ -136,6 +137,8 @@ int main(int argc, char **argv)
         map(argv[2], number(argv[3]), number(argv[4]));
     } else if (argc >= 3 && !strcmp(argv[1], "split")) {
         advise(argv[2], argv + 3, PAGE_BYTES, MADV_COLD);
+    } else if (argc >= 3 && !strcmp(argv[1], "collapse")) {
+        advise(argv[2], argv + 3, FRAME_BYTES, MADV_COLLAPSE);
     } else if (argc >= 3 && !strcmp(argv[1], "page-out")) {
         advise(argv[2], argv + 3, 16 * PAGE_BYTES, MADV_PAGEOUT);
     } else if (argc >= 3 && !strcmp(argv[1], "merged")) {
@@ -153,7 +156,7 @@ int main(int argc, char **argv)
         errx(
             2,
             "usage: map PID ADDRESS FRAMES | fragment | without-thp COMMAND... | "
-            "split|page-out|merged|resident PID ADDRESS...");
+            "split|collapse|page-out|merged|resident PID ADDRESS...");
     }
     return 0;
 }

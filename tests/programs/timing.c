@@ -6,6 +6,8 @@
  *   timing plain-fault MIB   the same, in memory that may become huge
  *   timing each-fault MIB    every fault in such memory, one a line
  *   timing collapse MIB      MADV_COLLAPSE of a full frame
+ *
+ * Or, in "timing stall SECONDS", the longest time for which it could not run.
  */
 #include <err.h>
 #include <stdio.h>

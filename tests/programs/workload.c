@@ -9,6 +9,8 @@
  *   advise NAME huge|base
  *   hot NAME, cold NAME      starts or stops reading a region all the time
  *   roam NAME                like hot, at random addresses
+ *   stall                    the longest that the hot reader took for 256 KiB
+ *                            since the last time, in nanoseconds
  *   speed NAME MS            random reads a second, and TLB misses in 1,000
  *   discard NAME             gives all its pages back, and stays mapped
  *   touch NAME               reads each page once
@@ -40,6 +42,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "clock.h"
 #include "pagemap.h"
 #include "reads.h"
 
@@ -47,6 +50,7 @@
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint64_t))
 #define TWIN_KINDS 64
 #define MIN_FILL_TURNS 128
+#define STALL_BYTES (256 << 10)
 #define READ_STRIDE (64 * PAGE_BYTES)
 #define ROAM_READS 1024
 #define READ_PAUSE_US 100000
@@ -127,6 +131,26 @@ static void verify(const Region *region)
     }
 }
 
+/* Zero until somebody asks, so that nobody else pays for the clock */
+static _Atomic uint64_t longest_stall;
+
+static void read_region(const Region *region)
+{
+    uint64_t last = longest_stall ? now_ns() : 0;
+
+    for (uint64_t at = 0; at < region->pages * PAGE_BYTES; at += READ_STRIDE) {
+        if (!is_hole(region, at / PAGE_BYTES)) {
+            (void)*(volatile uint8_t *)(region->start + at);
+        }
+        if (last && at % STALL_BYTES == 0) {
+            uint64_t took = now_ns() - last;
+
+            longest_stall = took > longest_stall ? took : longest_stall;
+            last += took;
+        }
+    }
+}
+
 static void *read_hot_regions(void *unused)
 {
     for (;;) {
@@ -135,11 +159,8 @@ static void *read_hot_regions(void *unused)
             if (r->roam) {
                 read_randomly(r->start, r->pages * PAGE_BYTES, ROAM_READS);
             }
-            for (uint64_t at = 0; r->hot && at < r->pages * PAGE_BYTES;
-                 at += READ_STRIDE) {
-                if (!is_hole(r, at / PAGE_BYTES)) {
-                    (void)*(volatile uint8_t *)(r->start + at);
-                }
+            if (r->hot) {
+                read_region(r);
             }
         }
         pthread_mutex_unlock(&regions_lock);
@@ -419,6 +440,8 @@ static void run(const char *command)
         allocate();
     } else if (!strcmp(command, "hot") || !strcmp(command, "cold")) {
         set_hot(find(next_word()), !strcmp(command, "hot"));
+    } else if (!strcmp(command, "stall")) {
+        printf(" %lu", atomic_exchange(&longest_stall, 1));
     } else if (!strcmp(command, "roam")) {
         find(next_word())->roam = true;
     } else if (!strcmp(command, "speed")) {

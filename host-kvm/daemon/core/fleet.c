@@ -38,15 +38,14 @@ static void resume_records(VhpVm *vm)
     }
 }
 
-static void keep_records(VhpFleet *fleet, VhpVm *vm)
+static void keep_records(VhpVm *vm)
 {
     bool any = false;
 
     for (guint i = 0; i < vm->nodes->len; i++) {
         VhpVmNode *node = VHP_VM_NODE(vm, i);
 
-        any |= vhp_scarcity_leave(&fleet->scarcity[node->report.node],
-                                  &node->party, vhp_monotonic_ms());
+        any |= vhp_scarcity_leave(&node->party, vhp_monotonic_ms());
     }
     if (any && !vm->entry->last_nodes) {
         vm->entry->last_nodes = g_array_ref(vm->nodes);
@@ -89,7 +88,7 @@ void vhp_fleet_add(VhpFleet *fleet, VhpVm *vm)
 
 void vhp_fleet_remove(VhpFleet *fleet, VhpVm *vm)
 {
-    keep_records(fleet, vm);
+    keep_records(vm);
     vhp_registry_leave(fleet->registry, vm->entry);
     g_ptr_array_remove(fleet->vms, vm);
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "core/round.h"
 
+#include <unistd.h>
+
 #include "io/clock.h"
 #include "io/log.h"
 
@@ -8,14 +10,6 @@
 #define MIN_DELAY_MS 20
 #define MAX_DELAY_MS 250
 #define TICK_MS 1000
-
-typedef struct Round {
-    VhpFleet *fleet;
-    unsigned tau_percent;
-    int64_t now_ms;
-    uint64_t starved_nodes;
-    uint64_t wanted[VHP_LINK_MAX_NODES];
-} Round;
 
 static VhpVmShare share_of(VhpVm *vm)
 {
@@ -29,89 +23,39 @@ static VhpVmShare share_of(VhpVm *vm)
     };
 }
 
-static void divide(Round *round)
+static void ease_scarcity(VhpFleet *fleet, const VhpDivision *division,
+                          uint32_t node)
 {
-    GPtrArray *vms = round->fleet->vms;
-    uint64_t limit = vhp_fleet_limit(round->fleet);
-    VhpClaim **claims = g_new(VhpClaim *, vms->len);
-
-    for (guint i = 0; i < vms->len; i++) {
-        VhpVmShare share = share_of(vms->pdata[i]);
-
-        round->starved_nodes |= vhp_division_gather(&share, round->now_ms);
-        claims[i] = share.claim;
-    }
-    vhp_division_share_limit(claims, vms->len, limit, round->tau_percent,
-                             round->now_ms);
-    for (guint i = 0; i < vms->len; i++) {
-        VhpVmShare share = share_of(vms->pdata[i]);
-
-        vhp_division_spread(&share, limit, round->tau_percent, round->wanted);
-    }
-    g_free(claims);
-}
-
-static void ease_scarcity(const Round *round, uint32_t node)
-{
-    VhpFleet *fleet = round->fleet;
     VhpScarcity *scarcity = &fleet->scarcity[node];
     bool was_scarce = vhp_node_is_scarce(scarcity);
 
-    if (!was_scarce && !(round->starved_nodes & VHP_NODE_BIT(node))) {
-        return;
-    }
-
-    g_autofree VhpParty **parties = g_new(VhpParty *, fleet->vms->len);
-    size_t count = 0;
-
-    for (guint i = 0; i < fleet->vms->len; i++) {
-        VhpVm *vm = fleet->vms->pdata[i];
-
-        for (guint j = 0; j < vm->nodes->len; j++) {
-            if (VHP_VM_NODE(vm, j)->report.node == node) {
-                parties[count++] = &VHP_VM_NODE(vm, j)->party;
-            }
-        }
-    }
-    vhp_scarcity_step(scarcity, parties, count,
-                      vhp_free_memory_is_ample(&fleet->memory.free[node]),
-                      round->tau_percent, round->now_ms);
+    vhp_division_ease(division, node, scarcity, &fleet->memory.free[node]);
     if (was_scarce != vhp_node_is_scarce(scarcity)) {
         vhp_log_peer("huge pages are %s on node %u",
                      was_scarce ? "no longer scarce" : "scarce", node);
     }
 }
 
-static void send_grant(VhpVm *vm, const VhpConfig *config)
+static void send_grant(VhpVm *vm, const VhpConfig *config,
+                       const VhpDivision *division, const VhpVmShare *share)
 {
     VhpLinkNodeGrant items[VHP_LINK_MAX_NODES];
-    size_t count = 0;
     VhpLinkGrant fixed = {
         .flags = (vm->settings.trust_guest ? 0 : VHP_GRANT_F_DISTRUST) |
-                 (vm->histories ? VHP_GRANT_F_HOST_HEAT : 0),
+                 (vm->regions ? VHP_GRANT_F_HOST_HEAT : 0),
         .gain_us_per_s = config->gain_us_per_s,
         .horizon_seconds = config->horizon_seconds,
         .cold_seconds = config->cold_seconds,
-        .max_merge_ranges = config->max_merge_ranges,
+        .max_merge_ranges = config->max_merge_ranges == VHP_UNSET ?
+                                0 :
+                                config->max_merge_ranges,
         .mapped_on_percent = config->mapped_on_percent,
         .mapped_off_percent = config->mapped_off_percent,
         .used_on_percent = config->used_on_percent,
         .used_off_percent = config->used_off_percent,
         .max_unmerged_percent = config->max_unmerged_percent,
     };
-
-    for (guint i = 0; i < vm->nodes->len; i++) {
-        VhpVmNode *node = VHP_VM_NODE(vm, i);
-
-        if (vhp_division_settle(node)) {
-            fixed.flags |= VHP_GRANT_F_HAND_OVER;
-        }
-        if (node->budget != VHP_UNLIMITED) {
-            items[count++] = (VhpLinkNodeGrant){ .node = node->report.node,
-                                                 .budget = node->budget };
-        }
-    }
-
+    size_t count = vhp_division_grant(division, share, &fixed, items);
     g_autoptr(GBytes) bytes =
         vhp_message_build(VHP_LINK_GRANT, &fixed, items, count);
 
@@ -136,22 +80,39 @@ static bool any_node_is_scarce(const VhpFleet *fleet)
 /* Returns whether the next round depends on time as well as on reports. */
 static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
 {
-    Round round = { .fleet = fleet,
-                    .tau_percent = fleet->config->tau_percent,
-                    .now_ms = vhp_monotonic_ms() };
+    const VhpConfig *config = fleet->config;
     GPtrArray *vms = fleet->vms;
+    g_autofree VhpVmShare *shares = g_new(VhpVmShare, vms->len);
+    g_autofree VhpClaim **claims = g_new(VhpClaim *, vms->len);
+    g_autofree VhpParty **parties = g_new(VhpParty *, vms->len);
+    VhpDivision division = {
+        .vms = shares,
+        .count = vms->len,
+        .claims = claims,
+        .parties = parties,
+        .limit = vhp_fleet_limit(fleet),
+        .cpu_permille =
+            config->cpu_percent == VHP_UNSET ?
+                vhp_default_cpu_permille(sysconf(_SC_NPROCESSORS_CONF)) :
+                config->cpu_percent * 10,
+        .tau_percent = config->tau_percent,
+        .now_ms = vhp_monotonic_ms(),
+    };
     bool owes_grants = false;
 
-    divide(&round);
+    for (guint i = 0; i < vms->len; i++) {
+        shares[i] = share_of(vms->pdata[i]);
+    }
+    vhp_division_share(&division);
 
-    bool watch_host = round.starved_nodes || any_node_is_scarce(fleet) ||
-                      (vms->len && fleet->config->compact);
+    bool watch_host = division.starved_nodes || any_node_is_scarce(fleet) ||
+                      (vms->len && config->compact);
 
     if (watch_host) {
         vhp_host_memory(fleet->options.root, &fleet->memory, NULL);
         for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
-            ease_scarcity(&round, node);
-            vhp_compactor_consider(compactor, node, round.wanted[node]);
+            ease_scarcity(fleet, &division, node);
+            vhp_compactor_consider(compactor, node, division.wanted[node]);
         }
     }
     for (guint i = 0; i < vms->len; i++) {
@@ -161,7 +122,7 @@ static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
         if (vhp_channel_is_backlogged(vm->channel)) {
             owes_grants = true;
         } else {
-            send_grant(vm, fleet->config);
+            send_grant(vm, config, &division, &shares[i]);
         }
     }
     return watch_host || owes_grants ||

@@ -8,7 +8,7 @@
 #include "io/channel.h"
 #include "lib/link-codec.h"
 #include "policy/share/division.h"
-#include "policy/share/history.h"
+#include "policy/share/regions.h"
 
 typedef struct VhpVm {
     VhpChannel *channel;
@@ -32,8 +32,9 @@ typedef struct VhpVm {
     VhpClaim claim; /* on the limit */
     GBytes *grant; /* as last sent, or NULL */
 
-    /* The observer's: for each frame of the windows, while it is observed */
-    VhpHistory *histories;
+    /* The observer's: for each region of the windows, while it is observed */
+    VhpRegion *regions;
+    uint32_t grain;
 
     /* link/query.c's. The first is open. */
     GQueue queries;

@@ -1,142 +1,78 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "heat/observer.h"
 
+#include "heat/connection.h"
 #include "io/clock.h"
 #include "io/job.h"
 #include "io/log.h"
-#include "heat/sampler.h"
+#include "sample.h"
 
-#define MAX_FRAMES 131072 /* of all VMs together: 256 GiB */
 #define MAX_CPU_PERCENT 10
 #define RETRY_MS 30000
+/* How soon it is noticed that the observer's socket has been switched on */
+#define SOCKET_POLL_MS 5000
 
-/* One VM in one pass. The VM may be gone by the end of it. */
-typedef struct Target {
+/* Whose a target is. The VM may be gone by the end of a sample. */
+typedef struct Subject {
     uint64_t vm_id;
     uint64_t layout_serial;
-    pid_t pid;
-    uint64_t start_time;
-    GArray *windows;
-    uint64_t frames;
-    bool *used;
-    GError *error;
-} Target;
+} Subject;
 
 struct VhpObserver {
     VhpFleet *fleet;
     VhpRounds *rounds;
     guint timer;
+    bool wanted; /* by some VM, when the last sample began */
     int64_t started_ms;
-    const char *name;
+    char *name;
     char *error;
+    GArray *subjects; /* one for each target */
 
     /* These belong to the job while it runs. */
     VhpJob job;
-    VhpObserve wanted;
-    VhpObserve opened; /* what was wanted when the tracker was opened */
-    unsigned wanted_sample_ms;
-    VhpTrackerSetup setup;
-    VhpSampler sampler;
-    GPtrArray *targets;
+    VhpConnection *connection;
+    VhpSample *sample;
     GError *failure;
 };
 
-static void target_free(void *data)
-{
-    Target *target = data;
-
-    g_array_unref(target->windows);
-    g_free(target->used);
-    g_clear_error(&target->error);
-    g_free(target);
-}
-
-static void close_tracker(VhpObserver *observer)
-{
-    if (observer->sampler.tracker) {
-        observer->sampler.ops->close(observer->sampler.tracker);
-        observer->sampler.tracker = NULL;
-    }
-}
-
-static bool try_tracker(VhpObserver *observer, const VhpTrackerOps *ops,
-                        GError **error)
-{
-    observer->sampler.ops = ops;
-    observer->sampler.tracker = ops->open(&observer->setup, error);
-    return observer->sampler.tracker;
-}
-
-static bool open_tracker(VhpObserver *observer, GError **error)
-{
-    g_autoptr(GError) first = NULL;
-
-    observer->opened = observer->wanted;
-    observer->setup.sample_ms = observer->wanted_sample_ms;
-    if (observer->wanted == VHP_OBSERVE_IDLE_PAGES) {
-        return try_tracker(observer, &vhp_idle_page_tracker, error);
-    }
-    /* Idle page tracking comes first, as it is exact. */
-    if ((observer->wanted == VHP_OBSERVE_AUTO &&
-         try_tracker(observer, &vhp_idle_page_tracker, &first)) ||
-        try_tracker(observer, &vhp_damon_tracker, error)) {
-        return true;
-    }
-    if (first) {
-        g_prefix_error(error, "%s; ", first->message);
-    }
-    return false;
-}
-
-static void sample(void *opaque)
+static void ask(void *opaque)
 {
     VhpObserver *observer = opaque;
-    VhpSampler *sampler = &observer->sampler;
 
-    if (!observer->targets->len || observer->wanted != observer->opened ||
-        observer->wanted_sample_ms != observer->setup.sample_ms) {
-        close_tracker(observer);
+    if (!vhp_sample_ask(observer->connection->fd, observer->sample,
+                        &observer->failure)) {
+        g_prefix_error(&observer->failure, "virtio-hugepage-observer: ");
     }
-    if (!observer->targets->len ||
-        (!sampler->tracker && !open_tracker(observer, &observer->failure))) {
-        return;
-    }
-    if (sampler->ops->refresh &&
-        !sampler->ops->refresh(sampler->tracker, &observer->failure)) {
-        close_tracker(observer);
-        return;
-    }
-    for (guint i = 0; i < observer->targets->len; i++) {
-        Target *target = observer->targets->pdata[i];
+}
 
-        if (!target->error) {
-            vhp_sample_process(sampler, target->pid, target->start_time,
-                               target->windows, target->used, &target->error);
-        }
+static void add_run(GArray *runs, VhpLinkRun run)
+{
+    VhpLinkRun *last =
+        runs->len ? &g_array_index(runs, VhpLinkRun, runs->len - 1) : NULL;
+
+    if (last && last->first + last->count == run.first &&
+        last->heat == run.heat && last->flags == run.flags) {
+        last->count += run.count;
+    } else {
+        g_array_append_val(runs, run);
     }
 }
 
 static void send_heat(VhpVm *vm)
 {
     g_autoptr(GArray) runs = g_array_new(false, false, sizeof(VhpLinkRun));
-    const VhpHistory *history = vm->histories;
-    VhpLinkRun *last = NULL;
+    const VhpRegion *region = vm->regions;
 
     for (guint i = 0; i < vm->windows->len; i++) {
         const VhpLinkWindow *window =
             &g_array_index(vm->windows, VhpLinkWindow, i);
 
-        for (uint64_t j = 0; j < window->count; j++) {
-            VhpLinkRun run = { .first = window->first + j,
-                               .count = 1,
-                               .heat = vhp_history_heat(history++) };
+        for (uint64_t at = 0; at < window->count; at += vm->grain) {
+            VhpLinkRun run = { .first = window->first + at,
+                               .count = MIN(window->count - at, vm->grain) };
 
-            if (j && last && last->heat == run.heat) {
-                last->count++;
-            } else {
-                g_array_append_val(runs, run);
-                last = &g_array_index(runs, VhpLinkRun, runs->len - 1);
-            }
+            vhp_region_describe(region++, vm->grain, &run);
+            add_run(runs, run);
         }
     }
     for (guint i = 0; i < runs->len; i += VHP_LINK_MAX_RUNS) {
@@ -146,22 +82,25 @@ static void send_heat(VhpVm *vm)
     }
 }
 
-static void record(const VhpObserver *observer, VhpVm *vm, const Target *target)
+static void record(const VhpObserver *observer, VhpVm *vm,
+                   const VhpTarget *target)
 {
-    if (!target || target->error ||
-        target->layout_serial != vm->layout_serial) {
-        if (vm->histories) {
-            g_clear_pointer(&vm->histories, g_free);
+    if (!target || target->error) {
+        if (vm->regions) {
+            g_clear_pointer(&vm->regions, g_free);
             vhp_round_request(observer->rounds);
         }
-    } else if (!vm->histories) {
+    } else if (!vm->regions || vm->grain != target->grain) {
         /* The first sample has no start, so it only arms the tracker. */
-        vm->histories = g_new0(VhpHistory, target->frames);
+        g_free(vm->regions);
+        vm->regions = g_new0(VhpRegion, target->hits->len);
+        vm->grain = target->grain;
         vhp_round_request(observer->rounds);
     } else {
-        for (uint64_t i = 0; i < target->frames; i++) {
-            vhp_history_record(&vm->histories[i], target->used[i],
-                               observer->fleet->config->alpha_percent);
+        for (guint i = 0; i < target->hits->len; i++) {
+            vhp_region_record(&vm->regions[i], vm->grain, target->hits->data[i],
+                              observer->sample->checks,
+                              observer->fleet->config->alpha_percent);
         }
         if (!vhp_channel_is_backlogged(vm->channel)) {
             send_heat(vm);
@@ -169,135 +108,124 @@ static void record(const VhpObserver *observer, VhpVm *vm, const Target *target)
     }
 }
 
-static uint64_t frames_to_observe(const VhpConfig *config, const VhpVm *vm)
+static bool needs_observing(const VhpConfig *config, const VhpVm *vm)
 {
-    uint64_t frames = 0;
-
-    if (config->observe == VHP_OBSERVE_OFF ||
-        vm->report.state == VHP_STATE_STATIC ||
-        (vm->report.heat_source == VHP_HEAT_SOURCE_GUEST &&
-         vm->settings.trust_guest)) {
-        return 0;
-    }
-    for (guint i = 0; i < vm->windows->len; i++) {
-        frames += g_array_index(vm->windows, VhpLinkWindow, i).count;
-    }
-    return frames;
+    return config->observe != VHP_OBSERVE_OFF && vm->windows->len &&
+           vm->report.state != VHP_STATE_STATIC &&
+           (vm->report.heat_source != VHP_HEAT_SOURCE_GUEST ||
+            !vm->settings.trust_guest);
 }
 
-static const Target *find_target(const VhpObserver *observer, const VhpVm *vm)
+static const VhpTarget *find_target(const VhpObserver *observer,
+                                    const VhpVm *vm)
 {
-    for (guint i = 0; i < observer->targets->len && !observer->failure; i++) {
-        const Target *target = observer->targets->pdata[i];
+    for (guint i = 0; i < observer->subjects->len; i++) {
+        const Subject *subject = &g_array_index(observer->subjects, Subject, i);
 
-        if (target->vm_id == vm->id) {
-            return target;
+        if (subject->vm_id == vm->id &&
+            subject->layout_serial == vm->layout_serial) {
+            return observer->sample->targets->pdata[i];
         }
     }
     return NULL;
 }
 
-static int compare_sizes(const void *a, const void *b)
+/* Takes the sample to each VM, and returns the first thing that went wrong. */
+static char *record_all(const VhpObserver *observer)
 {
-    const Target *left = *(Target *const *)a;
-    const Target *right = *(Target *const *)b;
-
-    return (left->frames > right->frames) - (left->frames < right->frames);
-}
-
-/* The smallest first, so that a VM cannot crowd others out by boasting. */
-static void allot_room(GPtrArray *targets)
-{
-    uint64_t room = MAX_FRAMES;
-
-    g_ptr_array_sort(targets, compare_sizes);
-    for (guint i = 0; i < targets->len; i++) {
-        Target *target = targets->pdata[i];
-
-        if (target->frames > room) {
-            g_set_error(&target->error, VHP_ERROR, 0,
-                        "at most 256 GiB are observed");
-        } else {
-            target->used = g_new(bool, target->frames);
-            room -= target->frames;
-        }
-    }
-}
-
-static gboolean start_pass(void *data)
-{
-    VhpObserver *observer = data;
-    const VhpFleet *fleet = observer->fleet;
-
-    for (guint i = 0; i < fleet->vms->len; i++) {
-        const VhpVm *vm = fleet->vms->pdata[i];
-        uint64_t frames = frames_to_observe(fleet->config, vm);
-
-        if (!frames) {
-            continue;
-        }
-
-        Target *target = g_new0(Target, 1);
-
-        target->vm_id = vm->id;
-        target->layout_serial = vm->layout_serial;
-        target->pid = vm->peer.pid;
-        target->start_time = vm->start_time;
-        target->windows = g_array_ref(vm->windows);
-        target->frames = frames;
-        g_ptr_array_add(observer->targets, target);
-    }
-    allot_room(observer->targets);
-    observer->timer = 0;
-    observer->started_ms = vhp_monotonic_ms();
-    observer->wanted = fleet->config->observe;
-    observer->wanted_sample_ms = fleet->config->sample_ms;
-    vhp_job_start(&observer->job);
-    return G_SOURCE_REMOVE;
-}
-
-static void schedule_next(VhpObserver *observer)
-{
-    int64_t due_ms =
-        observer->started_ms + (int64_t)observer->fleet->config->sample_ms;
-    int64_t rest_ms =
-        (int64_t)(observer->job.cpu_ns / 1000000 * 100 / MAX_CPU_PERCENT);
-    int64_t wait_ms = MAX(due_ms - vhp_monotonic_ms(), rest_ms);
-
-    observer->timer = g_timeout_add(observer->failure ? RETRY_MS : wait_ms,
-                                    start_pass, observer);
-}
-
-static void sampled(void *opaque)
-{
-    VhpObserver *observer = opaque;
     const GPtrArray *vms = observer->fleet->vms;
-    char *error =
-        g_strdup(observer->failure ? observer->failure->message : NULL);
+    const char *failure = observer->failure ? observer->failure->message :
+                                              observer->sample->error;
+    char *error = g_strdup(failure);
 
     for (guint i = 0; i < vms->len; i++) {
         VhpVm *vm = vms->pdata[i];
-        const Target *target = find_target(observer, vm);
+        const VhpTarget *target = failure ? NULL : find_target(observer, vm);
 
         record(observer, vm, target);
         if (target && target->error && !error) {
-            error = g_strdup_printf("VM '%s': %s", vm->domain,
-                                    target->error->message);
+            error = g_strdup_printf("VM '%s': %s", vm->domain, target->error);
         }
     }
+    return error;
+}
+
+static gboolean start_sample(void *data);
+
+static int64_t pause_ms(const VhpObserver *observer)
+{
+    int64_t due_ms = observer->started_ms + observer->sample->sample_ms;
+    int64_t rest_ms =
+        (int64_t)(observer->sample->cpu_ns / 1000000 * 100 / MAX_CPU_PERCENT);
+
+    if (observer->failure || observer->sample->error) {
+        return RETRY_MS;
+    }
+    return observer->subjects->len ? MAX(due_ms - vhp_monotonic_ms(), rest_ms) :
+                                     SOCKET_POLL_MS;
+}
+
+static void end_sample(void *opaque)
+{
+    VhpObserver *observer = opaque;
+    const VhpSample *sample = observer->sample;
+    bool in_use =
+        observer->subjects->len && !observer->failure && !sample->error;
+    char *error = record_all(observer);
+
     if (error && g_strcmp0(error, observer->error) != 0) {
         vhp_log_peer("cannot observe heat: %s", error);
     }
     g_free(observer->error);
     observer->error = error;
-    observer->name =
-        observer->sampler.tracker ? observer->sampler.ops->name : NULL;
-    if (observer->targets->len) {
-        schedule_next(observer);
+    g_free(observer->name);
+    observer->name = g_strdup(in_use ? sample->tracker : NULL);
+    if (observer->connection && !in_use) {
+        vhp_connection_close(g_steal_pointer(&observer->connection), false);
+    }
+    if (observer->wanted) {
+        observer->timer =
+            g_timeout_add(pause_ms(observer), start_sample, observer);
     }
     g_clear_error(&observer->failure);
-    g_ptr_array_set_size(observer->targets, 0);
-    vhp_observer_wake(observer);
+    g_clear_pointer(&observer->sample, vhp_sample_free);
+}
+
+static gboolean start_sample(void *data)
+{
+    VhpObserver *observer = data;
+    const VhpFleet *fleet = observer->fleet;
+    bool chosen = fleet->config->observe != VHP_UNSET;
+    bool allowed = chosen || vhp_observer_has_socket(&fleet->options);
+
+    observer->timer = 0;
+    observer->wanted = false;
+    observer->started_ms = vhp_monotonic_ms();
+    observer->sample =
+        vhp_sample_new(chosen ? fleet->config->observe : VHP_OBSERVE_AUTO,
+                       fleet->config->sample_ms);
+    g_array_set_size(observer->subjects, 0);
+    for (guint i = 0; i < fleet->vms->len; i++) {
+        const VhpVm *vm = fleet->vms->pdata[i];
+        Subject subject = { vm->id, vm->layout_serial };
+
+        observer->wanted |= needs_observing(fleet->config, vm);
+        if (allowed && needs_observing(fleet->config, vm)) {
+            vhp_sample_add(observer->sample, vm->peer.pid, vm->start_time,
+                           vm->windows);
+            g_array_append_val(observer->subjects, subject);
+        }
+    }
+    if (observer->subjects->len && !observer->connection) {
+        observer->connection =
+            vhp_connection_open(&fleet->options, &observer->failure);
+    }
+    if (observer->subjects->len && observer->connection) {
+        vhp_job_start(&observer->job);
+    } else {
+        end_sample(observer);
+    }
+    return G_SOURCE_REMOVE;
 }
 
 void vhp_observer_wake(VhpObserver *observer)
@@ -306,8 +234,8 @@ void vhp_observer_wake(VhpObserver *observer)
 
     for (guint i = 0; i < vms->len && !observer->timer && !observer->job.thread;
          i++) {
-        if (frames_to_observe(observer->fleet->config, vms->pdata[i])) {
-            start_pass(observer);
+        if (needs_observing(observer->fleet->config, vms->pdata[i])) {
+            start_sample(observer);
         }
     }
 }
@@ -316,7 +244,7 @@ void vhp_observer_reconsider(VhpObserver *observer)
 {
     if (observer->timer) {
         g_source_remove(observer->timer);
-        start_pass(observer);
+        start_sample(observer);
     }
 }
 
@@ -332,28 +260,28 @@ const char *vhp_observer_error(const VhpObserver *observer)
 
 VhpObserver *vhp_observer_new(VhpRounds *rounds)
 {
-    VhpFleet *fleet = rounds->fleet;
     VhpObserver *observer = g_new0(VhpObserver, 1);
 
-    observer->fleet = fleet;
+    observer->fleet = rounds->fleet;
     observer->rounds = rounds;
     observer->job =
-        (VhpJob){ .work = sample, .done = sampled, .opaque = observer };
-    observer->setup.root = fleet->options.root;
-    observer->setup.runtime_dir = fleet->options.runtime_dir;
-    observer->sampler.root = fleet->options.root;
-    observer->targets = g_ptr_array_new_with_free_func(target_free);
-    vhp_damon_release(&observer->setup);
+        (VhpJob){ .work = ask, .done = end_sample, .opaque = observer };
+    observer->subjects = g_array_new(false, false, sizeof(Subject));
     return observer;
 }
 
 void vhp_observer_free(VhpObserver *observer)
 {
-    vhp_job_abandon(&observer->job);
-    close_tracker(observer);
+    if (observer->connection) {
+        shutdown(observer->connection->fd, SHUT_RDWR);
+        vhp_job_abandon(&observer->job);
+        vhp_connection_close(observer->connection, true);
+    }
     g_clear_handle_id(&observer->timer, g_source_remove);
     g_clear_error(&observer->failure);
-    g_ptr_array_unref(observer->targets);
+    g_clear_pointer(&observer->sample, vhp_sample_free);
+    g_array_unref(observer->subjects);
+    g_free(observer->name);
     g_free(observer->error);
     g_free(observer);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Observes heat on the host, for VMs whose guests do not supply it. */
+/* Gets heat from virtio-hugepage-observer, for VMs whose guests do not supply
+ * it. */
 #ifndef VHP_OBSERVER_H
 #define VHP_OBSERVER_H
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "io/job.h"
 
-#include "io/clock.h"
-
 static gboolean finish(void *data)
 {
     VhpJob *job = data;
@@ -17,7 +15,6 @@ static void *run(void *data)
     VhpJob *job = data;
 
     job->work(job->opaque);
-    job->cpu_ns = vhp_thread_cpu_ns();
     g_idle_add_full(G_PRIORITY_DEFAULT, finish, job, NULL);
     return NULL;
 }

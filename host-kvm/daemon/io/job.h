@@ -12,7 +12,6 @@ typedef struct VhpJob {
     void (*work)(void *opaque); /* on a thread of its own */
     void (*done)(void *opaque); /* afterwards, on the main thread */
     void *opaque;
-    uint64_t cpu_ns; /* what the last work took */
     GThread *thread; /* NULL unless it is running */
 } VhpJob;
 

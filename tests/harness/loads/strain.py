@@ -87,8 +87,7 @@ def hog_cpu(vm: Vm, cpu: int) -> int:
 def fill_the_atomic_reserve(vm: Vm) -> None:
     """Atomic allocations below the watermark do that, such as the replies to large pings."""
     vm.shell.run(
-        "ip link set lo up"
-        " && sysctl net.core.rmem_default=100000000 vm.watermark_scale_factor=3000"
+        "ip link set lo up && sysctl net.core.rmem_default=100000000 vm.watermark_scale_factor=3000"
     )
     vm.workload.do("alloc filler 680 base")
     # Its raw socket holds on to them while it sleeps.

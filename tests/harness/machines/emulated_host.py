@@ -30,7 +30,9 @@ FIRMWARE = ("bios-256k.bin", "kvmvapic.bin", "linuxboot_dma.bin")
 def _root_file_system(kernel: Kernel, guest_root: Path | None) -> Path:
     guest = Kernel.for_guests()
     guest_root = guest_root or initramfs.for_guest(guest)
-    files = initramfs.with_libraries(paths.QEMU, paths.DAEMON, paths.CTL, paths.APPARMOR_PARSER)
+    files = initramfs.with_libraries(
+        paths.QEMU, paths.DAEMON, paths.OBSERVER, paths.CTL, paths.APPARMOR_PARSER
+    )
     firmware = [
         next(folder / name for folder in paths.FIRMWARE_FOLDERS if (folder / name).exists())
         for name in FIRMWARE

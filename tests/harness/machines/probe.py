@@ -134,6 +134,9 @@ class HostProbe:
     def split(self, frames: Iterable[int]) -> None:
         self._on_frames("split", frames)
 
+    def collapse(self, frames: Iterable[int]) -> None:
+        self._on_frames("collapse", frames)
+
     def page_out(self, frames: Iterable[int]) -> None:
         """Sends a few pages of each frame to swap."""
         self._on_frames("page-out", frames)

@@ -15,7 +15,9 @@ NONE = 2**64 - 1
 HEADER = struct.Struct("<4H")
 
 REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE, REPORT_BACKING = 1, 2, 4, 8
+REPORT_WANTS_CPU = 16
 NODE_STARVED = 1
+NODE_GRANT_SOFT = 1
 GRANT_HAND_OVER, GRANT_DISTRUST, GRANT_HOST_HEAT = 1, 2, 4
 
 
@@ -110,7 +112,7 @@ class NodeReport(Record):
 
 @dataclass
 class Grant(Record):
-    FORMAT = "<5I5B7x"
+    FORMAT = "<5I5BxH4x"
     flags: int = 0
     gain_us_per_s: int = 0
     horizon_seconds: int = 0
@@ -121,13 +123,16 @@ class Grant(Record):
     used_on_percent: int = 0
     used_off_percent: int = 0
     max_unmerged_percent: int = 0
+    cpu_permille: int = 0
 
 
 @dataclass
 class NodeGrant(Record):
-    FORMAT = "<I4xQ"
+    FORMAT = "<IIQQ"
     node: int = 0
+    flags: int = 0
     budget: int = NONE
+    firm_budget: int = NONE
 
 
 @dataclass

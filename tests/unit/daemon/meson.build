@@ -6,6 +6,10 @@ foreach name : ['input', 'measures', 'scarcity', 'share']
   )
 endforeach
 
+test('observer', executable('test-observer', 'test-observer.c', dependencies: observer_dep),
+  suite: 'daemon',
+)
+
 # Black-box tests of the two programs
 python = find_program('python3')
 
@@ -18,7 +22,7 @@ foreach name : ['compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues',
       'VHP_DAEMON': daemon.full_path(),
       'VHP_CTL': ctl.full_path(),
     },
-    depends: [daemon, ctl],
+    depends: [daemon, observer, ctl],
     suite: 'host',
     timeout: 180,
   )

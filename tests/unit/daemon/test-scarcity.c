@@ -58,7 +58,7 @@ static void act(Host *host, Vm *vm)
     if (vm->conduct != HONEST) {
         return;
     }
-    for (; vm->pages > budget; vm->pages--) {
+    for (; vm->party.record.giving && vm->pages > budget; vm->pages--) {
         host->demotions++;
         host->free += !host->lose_every || host->demotions % host->lose_every;
     }
@@ -76,11 +76,14 @@ static void act(Host *host, Vm *vm)
 
 static void tick(Host *host)
 {
+    VhpFreeMemory memory = { .pages = 1000,
+                             .pages_in_frames = host->ample ? 1000 : 0 };
+
     for (size_t i = 0; i < host->count; i++) {
         act(host, &host->vms[i]);
     }
     host->now_ms += TICK_MS;
-    vhp_scarcity_step(&host->node, host->parties, host->count, host->ample,
+    vhp_scarcity_step(&host->node, host->parties, host->count, &memory,
                       VHP_DEFAULT_TAU_PERCENT, host->now_ms);
 }
 
@@ -159,7 +162,7 @@ static void test_a_lost_page_does_not_cost_the_time_out(void)
     add_vm(&host, 100, 130, 130);
     late = add_vm(&host, 100, 0, 130);
     run(&host, VHP_STEP_TIMEOUT_MS / 1000 - 1);
-    g_assert_cmpuint(host.node.vanished, >, 0);
+    g_assert_cmpuint(host.node.totals.vanished, >, 0);
     g_assert_cmpuint(late->pages, >, 4);
 }
 
@@ -171,7 +174,7 @@ static void test_vanishing_pages(void)
         Vm *late = add_vm(&host, 100, 0, 130);
 
         run(&host, 500);
-        g_assert_cmpuint(host.node.vanished, >, 0);
+        g_assert_cmpuint(host.node.totals.vanished, >, 0);
         g_assert_cmpuint(early->pages + late->pages, >=, 124);
     }
 }
@@ -188,7 +191,7 @@ static void test_pages_that_turn_up_end_the_long_pause(void)
                     host.now_ms + VHP_LONG_PAUSE_MS / 2);
 
     host.lose_every = 0;
-    host.free = host.node.vanished;
+    host.free = host.node.totals.vanished;
     run(&host, 120);
     g_assert_cmpuint(late->pages, >=, 63);
 }
@@ -196,7 +199,7 @@ static void test_pages_that_turn_up_end_the_long_pause(void)
 /* Whether more pages arrive in the second after the first step */
 static bool goes_on_at_once(Host *host, const Vm *late)
 {
-    while (!host->node.moved) {
+    while (!host->node.totals.moved) {
         tick(host);
     }
 
@@ -223,7 +226,7 @@ static void test_a_stray_page_costs_no_pause(void)
 
     add_vm(&host, 100, 130, 130);
     late = add_vm(&host, 100, 0, 130);
-    while (host.node.phase != VHP_PHASE_TAKE) {
+    while (late->party.record.trade.stage != VHP_STAGE_TAKE) {
         tick(&host);
     }
     host.free++;
@@ -280,7 +283,7 @@ static void test_leaving_donor_is_passed_over(void)
     liar->conduct = BOASTS;
     for (int second = 0; second < 60; second++) {
         run(&host, 1);
-        vhp_scarcity_leave(&host.node, &liar->party, host.now_ms);
+        vhp_scarcity_leave(&liar->party, host.now_ms);
     }
     g_assert_cmpuint(late->pages, >=, 60);
 }
@@ -312,6 +315,22 @@ static void test_no_needless_budgets(void)
     }
 }
 
+static void test_several_pairs_trade_at_once(void)
+{
+    Host host = { 0 };
+    Vm *first, *second;
+
+    add_vm(&host, 100, 1000, 1000);
+    add_vm(&host, 100, 1000, 1000);
+    first = add_vm(&host, 100, 0, 1000);
+    second = add_vm(&host, 100, 0, 1000);
+    tick(&host);
+    g_assert_cmpint(first->party.record.trade.stage, ==, VHP_STAGE_GIVE);
+    g_assert_cmpint(second->party.record.trade.stage, ==, VHP_STAGE_GIVE);
+    g_assert_true(host.vms[0].party.record.giving &&
+                  host.vms[1].party.record.giving);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -333,5 +352,7 @@ int main(int argc, char **argv)
     g_test_add_func("/scarcity/no-needless-budgets", test_no_needless_budgets);
     g_test_add_func("/scarcity/a-lost-page-does-not-cost-the-time-out",
                     test_a_lost_page_does_not_cost_the_time_out);
+    g_test_add_func("/scarcity/several-pairs",
+                    test_several_pairs_trade_at_once);
     return g_test_run();
 }

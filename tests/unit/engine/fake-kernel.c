@@ -67,16 +67,22 @@ static void fake_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
     }
 }
 
-static int fake_collapse(VhpKernel *kernel, uint8_t *start, bool thp_blocked)
+static bool is_claimed(const FakeKernel *fake, const FakeFrame *frame)
+{
+    return fake->claimed && frame >= fake->claimed &&
+           frame < fake->claimed + fake->nr_claimed;
+}
+
+static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
 {
     static const int errors[] = { -EAGAIN, -EBUSY, -EINVAL, -ENOMEM };
-    FakeKernel *fake = (FakeKernel *)kernel;
-    FakeFrame *frame = &fake->frames[index_of(fake, start)];
+    FakeFrame *frame = &fake->frames[index];
 
-    if (fails(fake, FAKE_COLLAPSE, index_of(fake, start), COPY_NS)) {
-        return errors[g_test_rand_int_range(0, G_N_ELEMENTS(errors))];
+    if (fails(fake, FAKE_COLLAPSE, index, COPY_NS)) {
+        return fake->collapse_error ?:
+                   errors[g_test_rand_int_range(0, G_N_ELEMENTS(errors))];
     }
-    g_assert_true(fake->claimed == frame);
+    g_assert_true(is_claimed(fake, frame));
     g_assert_false(frame->ballooned);
     g_assert_false(frame->swapped);
     g_assert_cmpint(thp_blocked, ==, frame->thp_blocked);
@@ -91,6 +97,22 @@ static int fake_collapse(VhpKernel *kernel, uint8_t *start, bool thp_blocked)
     frame->huge = true;
     frame->merged = false;
     return 0;
+}
+
+/* Like Linux, it goes on after a frame's own fault, and returns the last. */
+static int fake_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
+                         bool thp_blocked)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    size_t first = index_of(fake, start);
+    int ret = 0;
+
+    for (size_t i = first; i < first + count && ret != -ENOMEM && ret != -EBUSY;
+         i++) {
+        ret = (fake->frames[i].huge ? 0 : collapse_one(fake, i, thp_blocked)) ?:
+                  ret;
+    }
+    return ret;
 }
 
 static int fake_trial_collapse(VhpKernel *kernel, unsigned node)
@@ -118,7 +140,7 @@ static void fake_remap(VhpKernel *kernel, uint8_t *start)
     FakeKernel *fake = (FakeKernel *)kernel;
     FakeFrame *frame = &fake->frames[index_of(fake, start)];
 
-    g_assert_true(fake->claimed == frame);
+    g_assert_true(is_claimed(fake, frame));
     g_assert_false(frame->ballooned);
     frame->unmapped = false;
 }
@@ -174,7 +196,10 @@ static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
         if (frame->merged && !frame->mergeable) {
             /* With less, the copies would call the OOM killer. */
             g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+            g_assert_cmpuint(fake->spare_on_node[frame->node], >=,
+                             FAKE_FRAME_SIZE);
             fake->host.spare_bytes -= FAKE_FRAME_SIZE;
+            fake->spare_on_node[frame->node] -= FAKE_FRAME_SIZE;
             fake->now_ns += COPY_NS;
             frame->merged = false;
         }
@@ -185,6 +210,13 @@ static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
 static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
 {
     *host = ((FakeKernel *)kernel)->host;
+}
+
+static uint64_t fake_spare_on_nodes(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    return fake->spare_on_node[fake->frames[index_of(fake, start)].node];
 }
 
 static int64_t fake_clock_ns(VhpKernel *kernel)
@@ -205,6 +237,7 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .release_scratch = fake_release_scratch,
         .advise = fake_advise,
         .read_host = fake_read_host,
+        .spare_on_nodes = fake_spare_on_nodes,
         .elapsed_ns = fake_clock_ns,
         .cpu_ns = fake_clock_ns,
     };
@@ -215,7 +248,9 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .frames = g_new0(FakeFrame, nr_frames),
         .nr_frames = nr_frames,
         .host = { .ksm_off = "KSM is not running",
-                  .spare_bytes = UINT64_C(1) << 40 },
+                  .spare_bytes = UINT64_C(1) << 40,
+                  .max_mappings = VHP_LINK_NONE },
+        .spare_on_node = { VHP_LINK_NONE, VHP_LINK_NONE },
         .free_huge = { nr_frames, nr_frames },
     };
 }
@@ -229,8 +264,8 @@ void fake_discard(FakeKernel *fake, size_t index)
 {
     FakeFrame *frame = &fake->frames[index];
 
-    if (fake->claimed == frame) {
-        fake->discard_waits = true;
+    if (is_claimed(fake, frame)) {
+        frame->discard_waits = true;
         return;
     }
     fake->discards++;
@@ -244,23 +279,25 @@ static bool fake_claim(void *opaque, void *host, size_t size)
     FakeKernel *fake = opaque;
 
     g_assert_null(fake->claimed);
-    g_assert_cmpuint(size, ==, FAKE_FRAME_SIZE);
     if (fails(fake, FAKE_CLAIM, index_of(fake, host), 0)) {
         return false;
     }
     fake->claimed = &fake->frames[index_of(fake, host)];
+    fake->nr_claimed = size / FAKE_FRAME_SIZE;
     return true;
 }
 
 static void fake_release(void *opaque)
 {
     FakeKernel *fake = opaque;
-    FakeFrame *frame = g_steal_pointer(&fake->claimed);
+    FakeFrame *first = g_steal_pointer(&fake->claimed);
 
-    g_assert_nonnull(frame);
-    if (fake->discard_waits) {
-        fake->discard_waits = false;
-        fake_discard(fake, frame - fake->frames);
+    g_assert_nonnull(first);
+    for (FakeFrame *frame = first; frame < first + fake->nr_claimed; frame++) {
+        if (frame->discard_waits) {
+            frame->discard_waits = false;
+            fake_discard(fake, frame - fake->frames);
+        }
     }
 }
 

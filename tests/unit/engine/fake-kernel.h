@@ -39,6 +39,7 @@ typedef struct FakeFrame {
     bool merged;
     bool thp_blocked;
     bool ballooned; /* its holes must stay */
+    bool discard_waits; /* for a claim to end */
 } FakeFrame;
 
 typedef struct FakeKernel FakeKernel;
@@ -50,17 +51,20 @@ struct FakeKernel {
     VhpHostState host;
     int64_t now_ns;
     uint64_t free_huge[FAKE_NODES];
+    uint64_t spare_on_node[FAKE_NODES]; /* each backend is bound to its first
+                                           frame's */
     unsigned scratch_pages; /* that the engine holds */
 
     /* Each operation fails this often. GLib's test seed decides when. */
     unsigned failure_percent[FAKE_OPS];
-    unsigned calls[FAKE_OPS];
+    int collapse_error; /* unless 0, how collapses fail */
+    unsigned calls[FAKE_OPS]; /* for a collapse, frames */
     unsigned failures[FAKE_OPS];
     /* Runs as each operation begins, as another thread might. */
     void (*interfere)(FakeKernel *fake, FakeOp op, size_t frame);
 
     FakeFrame *claimed;
-    bool discard_waits; /* for the claim to end */
+    size_t nr_claimed;
     uint64_t discards;
     bool stopping;
 };

@@ -38,10 +38,7 @@ FakeVm *fake_vm_new_bare(size_t nr_frames)
     vm->told = g_malloc0(2 * nr_frames);
     vm->round.driver_room = 32;
     vm->round.inputs = (VhpInputs){
-        .settings = { .budget = VHP_LINK_NONE,
-                      .rate = 256,
-                      .weight = 100,
-                      .promote = true },
+        .settings = { .budget = VHP_LINK_NONE, .weight = 100, .promote = true },
         .conditions = { .kvm_huge = VHP_LINK_NONE, .running = true },
     };
     vhp_grant_init(&vm->round.inputs.grant);

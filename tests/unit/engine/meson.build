@@ -13,3 +13,8 @@ foreach name : ['budget', 'failures', 'ksm', 'layout', 'linux', 'messages', 'pro
     suite: 'engine',
   )
 endforeach
+
+test('engine-fleet', executable('test-fleet', 'test-fleet.c', dependencies: simulator_dep),
+  suite: 'engine',
+  timeout: 120,
+)

@@ -91,8 +91,7 @@ static void test_hot_frames_take_from_idle_ones(void)
     g_autoptr(FakeVm) vm = huge_vm();
 
     fake_fill(&vm->host, 0, 100, false);
-    /* Before each exchange it asks the host again, and then waits. */
-    fake_vm_run(vm, 120);
+    fake_vm_run(vm, 1);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 100), ==, 100);
     g_assert_cmpuint(fake_count_huge(&vm->host, 100, 300), ==, 200);
 }
@@ -157,6 +156,51 @@ static void test_advice_returns_after_a_migration(void)
     g_assert_true(vm->host.frames[0].thp_blocked);
 }
 
+static void test_a_split_victim_does_not_halt_the_plan(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    fake_vm_run(vm, 0);
+    fake_fill(&vm->host, 100, 1, false);
+    vm->round.inputs.grant.budgets[0] = 200;
+    fake_vm_run(vm, 0);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 200);
+}
+
+static void test_a_soft_budget_only_stops_promotions(void)
+{
+    g_autoptr(FakeVm) vm = huge_vm();
+
+    fake_fill(&vm->host, 300, 100, false);
+    vm->host.free_huge[0] = FRAMES;
+    vm->round.inputs.grant.soft_budgets[0] = 200;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 300);
+    g_assert_false(vm->host.frames[0].thp_blocked);
+
+    /* Hot frames still take from idle ones. */
+    fake_vm_report(vm, 300, 50, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 300, 50), ==, 50);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 300);
+}
+
+static void test_a_budget_leaves_other_nodes_their_faults(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+
+    fake_vm_plug(vm, fake_backend(0, 200), 0);
+    fake_vm_plug(vm, fake_backend(200, 200), 200);
+    fake_fill(&vm->host, 0, FRAMES, true);
+    for (size_t i = 200; i < FRAMES; i++) {
+        vm->host.frames[i].node = 1;
+    }
+    vm->round.inputs.grant.budgets[1] = 50;
+    fake_vm_run(vm, 2);
+    g_assert_false(vm->host.frames[0].thp_blocked);
+    g_assert_true(vm->host.frames[200].thp_blocked);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -179,5 +223,10 @@ int main(int argc, char **argv)
                     test_shared_memory_is_mapped_again);
     g_test_add_func("/budget/advice-returns-after-a-migration",
                     test_advice_returns_after_a_migration);
+    g_test_add_func("/budget/a-split-victim",
+                    test_a_split_victim_does_not_halt_the_plan);
+    g_test_add_func("/budget/soft", test_a_soft_budget_only_stops_promotions);
+    g_test_add_func("/budget/other-nodes",
+                    test_a_budget_leaves_other_nodes_their_faults);
     return g_test_run();
 }

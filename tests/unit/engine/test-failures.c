@@ -80,6 +80,32 @@ static void test_failing(const void *data)
     g_assert_cmpuint(failures, >=, RUNS);
 }
 
+/* Counts are kept up to date piece by piece. A new layout has them made anew.
+ */
+static void test_counts_do_not_drift(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+    const VhpStatus *status = &vm->round.status;
+
+    fake_fill(&vm->host, 0, FRAMES, true);
+    vm->host.host.ksm_off = NULL;
+    for (unsigned second = 0; second < 2000; second++) {
+        VhpStatus kept;
+
+        stir(vm);
+        vm->host.stopping = true;
+        fake_vm_run(vm, 0);
+        kept = *status;
+        fake_vm_plug(vm, fake_backend(0, FRAMES), 0);
+        fake_vm_run(vm, 0);
+        vm->host.stopping = false;
+        g_assert_cmpmem(&status->report, sizeof(kept.report), &kept.report,
+                        sizeof(kept.report));
+        g_assert_cmpmem(status->nodes, sizeof(*kept.nodes), kept.nodes,
+                        sizeof(*kept.nodes));
+    }
+}
+
 static void test_a_failed_scan_is_reported(void)
 {
     g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
@@ -111,5 +137,6 @@ int main(int argc, char **argv)
     }
     g_test_add_func("/failures/a-failed-scan-is-reported",
                     test_a_failed_scan_is_reported);
+    g_test_add_func("/failures/counts-do-not-drift", test_counts_do_not_drift);
     return g_test_run();
 }

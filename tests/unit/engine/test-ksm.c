@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fake-vm.h"
+#include "lib/link-codec.h"
 
 #define FRAMES 200
 #define HALF (FRAMES / 2)
@@ -72,13 +73,15 @@ static void test_unmerging_stops_short_of_the_limit(void)
 }
 
 /* Seconds until the guest hears that 20 warmed frames are huge */
-static unsigned seconds_to_recover(bool has_duplicates)
+static unsigned seconds_to_recover(bool has_duplicates, uint32_t rate,
+                                   uint16_t cpu_permille)
 {
     g_autoptr(FakeVm) vm = steered_vm();
     unsigned seconds = 0;
 
     fake_merge(&vm->host, HALF, has_duplicates ? HALF : 0);
-    vm->round.inputs.settings.rate = 2;
+    vm->round.inputs.settings.rate = rate;
+    vm->round.inputs.grant.terms.cpu_permille = cpu_permille;
     fake_vm_run(vm, 2);
     g_assert_cmpuint(vm->told[HALF], ==, VHP_HOST_BASE);
 
@@ -92,11 +95,14 @@ static unsigned seconds_to_recover(bool has_duplicates)
 
 static void test_the_guest_cannot_tell_what_was_merged(void)
 {
-    unsigned merged = seconds_to_recover(true);
+    /* Whether a rate sets the pace, or a share of a CPU */
+    for (uint32_t rate = 0; rate <= 2; rate += 2) {
+        unsigned merged = seconds_to_recover(true, rate, !rate);
 
-    g_assert_cmpuint(merged, >=, 9);
-    g_assert_cmpuint(merged, <, 60);
-    g_assert_cmpuint(seconds_to_recover(false), ==, merged);
+        g_assert_cmpuint(merged, >=, 9);
+        g_assert_cmpuint(merged, <, 60);
+        g_assert_cmpuint(seconds_to_recover(false, rate, !rate), ==, merged);
+    }
 }
 
 static void test_ranges_are_capped(void)
@@ -127,6 +133,90 @@ static void test_nothing_changes_during_a_migration(void)
     g_assert_cmpuint(vm->host.calls[FAKE_ADVISE], ==, advised);
 }
 
+static void test_only_frequent_use_counts(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+
+    /* Ten hot frames cool, but are touched now and then. So is all merged
+     * memory. */
+    fake_merge(&vm->host, 0, FRAMES);
+    for (unsigned sample = 0; sample < 12; sample++) {
+        fake_vm_report(vm, 0, 10, VHP_GUEST_HUGE, 0xc0 >> sample % 6);
+        fake_vm_report(vm, HALF, HALF, VHP_GUEST_HUGE, 0xf8);
+        fake_vm_run(vm, 2);
+    }
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, HALF), ==, 10);
+    g_assert_cmpuint(vm->round.status.report.unmerges, ==, 0);
+
+    fake_vm_report(vm, HALF, HALF, VHP_GUEST_HUGE, 0xfc);
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(vm->round.status.report.unmerges, ==, HALF);
+}
+
+static void test_new_contents_are_withheld_at_once(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+
+    fake_vm_report(vm, HALF, HALF, VHP_GUEST_FREE, COLD);
+    fake_vm_run(vm, 2);
+    fake_vm_report(vm, HALF, 10, VHP_GUEST_HUGE, 0x80);
+    fake_vm_run(vm, 1);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, 10), ==, 0);
+}
+
+static void test_hot_memory_is_capped_only_on_request(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, 0);
+    vm->round.inputs.grant.terms.max_unmerged_percent = 80;
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==,
+                     FRAMES / 5);
+}
+
+static void test_a_full_node_stops_only_its_own_backend(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+
+    fake_vm_plug(vm, fake_backend(0, HALF), 0);
+    fake_vm_plug(vm, fake_backend(HALF, HALF), HALF);
+    for (size_t i = 0; i < FRAMES; i++) {
+        vm->host.frames[i] = (FakeFrame){ .pages = FAKE_PAGES,
+                                          .node = i / HALF,
+                                          .mergeable = true,
+                                          .merged = true };
+    }
+    vm->host.host.ksm_off = NULL;
+    vm->host.spare_on_node[1] = 7 * FAKE_FRAME_SIZE;
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, HALF), ==, HALF);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF - 7);
+    g_assert_nonnull(
+        strstr(vm->round.status.merge_reason, "no memory to unmerge into"));
+}
+
+static void test_a_mixed_region_is_withheld(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+    VhpLinkRun runs[] = {
+        { .first = 0, .count = HALF, .flags = VHP_RUN_F_MIXED },
+        { .first = HALF, .count = HALF }
+    };
+
+    vm->host.host.ksm_off = NULL;
+    fake_fill(&vm->host, 0, FRAMES, true);
+    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HOST_HEAT;
+    g_queue_push_tail(&vm->round.from_daemon,
+                      vhp_message_build(VHP_LINK_HEAT, NULL, runs, 2));
+    fake_vm_run(vm, 2);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, HALF), ==, 0);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -141,5 +231,14 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/ranges-are-capped", test_ranges_are_capped);
     g_test_add_func("/ksm/nothing-changes-during-a-migration",
                     test_nothing_changes_during_a_migration);
+    g_test_add_func("/ksm/only-frequent-use-counts",
+                    test_only_frequent_use_counts);
+    g_test_add_func("/ksm/new-contents",
+                    test_new_contents_are_withheld_at_once);
+    g_test_add_func("/ksm/capped-only-on-request",
+                    test_hot_memory_is_capped_only_on_request);
+    g_test_add_func("/ksm/a-full-node",
+                    test_a_full_node_stops_only_its_own_backend);
+    g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
     return g_test_run();
 }

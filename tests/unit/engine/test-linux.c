@@ -2,12 +2,14 @@
 /* The real table of operations, on this process's own memory. */
 #include <errno.h>
 #include <ftw.h>
+#include <linux/mempolicy.h>
 #include <stdio.h>
 #include <string.h>
 
 #include <glib.h>
 
 #include "engine/linux/linux.h"
+#include "engine/linux/numa.h"
 #include "engine/linux/pagemap.h"
 #include "engine/linux/pages.h"
 #include "lib/procfs.h"
@@ -48,9 +50,9 @@ static void test_the_life_of_a_frame(void)
     g_assert_cmpuint(frame.zero_pages, ==, size / kernel->page_size - 1);
 
     memset(start, 7, size);
-    g_assert_cmpint(ops->collapse(kernel, start, false), ==, -EINVAL);
+    g_assert_cmpint(ops->collapse(kernel, start, 1, false), ==, -EINVAL);
     g_assert_cmpint(ops->trial_collapse(kernel, frame.node), ==, 0);
-    g_assert_cmpint(ops->collapse(kernel, start, true), ==, 0);
+    g_assert_cmpint(ops->collapse(kernel, start, 1, true), ==, 0);
     g_assert_cmpint(scan(kernel, start).host, ==, VHP_HOST_HUGE);
 
     ops->split(kernel, start);
@@ -161,6 +163,43 @@ static void test_spare_memory(void *fixture, const void *data)
     }
 }
 
+static void test_the_reserve_grows_with_ram(void *fixture, const void *data)
+{
+    VhpHostState host = after_writing(
+        "proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 1179648 kB\n");
+
+    g_assert_cmpuint(host.spare_bytes, ==, 128 * MIB);
+    g_assert_cmpuint(host.borrowable_bytes, ==, (1152 - 64) * MIB);
+}
+
+static void test_spare_memory_on_nodes(void *fixture, const void *data)
+{
+    VhpHostReader reader = { .root = root };
+
+    after_writing("proc/meminfo", "MemTotal: 16777216 kB\n");
+    after_writing("proc/sys/vm/min_free_kbytes", "131072\n");
+    after_writing("sys/devices/system/node/node0/meminfo",
+                  "Node 0 MemTotal: 8388608 kB\nNode 0 MemFree: 204800 kB\n");
+    after_writing(
+        "sys/devices/system/node/node1/meminfo",
+        "Node 1 MemTotal: 8388608 kB\nNode 1 MemFree: 204800 kB\n"
+        "Node 1 Active(file): 0 kB\nNode 1 Inactive(file): 1048576 kB\n");
+    /* Each has 96 MiB of watermarks, and a reserve of 128. */
+    g_assert_cmpuint(vhp_host_spare_on_nodes(&reader, 1), ==, 0);
+    g_assert_cmpuint(vhp_host_spare_on_nodes(&reader, 3), ==,
+                     (200 + 1024 - 2 * 96 - 128) * MIB);
+}
+
+static void test_allowed_nodes(void)
+{
+    VhpMemoryPolicy first = vhp_numa_policy_for_node(MPOL_BIND, 0);
+    uint8_t *start = vhp_pages_map_frame(2 * MIB);
+
+    g_assert_cmpint(vhp_numa_set_range_policy(&first, start, 2 * MIB), ==, 0);
+    g_assert_cmpuint(vhp_numa_allowed_nodes(start), ==, 1);
+    vhp_pages_unmap_frame(start, 2 * MIB);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -171,5 +210,10 @@ int main(int argc, char **argv)
                       remove_root);
     g_test_add_vtable("/linux/spare-memory", 0, NULL, make_root,
                       test_spare_memory, remove_root);
+    g_test_add_vtable("/linux/reserve", 0, NULL, make_root,
+                      test_the_reserve_grows_with_ram, remove_root);
+    g_test_add_vtable("/linux/nodes", 0, NULL, make_root,
+                      test_spare_memory_on_nodes, remove_root);
+    g_test_add_func("/linux/allowed-nodes", test_allowed_nodes);
     return g_test_run();
 }

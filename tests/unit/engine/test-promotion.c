@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Which frames the engine collapses, in which order, and when it must not. */
+#include <errno.h>
+
 #include "fake-vm.h"
 
 #define FRAMES 600
@@ -117,15 +119,22 @@ static void test_a_round_can_be_cut_short(void)
     fake_vm_run(vm, 0);
     scans = vm->host.calls[FAKE_SCAN];
     fake_vm_run(vm, 3);
-    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 3);
+    /* It finishes one run. */
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 7);
     g_assert_cmpuint(vm->host.calls[FAKE_SCAN], ==, scans);
 }
 
-/* Even frames lose a page just before their claim, odd ones just after. */
+/* Even frames lose a page just before a claim, odd ones just after. */
 static void race_with_each_promotion(FakeKernel *fake, FakeOp op, size_t frame)
 {
-    if (op == (frame % 2 ? FAKE_COLLAPSE : FAKE_CLAIM)) {
+    if (op == FAKE_COLLAPSE) {
         fake_discard(fake, frame);
+    }
+    for (size_t i = frame + frame % 2;
+         op == FAKE_CLAIM && i < MIN(frame + 8, FRAMES); i += 2) {
+        if (!fake->frames[i].ballooned) {
+            fake_discard(fake, i);
+        }
     }
 }
 
@@ -161,6 +170,79 @@ static void test_booked_frames_need_credit(void)
     g_assert_cmpuint(fake_count_huge(&vm->host, 10, FRAMES - 10), ==, 10);
 }
 
+static void test_a_full_cgroup_is_not_a_starved_host(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+    const VhpStatus *status = &vm->round.status;
+
+    vm->host.failure_percent[FAKE_COLLAPSE] = 100;
+    vm->host.collapse_error = -EBUSY;
+    fake_vm_run(vm, 20);
+    g_assert_cmpint(status->report.state, ==, VHP_STATE_CAPPED);
+    g_assert_true(status->report.flags & VHP_REPORT_F_CGROUP_FULL);
+    g_assert_cmpuint(status->nodes[0].flags, ==, 0);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <, 8);
+
+    vm->host.failure_percent[FAKE_COLLAPSE] = 0;
+    fake_vm_run(vm, 20);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, FRAMES);
+}
+
+static void compact_in_vain(FakeKernel *fake, FakeOp op, size_t frame)
+{
+    fake->now_ns += op == FAKE_COLLAPSE ? 200000000 : 0;
+}
+
+static void test_dear_failures_are_rare(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    vm->host.free_huge[0] = 0;
+    vm->host.interfere = compact_in_vain;
+    fake_vm_run(vm, 1000);
+    /* Seven until the back-off is at its longest, then one in 200 s */
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <=, 7 + 5);
+}
+
+static void test_the_granted_cpu_share_holds(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    /* A collapse takes 1 ms, and 20 s are saved up. */
+    vm->round.inputs.grant.terms.cpu_permille = 10;
+    fake_vm_run(vm, 20);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), >, 380);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), <, 410);
+    g_assert_true(vm->round.status.report.flags & VHP_REPORT_F_WANTS_CPU);
+    fake_vm_run(vm, 40);
+    g_assert_false(vm->round.status.report.flags & VHP_REPORT_F_WANTS_CPU);
+}
+
+static void test_a_frame_that_fills_up_is_noticed(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    vm->host.frames[5].pages = 10;
+    fake_vm_run(vm, 600);
+    vm->host.frames[5].pages = FAKE_PAGES;
+    fake_vm_run(vm, 2);
+    g_assert_true(vm->host.frames[5].huge);
+}
+
+static void test_a_hole_waits_after_a_discard(void)
+{
+    g_autoptr(FakeVm) vm = split_vm();
+
+    vm->host.now_ns = INT64_C(1000000000000);
+    vm->host.discards = 1;
+    vm->host.frames[0].pages = 500;
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 58);
+    g_assert_false(vm->host.frames[0].huge);
+    fake_vm_run(vm, 4);
+    g_assert_true(vm->host.frames[0].huge);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -177,5 +259,13 @@ int main(int argc, char **argv)
                     test_a_discard_races_a_collapse);
     g_test_add_func("/promotion/booked-frames-need-credit",
                     test_booked_frames_need_credit);
+    g_test_add_func("/promotion/a-full-cgroup",
+                    test_a_full_cgroup_is_not_a_starved_host);
+    g_test_add_func("/promotion/dear-failures", test_dear_failures_are_rare);
+    g_test_add_func("/promotion/cpu-share", test_the_granted_cpu_share_holds);
+    g_test_add_func("/promotion/a-frame-fills-up",
+                    test_a_frame_that_fills_up_is_noticed);
+    g_test_add_func("/promotion/a-hole-waits",
+                    test_a_hole_waits_after_a_discard);
     return g_test_run();
 }

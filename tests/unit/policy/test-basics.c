@@ -311,16 +311,17 @@ static void test_kvm_watch(void)
 static void test_cpu_quota(void)
 {
     const uint64_t second_ns = 1000000000;
+    const VhpCpuShare fifth = { 200, 300000 };
     VhpCpuQuota quota = { 0 };
     uint64_t used_ns = 0;
 
     /* A job that takes all it may, each second for an hour */
     for (int64_t now_ms = 0; now_ms < 3600000; now_ms += 1000) {
         uint64_t took_ns =
-            MIN(vhp_quota_left_ns(&quota, 20, now_ms), second_ns);
+            MIN(vhp_quota_left_ns(&quota, fifth, now_ms), second_ns);
 
         g_assert_true(now_ms > 60000 || took_ns == second_ns);
-        vhp_quota_charge(&quota, 20, took_ns, now_ms);
+        vhp_quota_charge(&quota, fifth, took_ns, now_ms);
         used_ns += took_ns;
     }
     g_assert_cmpuint(used_ns / second_ns, ==, (3599 + 300) / 5);

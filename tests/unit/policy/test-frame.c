@@ -28,7 +28,7 @@ static void test_overcommit_is_never_undone(void)
         context.memory_tight = g_rand_boolean(rand);
         context.credit = g_rand_boolean(rand);
         context.never_discarded = g_rand_boolean(rand);
-        context.supply_ample = g_rand_boolean(rand);
+        context.ample_nodes = g_rand_boolean(rand);
         frame.was_whole = g_rand_boolean(rand);
         frame.swapped = holes && g_rand_boolean(rand);
         frame.zero_pages =
@@ -93,7 +93,7 @@ static void test_idle_frames_come_back_for_free(void)
 
     g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
                     VHP_VERDICT_UNWANTED);
-    context.supply_ample = true;
+    context.ample_nodes = true;
     g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
                     VHP_VERDICT_PROMOTE);
     g_assert_false(vhp_frame_wanted(&idle));
@@ -163,7 +163,8 @@ static void test_all_memory_in_use_is_counted(void)
     context.ksm_active = frames[0].mergeable = frames[1].swapped = true;
     after_scan(&frames[2], &context, 100, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
-        vhp_backing_add(&sum, &frames[i], &context);
+        vhp_backing_count(&sum, vhp_frame_finding(&frames[i], &context), 1,
+                          PAGES);
     }
     g_assert_cmpuint(sum.backed, ==, PAGES + PAGES);
     g_assert_cmpuint(sum.aligned, ==, PAGES);
@@ -316,8 +317,10 @@ static void test_only_cold_frames_merge(void)
     context.ksm_active = true;
     g_assert_false(vhp_frame_should_merge(&frame, &context));
 
-    context.now_s += context.cold_seconds - 1;
     set_heat(&frame, &context, VHP_HEAT_COLD);
+    context.now_s += context.cold_seconds - 1;
+    g_assert_cmpuint(vhp_frame_review_at_s(&frame, &context), ==,
+                     context.now_s + 1);
     g_assert_false(vhp_frame_should_merge(&frame, &context));
     context.now_s++;
     g_assert_true(vhp_frame_should_merge(&frame, &context));

@@ -12,11 +12,19 @@ typedef struct Vm {
     VhpFrame frames[FRAMES];
 } Vm;
 
+static void recount(Vm *vm, VhpFrame *frame)
+{
+    vhp_plan_count(&vm->plan, frame->finding, -1);
+    frame->finding = vhp_frame_finding(frame, &vm->context);
+    vhp_plan_count(&vm->plan, frame->finding, 1);
+}
+
 static void survey(Vm *vm)
 {
     vhp_plan_begin(&vm->plan);
     for (int i = 0; i < FRAMES; i++) {
-        vhp_plan_add(&vm->plan, &vm->frames[i], &vm->context);
+        recount(vm, &vm->frames[i]);
+        vhp_plan_offer(&vm->plan, &vm->frames[i]);
     }
 }
 
@@ -45,12 +53,12 @@ static unsigned run_round(Vm *vm)
         if (step.victim) {
             g_assert_cmpint(step.victim->host, ==, VHP_HOST_HUGE);
             step.victim->host = VHP_HOST_BASE;
-            vhp_plan_count(&vm->plan, step.victim->node, -1);
+            recount(vm, step.victim);
         }
         if (step.candidate) {
-            g_assert_true(vhp_plan_has_room(&vm->plan, step.candidate->node));
+            g_assert_true(vhp_plan_room(&vm->plan, step.candidate->node));
             step.candidate->host = VHP_HOST_HUGE;
-            vhp_plan_count(&vm->plan, step.candidate->node, 1);
+            recount(vm, step.candidate);
         }
     }
     return steps;
@@ -61,7 +69,7 @@ static void assert_nothing_to_gain(const Vm *vm, const VhpFrame *frame)
     if (vhp_frame_verdict(frame, &vm->context) != VHP_VERDICT_PROMOTE) {
         return;
     }
-    g_assert_false(vhp_plan_has_room(&vm->plan, frame->node));
+    g_assert_false(vhp_plan_room(&vm->plan, frame->node));
     for (int i = frame->node; i < FRAMES; i += NODES) {
         g_assert_false(
             vm->frames[i].host == VHP_HOST_HUGE &&
@@ -83,7 +91,8 @@ static void test_settles_within_budgets(void)
         for (int node = 0; node < NODES; node++) {
             if (g_rand_boolean(rand)) {
                 vhp_plan_set_budget(&vm->plan, node,
-                                    g_rand_int_range(rand, 0, 60));
+                                    g_rand_int_range(rand, 0, 60),
+                                    VHP_LINK_NONE);
             }
         }
 
@@ -155,11 +164,12 @@ static void test_starved_node_waits_for_a_hand_over(void)
     g_autofree Vm *vm = random_vm(rand);
 
     for (int node = 0; node < NODES; node++) {
-        vhp_plan_set_budget(&vm->plan, node, 90);
+        vhp_plan_set_budget(&vm->plan, node, 90, VHP_LINK_NONE);
+        vhp_backoff_fail(&vm->plan.nodes[node].swap_backoff, 0);
         vhp_backoff_fail(&vm->plan.nodes[node].starved, 0);
     }
     g_assert_cmpuint(run_round(vm), ==, 0);
-    vhp_plan_set_budget(&vm->plan, 1, 91);
+    vhp_plan_set_budget(&vm->plan, 1, 91, VHP_LINK_NONE);
     g_assert_cmpuint(run_round(vm), >, 0);
 }
 
@@ -169,19 +179,19 @@ static void test_blocking_thp(void)
 
     vhp_plan_init(plan);
     plan->frames = plan->nodes[0].frames = 4096;
-    g_assert_false(vhp_plan_blocks_thp(plan, true));
+    g_assert_false(vhp_plan_nodes_near_budget(plan, true));
 
     plan->own_budget = 1000;
-    vhp_plan_count(plan, 0, 850);
-    g_assert_false(vhp_plan_blocks_thp(plan, false));
-    g_assert_true(vhp_plan_blocks_thp(plan, true));
-    vhp_plan_count(plan, 0, 30);
-    g_assert_true(vhp_plan_blocks_thp(plan, false));
+    plan->held = plan->nodes[0].held = 850;
+    g_assert_false(vhp_plan_nodes_near_budget(plan, false));
+    g_assert_true(vhp_plan_nodes_near_budget(plan, true));
+    plan->held = plan->nodes[0].held = 880;
+    g_assert_true(vhp_plan_nodes_near_budget(plan, false));
 
     plan->own_budget = plan->frames;
-    g_assert_false(vhp_plan_blocks_thp(plan, true));
-    vhp_plan_set_budget(plan, 0, 900);
-    g_assert_true(vhp_plan_blocks_thp(plan, false));
+    g_assert_false(vhp_plan_nodes_near_budget(plan, true));
+    vhp_plan_set_budget(plan, 0, 900, VHP_LINK_NONE);
+    g_assert_true(vhp_plan_nodes_near_budget(plan, false));
 }
 
 int main(int argc, char **argv)

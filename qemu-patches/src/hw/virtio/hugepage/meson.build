@@ -18,6 +18,7 @@ hugepage_ss.add(files(
   'engine/linux/hand-over.c',
   'engine/linux/host-state.c',
   'engine/linux/linux.c',
+  'engine/linux/numa.c',
   'engine/linux/pagemap.c',
   'engine/linux/pages.c',
   'engine/memory.c',
@@ -34,12 +35,15 @@ hugepage_ss.add(files(
   'policy/threshold.c',
   'policy/host/backing.c',
   'policy/host/context.c',
+  'policy/host/finding.c',
   'policy/host/frame.c',
   'policy/host/merge-ranges.c',
   'policy/host/merge-rules.c',
   'policy/host/outcome.c',
   'policy/host/plan.c',
   'policy/host/report.c',
+  'policy/host/scan-rules.c',
+  'policy/host/shortlist.c',
   'policy/host/state.c',
 ))
 hugepage_ss.add(when: 'CONFIG_VIRTIO_PCI', if_true: files('pci.c'))

@@ -14,7 +14,6 @@
 
 #define DEFAULT_WEIGHT 100
 #define MAX_WEIGHT 10000
-#define DEFAULT_RATE 256
 
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_MERGE_COLD != VHP_MERGE_COLD ||
                   (int)VIRTIO_HUGEPAGE_MERGE_ALL != VHP_MERGE_ALL ||
@@ -103,7 +102,7 @@ static const Property fixed_properties[] = {
     DEFINE_PROP_UINT16("virtio-id", VirtIOHugepage, virtio_id,
                        VIRTIO_ID_HUGEPAGE),
     DEFINE_PROP_BOOL("heat-on-demand", VirtIOHugepage, heat_on_demand, true),
-    DEFINE_PROP_UINT32("x-rate", VirtIOHugepage, settings.rate, DEFAULT_RATE),
+    DEFINE_PROP_UINT32("x-rate", VirtIOHugepage, settings.rate, 0),
     DEFINE_PROP_UINT32("x-gain", VirtIOHugepage, settings.gain_us_per_s, 0),
 };
 
