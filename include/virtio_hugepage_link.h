@@ -101,6 +101,11 @@ typedef enum VhpHeatSource {
     VHP_HEAT_SOURCE_HOST = 2,
 } VhpHeatSource;
 
+typedef enum VhpCarrierKind {
+    VHP_CARRIER_DEVICE = 0,
+    VHP_CARRIER_LAUNCHER = 1,
+} VhpCarrierKind;
+
 #define VHP_REPORT_F_DRIVER (1 << 0) /* a guest driver sends its map */
 #define VHP_REPORT_F_PROMOTE (1 << 1) /* the promote property */
 /* The VM cannot give huge pages up now: it is pinned, locked or paused. */
@@ -119,7 +124,8 @@ typedef struct VhpLinkReport {
     uint8_t state; /* VhpState */
     uint8_t merge; /* VhpMerge */
     uint8_t heat_source; /* VhpHeatSource */
-    uint8_t reserved[7];
+    uint8_t carrier; /* VhpCarrierKind */
+    uint8_t reserved[6];
     uint64_t own_budget; /* the budget property, over all nodes */
     uint64_t frames;
     uint64_t host_huge; /* with static ones */

@@ -8,6 +8,7 @@ lib_lib = static_library('lib',
   'lines.c',
   'link-codec.c',
   'procfs.c',
+  'qemu-args.c',
   'text.c',
   dependencies: [wire_dep, lib_headers_dep],
 )

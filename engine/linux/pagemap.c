@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -33,7 +32,8 @@ typedef struct ScanRequest {
     uint64_t returned;
 } ScanRequest;
 
-#define SCAN_IOCTL _IOWR('f', 16, ScanRequest)
+G_STATIC_ASSERT(_IOC_SIZE(VHP_PAGEMAP_SCAN) == sizeof(ScanRequest));
+
 #define SCAN_PRESENT (1 << 3)
 #define SCAN_SWAPPED (1 << 4)
 #define SCAN_ZERO_PAGE (1 << 5)
@@ -48,7 +48,7 @@ int vhp_pagemap_open(char **reason)
     if (fd < 0) {
         *reason = g_strdup_printf("cannot open /proc/self/pagemap: %s",
                                   g_strerror(errno));
-    } else if (ioctl(fd, SCAN_IOCTL, &nothing) < 0) {
+    } else if (ioctl(fd, VHP_PAGEMAP_SCAN, &nothing) < 0) {
         *reason = g_strdup("the host kernel lacks PAGEMAP_SCAN (Linux 6.7)");
         close(fd);
         fd = -1;
@@ -106,7 +106,7 @@ int vhp_pagemap_scan(int pagemap, uint8_t *start, size_t frame_size,
         frames[i].swapped = false;
     }
     while (request.start < request.end) {
-        int found = ioctl(pagemap, SCAN_IOCTL, &request);
+        int found = ioctl(pagemap, VHP_PAGEMAP_SCAN, &request);
 
         if (found < 0) {
             return -errno;

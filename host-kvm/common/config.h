@@ -5,11 +5,10 @@
 
 #include <sys/socket.h>
 
-#include "lib/text.h"
+#include "endpoint.h"
 
 #define VHP_CONFIG_VERSION 1
 #define VHP_MIN_SAMPLE_MS 100
-#define VHP_DEFAULT_RUNTIME_DIR "/run/virtio-hugepage"
 
 /* For a number that nothing has set, and that has no fixed default */
 #define VHP_UNSET (UINT64_MAX - 1)

@@ -8,6 +8,7 @@
 
 #include "lib/text.h"
 
+#define VHP_DEFAULT_RUNTIME_DIR "/run/virtio-hugepage"
 #define VHP_VM_SOCKET "vm.sock"
 #define VHP_ADMIN_SOCKET "admin.sock"
 #define VHP_OBSERVER_SOCKET "observer.sock"

@@ -295,9 +295,11 @@ static void check_vms(Exam *exam, const GPtrArray *vms)
              "the memory of %u of %u VMs cannot be read", unreadable, vms->len);
     }
     if (poor) {
-        note(exam, "warn", "these are the VMs that virtio-hugepage can help",
-             "%u of %u VMs have under %d%% of their resident RAM host-huge",
-             poor, vms->len, WELL_BACKED_PERCENT);
+        note(
+            exam, "warn",
+            "virtio-hugepage can help these: start their QEMU through virtio-hugepage-run, or give them the device",
+            "%u of %u VMs have under %d%% of their resident RAM host-huge",
+            poor, vms->len, WELL_BACKED_PERCENT);
     } else if (!unreadable) {
         note(exam, "pass", NULL,
              vms->len ? "no VM lacks host huge pages" : "no QEMU is running");

@@ -83,8 +83,8 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
     }
 
     g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
-    g_autoptr(VhpTable) table =
-        vhp_table_new(COMMON_HEADINGS ">MERGED\t>BACKED\t>UNBACKED\tREASON");
+    g_autoptr(VhpTable) table = vhp_table_new(
+        COMMON_HEADINGS ">MERGED\t>BACKED\t>UNBACKED\tCARRIER\tREASON");
 
     for (guint i = 0; i < vms->len; i++) {
         JsonObject *vm = vms->pdata[i];
@@ -93,6 +93,7 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
         add_size(table, vm, "merged_bytes");
         add_size(table, vm, "backed_bytes");
         add_size(table, vm, "unbacked_bytes");
+        vhp_table_add_text(table, vm, "carrier");
         vhp_table_add_text(table, vm, "reason");
     }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "host.h"
+#include "lib/qemu-args.h"
 
 static uint64_t bytes_in(const char *line, const char *key)
 {
@@ -51,40 +52,6 @@ VhpRamUsage vhp_survey_smaps(const char *smaps)
     return total;
 }
 
-/* Takes "NAME" or "guest=NAME" among options, where ",," is a comma. */
-static char *guest_name(const char *options)
-{
-    for (const char *at = options; *at;) {
-        g_autoptr(GString) option = g_string_new(NULL);
-        bool first = at == options;
-
-        for (; *at && (*at != ',' || *++at == ','); at++) {
-            g_string_append_c(option, *at);
-        }
-        if (g_str_has_prefix(option->str, "guest=")) {
-            return vhp_text_clean(option->str + strlen("guest="), 256);
-        }
-        if (first && !strchr(option->str, '=')) {
-            return vhp_text_clean(option->str, 256);
-        }
-    }
-    return NULL;
-}
-
-char *vhp_survey_name(const char *cmdline, size_t size)
-{
-    const char *before = "";
-
-    for (const char *arg = cmdline; arg < cmdline + size;
-         arg += strlen(arg) + 1) {
-        if (g_str_equal(before, "-name") || g_str_equal(before, "--name")) {
-            return guest_name(arg);
-        }
-        before = arg;
-    }
-    return NULL;
-}
-
 static void describe_vm(JsonObject *vm, const char *root, int pid)
 {
     g_autofree char *path = g_strdup_printf("%s/proc/%d/cmdline", root, pid);
@@ -93,7 +60,7 @@ static void describe_vm(JsonObject *vm, const char *root, int pid)
 
     g_file_get_contents(path, &cmdline, &size, NULL);
 
-    g_autofree char *name = cmdline ? vhp_survey_name(cmdline, size) : NULL;
+    g_autofree char *name = cmdline ? vhp_qemu_name(cmdline, size) : NULL;
     g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
     VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
                         VHP_LINK_NONE };

@@ -15,9 +15,6 @@ typedef struct VhpRamUsage {
 
 VhpRamUsage vhp_survey_smaps(const char *smaps);
 
-/* The -name in a QEMU's NUL-separated arguments, or NULL */
-char *vhp_survey_name(const char *cmdline, size_t size);
-
 /*
  * Adds an object to @vms for each QEMU, and the name of every other program
  * that runs to the set @others.

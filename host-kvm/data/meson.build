@@ -34,4 +34,5 @@ install_data('hugepagectl.bash',
   rename: 'hugepagectl',
   install_dir: data_dir / 'bash-completion/completions',
 )
-install_man('hugepagectl.1', 'virtio-hugepaged.conf.5', 'virtio-hugepaged.8')
+install_man('hugepagectl.1', 'virtio-hugepage-run.1',
+  'virtio-hugepaged.conf.5', 'virtio-hugepaged.8')

@@ -66,7 +66,7 @@ void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
     context->merge = inputs->settings.merge;
     context->ram_has_history = conditions->ram_has_history;
     context->ram_is_read = !conditions->running || conditions->dirty_logging ||
-                           conditions->incoming;
+                           conditions->incoming || conditions->reads_unseen;
 }
 
 void vhp_context_note_discards(VhpContext *context, uint64_t count)

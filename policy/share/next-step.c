@@ -75,6 +75,11 @@ static const char *step_for_guest(const VhpLinkReport *report)
 {
     uint64_t aligned = report->backed_aligned_bytes;
 
+    if (report->carrier == VHP_CARRIER_LAUNCHER) {
+        return report->heat_source ?
+                   NULL :
+                   "enable virtio-hugepage-observer.socket, so that idle memory can be told from busy";
+    }
     if (!(report->flags & VHP_REPORT_F_DRIVER)) {
         return "load the guest driver, so that the guest's huge pages land on "
                "the host's, and idle memory can be told from busy";

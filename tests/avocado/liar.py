@@ -172,6 +172,8 @@ class LiarAndKsm(VmTest):
 
     def test_a_checkerboard_over_512_gib(self):
         host = self.use_emulated_host(memory_mib=1024)
+        # A guest may cause half of these.
+        host.write("/proc/sys/vm/max_map_count", 2 * MAX_ADDED_MAPPINGS)
         liar = self.qtest_guest(
             memory_mib=512 << 10,
             machine="memory-backend=ram",

@@ -4,10 +4,10 @@
 import pwd
 import shutil
 from contextlib import closing
-from pathlib import Path
 from xml.etree import ElementTree
 
 from harness.base import paths
+from harness.base.paths import STOCK_QEMU
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.libvirt.client import LibvirtError
@@ -19,7 +19,6 @@ from harness.machines.probe import Probe
 from harness.peers import link
 from harness.peers.daemon import Daemon
 
-STOCK_QEMU = Path("/usr/bin/qemu-system-x86_64")
 DEVICE = "<hugepage model='virtio'/>"
 LIMIT_FRAMES = 512
 RIVAL_WEIGHT = 1500

@@ -2,8 +2,8 @@
 """A VM moves between QEMUs, to a file and back, and to a snapshot."""
 
 import time
-from pathlib import Path
 
+from harness.base.paths import STOCK_QEMU
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
@@ -12,8 +12,6 @@ from harness.machines import migration
 from harness.machines.migration import INCOMING
 from harness.machines.probe import Probe
 from harness.peers.daemon import Daemon
-
-STOCK_QEMU = Path("/usr/bin/qemu-system-x86_64")
 
 
 class Migration(VmTest):

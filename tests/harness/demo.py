@@ -1,13 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""What scripts/demo runs: two cases, each without and with the device."""
+"""What scripts/demo runs: cases without and with the device, or with --stock the launcher."""
 
 import os
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
+from harness.base import paths
 from harness.loads import scenarios
+from harness.machines import launcher
 from harness.machines.emulated_host import EmulatedHost
 from harness.machines.host import Host, LocalHost
 from harness.machines.probe import Picture, Probe
@@ -61,19 +64,24 @@ def place(vm: Vm) -> list[Row]:
 class Case:
     title: str
     steps: Callable[[Vm], list[Row]]
-    device: str | None = ""
+    options: dict[str, Any]
     prealloc: bool = False
 
 
 CASES = [
-    Case("Recover: the host splits a VM's huge pages", recover),
-    Case("Place: the host has few huge pages, and makes no more", place, "promote=off", True),
+    Case("Recover: the host splits a VM's huge pages", recover, {}),
+    Case(
+        "Place: the host has few huge pages, and makes no more",
+        place,
+        {"device": "promote=off"},
+        True,
+    ),
 ]
 
 
-def run(host: Host, case: Case) -> list[Row]:
-    say(f"  booting a 1 GiB guest {'without' if case.device is None else 'with'} the device")
-    with running(host, device=case.device, prealloc=case.prealloc) as vm:
+def run(host: Host, case: Case, label: str, options: dict[str, Any]) -> list[Row]:
+    say(f"  booting a 1 GiB guest {label}")
+    with running(host, prealloc=case.prealloc, **options) as vm:
         rows = case.steps(vm)
     say("    the guest's data is intact, and its log is clean")
     return rows
@@ -104,13 +112,23 @@ def show(case: Case, stock: list[Row], ours: list[Row]) -> None:
         say("  " + "    ".join(lines).rstrip())
 
 
-def choose_host() -> Host:
+def compare(host: Host, case: Case, stock_qemu: bool) -> tuple[Case, list[Row], list[Row]]:
+    if stock_qemu:
+        plain = run(host, case, f"on {paths.STOCK_QEMU}", launcher.PLAIN)
+        return case, plain, run(host, case, "on the same, launched", launcher.launched())
+    without = run(host, case, "without the device", {"device": None})
+    return case, without, run(host, case, "with the device", case.options)
+
+
+def choose_host(stock_qemu: bool) -> Host:
     local = LocalHost(best_accel())
     if os.geteuid():
         say("Splitting another process's huge pages needs root, so sudo may ask for a password.")
     if shortcoming := local.shortcoming():
         local.close()
         say(f"This machine cannot be the host: {shortcoming}.")
+        if stock_qemu:
+            sys.exit("Without --stock, the demo can use an emulated host.")
         say("Using KVM inside an emulated host, which needs no root.")
         return EmulatedHost()
     if local.accel == "kvm":
@@ -124,10 +142,12 @@ def choose_host() -> Host:
 def main() -> None:
     start = time.monotonic()
     results = []
-    with choose_host() as host:
-        for case in CASES:
+    stock_qemu = "--stock" in sys.argv
+    with choose_host(stock_qemu) as host:
+        # Placing needs the driver, and so the device.
+        for case in CASES[:1] if stock_qemu else CASES:
             say(f"\n{case.title}")
-            results.append((case, run(host, replace(case, device=None)), run(host, case)))
+            results.append(compare(host, case, stock_qemu))
     for result in results:
         show(*result)
     say("\n  " + "   ".join(f"{paint(key)} {MARKS[key][2]}" for key in MARKS))

@@ -31,6 +31,7 @@ PARTS: dict[str, tuple[str, ...]] = {
     DAEMON: (*SHARED, "host-kvm/common"),
     "host-kvm/observer": (*SHARED, "host-kvm/common"),
     "host-kvm/ctl": (*SHARED, "host-kvm/common"),
+    "host-kvm/launcher": (*SHARED, "engine", "host-kvm/common"),
     MODULE: ("include",),
     "guest-driver/agent": SHARED,
     HARNESS: (),

@@ -6,6 +6,7 @@
  *   timing plain-fault MIB   the same, in memory that may become huge
  *   timing each-fault MIB    every fault in such memory, one a line
  *   timing collapse MIB      MADV_COLLAPSE of a full frame
+ *   timing ioctl MILLIONS    the cheapest ioctl() that succeeds
  *
  * Or, in "timing stall SECONDS", the longest time for which it could not run.
  */
@@ -13,8 +14,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "clock.h"
 #include "pagemap.h"
@@ -64,6 +67,16 @@ static uint64_t collapse(uint8_t *area, uint64_t bytes)
     return (now_ns() - start) * FRAME_BYTES / bytes;
 }
 
+static uint64_t cheapest_ioctl(uint64_t count)
+{
+    uint64_t start = now_ns();
+
+    for (uint64_t i = 0; i < count; i++) {
+        ioctl(STDOUT_FILENO, FIONCLEX);
+    }
+    return (now_ns() - start) / count;
+}
+
 int main(int argc, char **argv)
 {
     uint64_t bytes = argc == 3 ? strtoull(argv[2], NULL, 10) << 20 : 0;
@@ -76,8 +89,11 @@ int main(int argc, char **argv)
         each_fault(map_frames(bytes, MADV_NORMAL), bytes);
     } else if (bytes && !strcmp(argv[1], "collapse")) {
         printf("%lu\n", collapse(map_frames(bytes, MADV_NOHUGEPAGE), bytes));
+    } else if (bytes && !strcmp(argv[1], "ioctl")) {
+        printf("%lu\n", cheapest_ioctl(bytes));
     } else {
-        errx(2, "usage: timing fault|plain-fault|each-fault|collapse MIB");
+        errx(2,
+             "usage: timing fault|plain-fault|each-fault|collapse|ioctl COUNT");
     }
     return 0;
 }

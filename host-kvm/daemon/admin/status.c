@@ -12,6 +12,7 @@ static const char *const states[] = { "settled",  "promoting", "capped",
                                       "starved",  "paused",    "disabled",
                                       "pinned",   "static",    "unsupported",
                                       "no-driver" };
+static const char *const carriers[] = { "device", "launcher" };
 static const char *const merges[] = { "cold", "all", "off" };
 static const char *const heat_sources[] = { "none", "guest", "host" };
 static const char *const host_states[] = { "unbacked", "base", "huge" };
@@ -59,6 +60,7 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
     vhp_json_set_figure(object, "pid",
                         vm->peer.pid ? (uint64_t)vm->peer.pid : VHP_LINK_NONE);
     vhp_json_set_text(object, "cgroup", vm->cgroup);
+    vhp_json_set_text(object, "carrier", NAME(carriers, report->carrier));
     vhp_json_set_text(object, "state", vhp_state_name(report->state));
     vhp_json_set_text(object, "reason", reason);
     vhp_json_set_text(object, "next_step", vhp_next_step(report));

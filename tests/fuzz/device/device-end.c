@@ -5,7 +5,6 @@
  */
 #include "qemu/osdep.h"
 #include "chardev/char-socket.h"
-#include "qemu/cutils.h"
 #include "qemu/main-loop.h"
 #include "system/system.h"
 #include "engine/answer.h"
@@ -29,11 +28,6 @@ static struct {
 
 const char *qemu_name = "device";
 QemuUUID qemu_uuid;
-
-void pstrcpy(char *buf, int buf_size, const char *str)
-{
-    g_strlcpy(buf, str, buf_size);
-}
 
 int64_t qemu_clock_get_ns(QEMUClockType type)
 {

@@ -37,7 +37,15 @@ def _root_file_system(kernel: Kernel, guest_root: Path | None) -> Path:
         next(folder / name for folder in paths.FIRMWARE_FOLDERS if (folder / name).exists())
         for name in FIRMWARE
     ]
-    for path in (paths.HOSTPROBE, paths.APPARMOR_RULES, guest.image, guest_root, *firmware):
+    launcher = (paths.LAUNCHER, paths.LAUNCHER_LIBRARY)
+    for path in (
+        *launcher,
+        paths.HOSTPROBE,
+        paths.APPARMOR_RULES,
+        guest.image,
+        guest_root,
+        *firmware,
+    ):
         files[str(path)] = path
     return initramfs.build(f"host-{guest_root.name.partition('.')[0]}", kernel, files, MODULES)
 

@@ -136,7 +136,9 @@ def best_accel() -> str:
         if not re.search(r"\b(vmx|svm)\b", host.read("/proc/cpuinfo")):
             return "tcg"
         try:
-            vm = Vm(host, device=None)
+            vm = Vm(
+                host, device=None, program=paths.QEMU if paths.QEMU.exists() else paths.STOCK_QEMU
+            )
             try:
                 vm.wait_for_boot(seconds=15)
             finally:

@@ -2,6 +2,7 @@
 /* What hugepagectl makes of maps, tables and /proc. */
 #include "output.h"
 #include "picture.h"
+#include "lib/qemu-args.h"
 #include "survey.h"
 
 static void test_picture_scales(void)
@@ -52,12 +53,12 @@ static void test_guest_names(void)
     static const char libvirt[] = "qemu\0-name\0debug-threads=on,guest=a,,b";
     static const char plain[] = "qemu\0-name\0web,process=x\0-m\0001G";
     static const char cut[] = "qemu\0-name";
-    g_autofree char *first = vhp_survey_name(libvirt, sizeof(libvirt));
-    g_autofree char *second = vhp_survey_name(plain, sizeof(plain));
+    g_autofree char *first = vhp_qemu_name(libvirt, sizeof(libvirt));
+    g_autofree char *second = vhp_qemu_name(plain, sizeof(plain));
 
     g_assert_cmpstr(first, ==, "a,b");
     g_assert_cmpstr(second, ==, "web");
-    g_assert_null(vhp_survey_name(cut, sizeof(cut)));
+    g_assert_null(vhp_qemu_name(cut, sizeof(cut)));
 }
 
 int main(int argc, char **argv)

@@ -1,29 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * virtio-hugepage: the connection to virtio-hugepaged
- *
- * A connection is first open, then welcomed, and only then carries reports and
- * grants. When it ends, the last grant holds until its lease runs out.
- */
+/* virtio-hugepage: carries engine/uplink.h over a chardev */
 #include "qemu/osdep.h"
 #include "chardev/char-socket.h"
 #include "qapi/error.h"
-#include "qemu/cutils.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
-#include "qemu/units.h"
 #include "system/system.h"
-#include "engine/messages.h"
+#include "engine/uplink.h"
 #include "link.h"
 #include "trace.h"
 
-#define RECONNECT_MS 1000
-#define REPORT_INTERVAL_MS 250
-/* Until a daemon says otherwise: the engine may have a grant already. */
-#define DEFAULT_LEASE_SECONDS 60
-#define MAX_LEASE_SECONDS 86400
-/* A daemon that reads nothing is dropped before it costs much memory. */
-#define MAX_UNSENT (1 * MiB)
 #define READ_SIZE 4096
 
 struct VhpLink {
@@ -32,16 +18,11 @@ struct VhpLink {
     QEMUTimer *lease_timer;
     QEMUTimer *report_timer;
     QEMUBH *hang_up;
-    uint32_t lease_seconds;
+    VhpUplink uplink;
 
     /* Of the present connection */
     bool open;
-    bool welcomed;
-    GByteArray *received;
-    GByteArray *unsent;
     guint write_watch;
-    GBytes *last_layout;
-    GBytes *last_report;
 };
 
 static int64_t now_ms(void)
@@ -53,7 +34,7 @@ static int64_t now_ms(void)
 static void link_hang_up(VhpLink *link, const char *why)
 {
     trace_virtio_hugepage_link_drop(why);
-    link->open = link->welcomed = false;
+    link->open = link->uplink.welcomed = false;
     qemu_bh_schedule(link->hang_up);
 }
 
@@ -80,12 +61,16 @@ static gboolean on_writable(void *unused, GIOCondition condition, void *opaque)
 
 static void link_flush(VhpLink *link)
 {
+    GByteArray *unsent = link->uplink.unsent;
     int sent;
 
-    if (!link->open || link->write_watch) {
+    if (link->open && link->uplink.fault) {
+        link_hang_up(link, link->uplink.fault);
+    }
+    if (!link->open || link->write_watch || !unsent->len) {
         return;
     }
-    sent = qemu_chr_fe_write(link->chr, link->unsent->data, link->unsent->len);
+    sent = qemu_chr_fe_write(link->chr, unsent->data, unsent->len);
     /* A write that fails can close the connection under us. */
     if (!link->open) {
         return;
@@ -94,53 +79,11 @@ static void link_flush(VhpLink *link)
         link_hang_up(link, "cannot write");
         return;
     }
-    g_byte_array_remove_range(link->unsent, 0, MAX(sent, 0));
-    if (link->unsent->len) {
+    g_byte_array_remove_range(unsent, 0, MAX(sent, 0));
+    if (unsent->len) {
         link->write_watch = qemu_chr_fe_add_watch(
             link->chr, G_IO_OUT | G_IO_HUP, on_writable, link);
     }
-}
-
-static void send_message(VhpLink *link, GBytes *message)
-{
-    size_t size;
-    const void *data = g_bytes_get_data(message, &size);
-
-    if (link->unsent->len + size > MAX_UNSENT) {
-        link_hang_up(link, "the daemon does not read");
-        return;
-    }
-    g_byte_array_append(link->unsent, data, size);
-    link_flush(link);
-}
-
-/* Takes @message, and returns whether it differed from *@last. */
-static bool send_if_new(VhpLink *link, GBytes **last, GBytes *message)
-{
-    g_autoptr(GBytes) owned = message;
-
-    if (*last && g_bytes_equal(*last, message)) {
-        return false;
-    }
-    g_clear_pointer(last, g_bytes_unref);
-    *last = g_bytes_ref(message);
-    send_message(link, message);
-    return true;
-}
-
-static void send_hello(VhpLink *link)
-{
-    g_autoptr(GBytes) message = NULL;
-    VhpLinkHello hello = {
-        .magic = VHP_LINK_MAGIC,
-        .version = VHP_LINK_VERSION,
-        .frame_shift = vhp_carrier_frame_shift(link->carrier),
-    };
-
-    memcpy(hello.uuid, qemu_uuid.data, sizeof(hello.uuid));
-    pstrcpy(hello.name, sizeof(hello.name), qemu_name ?: "");
-    message = vhp_message_build(VHP_LINK_HELLO, &hello, NULL, 0);
-    send_message(link, message);
 }
 
 void vhp_link_update(VhpLink *link)
@@ -149,23 +92,17 @@ void vhp_link_update(VhpLink *link)
     GBytes *answer;
 
     while ((answer = vhp_carrier_take(link->carrier, VHP_PEER_DAEMON))) {
-        if (link->welcomed) {
-            send_message(link, answer);
-        }
-        g_bytes_unref(answer);
+        vhp_uplink_answer(&link->uplink, answer);
     }
     qemu_chr_fe_accept_input(link->chr);
 
-    if (!link->welcomed || timer_pending(link->report_timer) ||
-        !vhp_carrier_status(link->carrier, &status)) {
-        return;
+    if (link->uplink.welcomed && !timer_pending(link->report_timer) &&
+        vhp_carrier_status(link->carrier, &status) &&
+        vhp_uplink_report(&link->uplink, vhp_carrier_layout(link->carrier),
+                          &status)) {
+        timer_mod(link->report_timer, now_ms() + VHP_REPORT_INTERVAL_MS);
     }
-    send_if_new(link, &link->last_layout,
-                vhp_layout_message(vhp_carrier_layout(link->carrier)));
-    if (link->welcomed &&
-        send_if_new(link, &link->last_report, vhp_report_message(&status))) {
-        timer_mod(link->report_timer, now_ms() + REPORT_INTERVAL_MS);
-    }
+    link_flush(link);
 }
 
 static void on_report_due(void *opaque)
@@ -180,48 +117,6 @@ static void on_lease_end(void *opaque)
     vhp_carrier_set_grant(link->carrier, NULL);
 }
 
-static void receive_welcome(VhpLink *link, const VhpMessage *message)
-{
-    VhpLinkWelcome welcome = { 0 };
-
-    if (message->header.type == VHP_LINK_WELCOME) {
-        vhp_message_fixed(message, &welcome);
-    }
-    if (welcome.magic != VHP_LINK_MAGIC || !welcome.version) {
-        link_hang_up(link, "not virtio-hugepaged");
-        return;
-    }
-    link->lease_seconds = MIN(welcome.lease_seconds, MAX_LEASE_SECONDS);
-    link->welcomed = true;
-    vhp_link_update(link);
-}
-
-static void link_receive(VhpLink *link, GBytes *message)
-{
-    VhpMessage view = vhp_message_view(message);
-    VhpGrant grant;
-
-    if (!link->welcomed) {
-        receive_welcome(link, &view);
-        return;
-    }
-    switch (view.header.type) {
-    case VHP_LINK_GRANT:
-        vhp_grant_from_message(&grant, &view);
-        trace_virtio_hugepage_grant(grant.terms.flags, grant.budgets[0]);
-        timer_del(link->lease_timer);
-        vhp_carrier_set_grant(link->carrier, &grant);
-        break;
-    case VHP_LINK_HEAT:
-    case VHP_LINK_MAP_QUERY:
-    case VHP_LINK_EXPLAIN_QUERY:
-        vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, g_bytes_ref(message));
-        break;
-    default:
-        break;
-    }
-}
-
 static int can_read(void *opaque)
 {
     VhpLink *link = opaque;
@@ -232,35 +127,35 @@ static int can_read(void *opaque)
 static void on_read(void *opaque, const uint8_t *data, int length)
 {
     VhpLink *link = opaque;
+    bool was_welcomed = link->uplink.welcomed;
+    GBytes *message;
+    VhpGrant grant;
+    VhpNews news;
 
-    g_byte_array_append(link->received, data, length);
-    while (link->open) {
-        VhpMessage view;
-        uint64_t size =
-            vhp_message_parse(&view, link->received->data, link->received->len);
-        g_autoptr(GBytes) message = NULL;
-
-        if (size > VHP_LINK_MAX_MESSAGE) {
-            link_hang_up(link, "message too long");
+    if (!link->open) {
+        return;
+    }
+    g_byte_array_append(link->uplink.received, data, length);
+    while ((news = vhp_uplink_next(&link->uplink, &grant, &message))) {
+        if (news == VHP_NEWS_GRANT) {
+            trace_virtio_hugepage_grant(grant.terms.flags, grant.budgets[0]);
+            timer_del(link->lease_timer);
+            vhp_carrier_set_grant(link->carrier, &grant);
+        } else {
+            vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, message);
         }
-        if (!link->open || size > link->received->len) {
-            break;
-        }
-        message = g_bytes_new(link->received->data, size);
-        g_byte_array_remove_range(link->received, 0, size);
-        link_receive(link, message);
+    }
+    if (link->uplink.fault || link->uplink.welcomed != was_welcomed) {
+        vhp_link_update(link);
     }
 }
 
 static void forget_connection(VhpLink *link)
 {
-    link->open = link->welcomed = false;
+    link->open = false;
     qemu_bh_cancel(link->hang_up);
     g_clear_handle_id(&link->write_watch, g_source_remove);
-    g_byte_array_set_size(link->received, 0);
-    g_byte_array_set_size(link->unsent, 0);
-    g_clear_pointer(&link->last_layout, g_bytes_unref);
-    g_clear_pointer(&link->last_report, g_bytes_unref);
+    vhp_uplink_forget_connection(&link->uplink);
 }
 
 static void on_event(void *opaque, QEMUChrEvent event)
@@ -270,13 +165,15 @@ static void on_event(void *opaque, QEMUChrEvent event)
     if (event == CHR_EVENT_OPENED) {
         forget_connection(link);
         link->open = true;
-        send_hello(link);
+        vhp_uplink_greet(&link->uplink, vhp_carrier_frame_shift(link->carrier),
+                         qemu_uuid.data, qemu_name);
+        link_flush(link);
     } else if (event == CHR_EVENT_CLOSED) {
         forget_connection(link);
         /* Only a new grant renews the lease, not a new connection. */
         if (!timer_pending(link->lease_timer)) {
             timer_mod(link->lease_timer,
-                      now_ms() + link->lease_seconds * 1000LL);
+                      now_ms() + link->uplink.lease_seconds * 1000LL);
         }
     }
 }
@@ -305,17 +202,15 @@ VhpLink *vhp_link_new(CharBackend *chr, VhpCarrier *carrier)
 
     link->chr = chr;
     link->carrier = carrier;
-    link->lease_seconds = DEFAULT_LEASE_SECONDS;
     link->lease_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_lease_end, link);
     link->report_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_report_due, link);
     link->hang_up = qemu_bh_new(on_hang_up, link);
-    link->received = g_byte_array_new();
-    link->unsent = g_byte_array_new();
+    vhp_uplink_init(&link->uplink);
 
     /* A VM outlives many daemons. A socket passed as a descriptor cannot. */
     if (!socket->reconnect_time_ms && socket->addr &&
         socket->addr->type != SOCKET_ADDRESS_TYPE_FD) {
-        socket->reconnect_time_ms = RECONNECT_MS;
+        socket->reconnect_time_ms = VHP_RECONNECT_MS;
     }
     qemu_chr_fe_set_handlers(chr, can_read, on_read, on_event, NULL, link, NULL,
                              true);
@@ -331,12 +226,11 @@ void vhp_link_free(VhpLink *link)
     timer_free(link->lease_timer);
     timer_free(link->report_timer);
     qemu_bh_delete(link->hang_up);
-    g_byte_array_unref(link->received);
-    g_byte_array_unref(link->unsent);
+    vhp_uplink_clear(&link->uplink);
     g_free(link);
 }
 
 bool vhp_link_is_up(const VhpLink *link)
 {
-    return link->welcomed;
+    return link->uplink.welcomed;
 }

@@ -28,6 +28,7 @@ hugepage_ss.add(files(
   'engine/scan.c',
   'engine/status.c',
   'engine/table.c',
+  'engine/uplink.c',
   'lib/link-codec.c',
   'lib/procfs.c',
   'policy/estimator.c',

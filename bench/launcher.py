@@ -1,0 +1,49 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""What the launcher costs the distribution's QEMU. Nothing here is emulated."""
+
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from harness.base import paths
+from harness.machines.host import Host
+from harness.machines.launcher import launched
+from harness.report import figure, run_parts
+
+Prefix = Sequence[str | Path]
+
+
+def compare(label: str, measure: Callable[[Prefix], float], turns: int) -> None:
+    """Medians of runs that take turns"""
+    pairs = [(measure([]), measure(launched()["prefix"])) for _ in range(turns)]
+    plain, ours = map(statistics.median, zip(*pairs, strict=True))
+    figure(f"{label}: plain, launched", f"{plain:.1f}, {ours:.1f} ({ours / plain - 1:+.1%})")
+
+
+def ioctl(host: Host) -> None:
+    compare("an ioctl, ns", lambda prefix: int(host.run([*prefix, paths.TIMING, "ioctl", "1"])), 21)
+
+
+def start(_: Host) -> None:
+    def milliseconds(prefix: Prefix) -> float:
+        options = ["-S", "-m", "1G", "-display", "none", "-nodefaults", "-qmp", "stdio"]
+        began = time.monotonic()
+        with subprocess.Popen(
+            [*prefix, paths.STOCK_QEMU, *options], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as qemu:
+            assert qemu.stdin and qemu.stdout
+            qemu.stdin.write(b'{"execute": "qmp_capabilities"}')
+            qemu.stdin.flush()
+            for _ in ("greeting", "answer"):
+                qemu.stdout.readline()
+            took = time.monotonic() - began
+            qemu.kill()
+        return 1000 * took
+
+    compare("until QEMU answers, ms", milliseconds, 101)
+
+
+if __name__ == "__main__":
+    run_parts(ioctl, start)

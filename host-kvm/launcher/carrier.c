@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "carrier.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "daemon-socket.h"
+#include "engine/linux/linux.h"
+#include "gate.h"
+#include "lib/qemu-args.h"
+#include "options.h"
+
+/* How long QEMU may have to wait for a stand-down */
+#define GATE_POLL_MS 250
+
+typedef struct Carrier {
+    /* From the command line */
+    VhpSettings settings;
+    bool ram_has_history;
+    VhpDaemonSocket daemon;
+
+    /* The thread says here whether it could start. */
+    sem_t started;
+    char *failure;
+
+    VhpKernel *kernel;
+    const VhpKernelOps *linux_ops;
+    VhpKernelOps ops;
+    VhpShared seen;
+    VhpLayout *layout;
+    uint64_t known_serial; /* of the newest block before this round */
+    VhpRound round;
+} Carrier;
+
+static Carrier carrier;
+static _Thread_local bool is_carrier_thread
+    __attribute__((tls_model("initial-exec")));
+
+bool vhp_is_carrier_thread(void)
+{
+    return is_carrier_thread;
+}
+
+/*
+ * The engine restores the advice of a backend that leaves. But QEMU has
+ * unmapped ours by then, and something else may be there.
+ */
+static int advise_if_mapped(VhpKernel *kernel, uint8_t *start, size_t size,
+                            VhpAdvice advice)
+{
+    const VhpRamBlock *block = vhp_ram_find(&carrier.seen.map, start, size);
+
+    return block && block->serial <= carrier.known_serial ?
+               carrier.linux_ops->advise(kernel, start, size, advice) :
+               -ENOMEM;
+}
+
+/* With a table of its own, the thread takes no descriptor's number from QEMU.
+ */
+static bool leave_descriptors(void)
+{
+    if (syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE)) {
+        return false;
+    }
+    /* Or a library's complaint could land in the socket. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        open("/", O_PATH);
+    }
+    return true;
+}
+
+static char *set_up(void)
+{
+    if (!leave_descriptors()) {
+        return g_strdup_printf("close_range() fails: %s", g_strerror(errno));
+    }
+    carrier.kernel = vhp_linux_new(NULL);
+    carrier.linux_ops = carrier.kernel->ops;
+    carrier.ops = *carrier.linux_ops;
+    carrier.ops.advise = advise_if_mapped;
+    carrier.kernel->ops = &carrier.ops;
+    carrier.daemon.frame_shift = carrier.kernel->frame_shift;
+    return g_strdup(carrier.kernel->cannot_scan);
+}
+
+static void renew_layout(void)
+{
+    VhpLayout *layout =
+        vhp_ram_layout(&carrier.seen.map, carrier.kernel->frame_shift);
+
+    if (carrier.layout && vhp_layout_equal(carrier.layout, layout)) {
+        vhp_layout_unref(layout);
+        return;
+    }
+    vhp_layout_unref(carrier.layout);
+    carrier.layout = layout;
+    carrier.round.layout = vhp_layout_ref(layout);
+}
+
+static void run_round(VhpEngine *engine, const VhpHooks *hooks)
+{
+    const VhpShared *seen = &carrier.seen;
+    VhpRound *round = &carrier.round;
+
+    renew_layout();
+    round->inputs.conditions = (VhpConditions){
+        .kvm_huge = VHP_LINK_NONE,
+        .running = true,
+        .incoming = seen->advice_replaced || vhp_ram_is_incoming(&seen->map),
+        .ram_has_history = carrier.ram_has_history,
+        /* It matters only where there may be a balloon's holes to read. */
+        .reads_unseen =
+            carrier.ram_has_history || hooks->discard_count(hooks->opaque),
+        .dirty_logging = vhp_ram_is_logged(&seen->map),
+        .pinned = seen->pinned_bytes || seen->vdpa,
+        .locked = seen->locked,
+    };
+    vhp_engine_round(engine, vhp_now_ms(), round);
+    vhp_layout_unref(g_steal_pointer(&round->retired_layout));
+    round->status.report.carrier = VHP_CARRIER_LAUNCHER;
+    /* A new block has had no advice yet. */
+    if (carrier.known_serial != seen->map.last_serial) {
+        carrier.known_serial = seen->map.last_serial;
+        round->latest_ms = round->earliest_ms;
+    }
+}
+
+static void run_until_stand_down(void)
+{
+    VhpHooks hooks = vhp_gate_hooks();
+    VhpEngine *engine = vhp_engine_new(carrier.kernel, &hooks);
+
+    carrier.round.inputs.settings = carrier.settings;
+    vhp_grant_init(&carrier.round.inputs.grant);
+    vhp_daemon_socket_init(&carrier.daemon);
+    while (vhp_gate_begin_round(&carrier.seen)) {
+        run_round(engine, &hooks);
+        vhp_gate_end_round();
+        while (!vhp_gate_is_standing_down() &&
+               !vhp_daemon_socket_serve(&carrier.daemon, &carrier.round,
+                                        carrier.layout, GATE_POLL_MS)) {
+        }
+    }
+    vhp_layout_unref(vhp_engine_free(engine));
+    vhp_gate_end_round();
+    vhp_layout_unref(carrier.layout);
+    vhp_queue_clear(&carrier.round.from_daemon);
+    vhp_queue_clear(&carrier.round.to_daemon);
+    vhp_daemon_socket_clear(&carrier.daemon);
+}
+
+static void *carrier_thread(void *unused)
+{
+    bool failed;
+
+    is_carrier_thread = true;
+    pthread_setname_np(pthread_self(), "virtio-hugepage");
+    carrier.failure = set_up();
+    failed = carrier.failure;
+    sem_post(&carrier.started);
+    if (!failed) {
+        run_until_stand_down();
+    }
+    g_clear_pointer(&carrier.kernel, vhp_linux_free);
+    vhp_gate_dismiss_engine();
+    return NULL;
+}
+
+void vhp_carrier_start(void)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    int error;
+
+    if (!vhp_gate_admit_engine()) {
+        return;
+    }
+    /* Signals are for QEMU's own threads. */
+    sigfillset(&all);
+    sem_init(&carrier.started, 0, 0);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    error = pthread_create(&thread, NULL, carrier_thread, NULL);
+    if (error) {
+        carrier.failure =
+            g_strdup_printf("cannot start a thread: %s", g_strerror(error));
+        vhp_gate_dismiss_engine();
+    } else {
+        /* It must have opened the page map before QEMU changes its user. */
+        pthread_detach(thread);
+        sem_wait(&carrier.started);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (carrier.failure) {
+        vhp_gate_stand_down(carrier.failure);
+    }
+}
+
+static void parse_uuid(uint8_t uuid[16], const char *text)
+{
+    for (int i = 0; text && i < 16; i++, text += 2) {
+        text += *text == '-';
+        uuid[i] =
+            g_ascii_xdigit_value(text[0]) << 4 | g_ascii_xdigit_value(text[1]);
+    }
+}
+
+/* Returns why not to go on, or NULL. */
+static const char *read_command_line(int argc, char **argv)
+{
+    g_autoptr(GString) line = g_string_new(NULL);
+    const char *uuid, *icount;
+
+    for (int i = 1; i < argc; i++) {
+        g_string_append_len(line, argv[i], (gssize)strlen(argv[i]) + 1);
+    }
+    carrier.daemon.name = vhp_qemu_name(line->str, line->len);
+    uuid = vhp_qemu_option(line->str, line->len, "uuid");
+    parse_uuid(carrier.daemon.uuid,
+               uuid && g_uuid_string_is_valid(uuid) ? uuid : NULL);
+    carrier.ram_has_history =
+        vhp_qemu_option(line->str, line->len, "incoming") ||
+        vhp_qemu_option(line->str, line->len, "loadvm");
+    icount = vhp_qemu_option(line->str, line->len, "icount");
+    return icount && strstr(icount, "rr=") ?
+               "record and replay are not supported" :
+               NULL;
+}
+
+/* QEMU, and so its children, see the environment that the launcher was given.
+ */
+static void restore_environment(void)
+{
+    const char *preload = getenv("LD_PRELOAD");
+    const char *others = preload ? strchr(preload, ':') : NULL;
+
+    if (others) {
+        setenv("LD_PRELOAD", others + 1, true);
+    } else {
+        unsetenv("LD_PRELOAD");
+    }
+    unsetenv(VHP_OPTIONS_VARIABLE);
+}
+
+/* glibc passes main()'s arguments to a constructor. */
+__attribute__((constructor)) static void load(int argc, char **argv)
+{
+    g_autofree char *text = g_strdup(getenv(VHP_OPTIONS_VARIABLE));
+    g_autoptr(GError) error = NULL;
+    VhpRunOptions options = { 0 };
+    int saved_errno = errno;
+    const char *objection;
+
+    if (!text) {
+        return;
+    }
+    restore_environment();
+    vhp_gate_open();
+    if (vhp_run_options_from_text(&options, text, &error)) {
+        vhp_endpoint(options.runtime_dir, VHP_VM_SOCKET,
+                     &carrier.daemon.address, NULL);
+    }
+    carrier.settings = options.settings;
+    g_free(options.runtime_dir);
+    objection = error ? error->message : read_command_line(argc, argv);
+    if (objection) {
+        vhp_gate_stand_down(objection);
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Follows KVM's memory slots, userfaultfd, and what devices pin. */
+#include <linux/kvm.h>
+#include <linux/userfaultfd.h>
+#include <linux/vfio.h>
+#include <linux/vhost.h>
+#include <stdarg.h>
+#include <sys/ioctl.h>
+
+#include "engine/linux/pagemap.h"
+#include "interpose.h"
+
+/* The build host's headers may lack these. The first starts as its older form
+ * does. */
+#define KVM_SET_SLOT_2 _IOW(KVMIO, 0x49, uint8_t[160])
+#define IOMMUFD_MAP _IO(';', 0x85)
+#define IOMMUFD_UNMAP _IO(';', 0x86)
+#define IOMMUFD_MAP_FILE _IO(';', 0x8f)
+/* Where their arguments have the length, in 64-bit words */
+#define IOMMUFD_MAP_LENGTH 3
+#define IOMMUFD_UNMAP_LENGTH 2
+
+/* The upper half of a slot's number is its address space, such as SMM's. */
+#define SLOT_SPACE_SHIFT 16
+
+static void note_slot(const struct kvm_userspace_memory_region *region)
+{
+    VhpSlot slot = {
+        .id = region->slot,
+        .address = region->guest_phys_addr,
+        .size = region->memory_size,
+        .host = GSIZE_TO_POINTER(region->userspace_addr),
+        .read_only = region->flags & KVM_MEM_READONLY,
+        .dirty_logging = region->flags & KVM_MEM_LOG_DIRTY_PAGES,
+    };
+    bool fits;
+
+    if (slot.id >> SLOT_SPACE_SHIFT) {
+        return;
+    }
+    fits = vhp_ram_set_slot(&vhp_gate_lock()->map, slot);
+    vhp_gate_unlock();
+    if (!fits) {
+        vhp_gate_stand_down("the VM has over 2,048 memory slots");
+    }
+}
+
+/* It comes before any page is missing, and no collapse may fill one afterwards.
+ */
+static void note_userfault(const struct uffdio_range *range, bool registered)
+{
+    VhpRamMap *map = &vhp_gate_lock()->map;
+    VhpRamBlock *block;
+
+    vhp_gate_await_engine();
+    block = vhp_ram_find(map, GSIZE_TO_POINTER(range->start), range->len);
+    if (block) {
+        block->userfault = registered;
+    }
+    vhp_gate_unlock();
+}
+
+static void note_dma(uint64_t mapped, uint64_t unmapped)
+{
+    VhpShared *shared = vhp_gate_lock();
+
+    shared->pinned_bytes += mapped;
+    shared->pinned_bytes -= MIN(unmapped, shared->pinned_bytes);
+    vhp_gate_unlock();
+}
+
+/* Only after success, which shows that @argument is what the request says. */
+static void note_success(uint32_t request, const void *argument)
+{
+    switch (request) {
+    case KVM_SET_USER_MEMORY_REGION:
+    case KVM_SET_SLOT_2:
+        note_slot(argument);
+        break;
+    case UFFDIO_REGISTER:
+    case UFFDIO_UNREGISTER:
+        note_userfault(argument, request == UFFDIO_REGISTER);
+        break;
+    case VFIO_IOMMU_MAP_DMA:
+        note_dma(((const struct vfio_iommu_type1_dma_map *)argument)->size, 0);
+        break;
+    case VFIO_IOMMU_UNMAP_DMA:
+        note_dma(0,
+                 ((const struct vfio_iommu_type1_dma_unmap *)argument)->size);
+        break;
+    case IOMMUFD_MAP:
+    case IOMMUFD_MAP_FILE:
+        note_dma(((const uint64_t *)argument)[IOMMUFD_MAP_LENGTH], 0);
+        break;
+    case IOMMUFD_UNMAP:
+        note_dma(0, ((const uint64_t *)argument)[IOMMUFD_UNMAP_LENGTH]);
+        break;
+    case VHOST_VDPA_SET_STATUS:
+        /* It maps and unmaps with write(), so its end is not seen. */
+        vhp_gate_lock()->vdpa = true;
+        vhp_gate_unlock();
+        break;
+    case KVM_MEMORY_ENCRYPT_OP:
+        vhp_gate_stand_down("the guest is confidential");
+        break;
+    case VHP_PAGEMAP_SCAN:
+        vhp_gate_stand_down("the VM has the virtio-hugepage device");
+        break;
+    default:
+        break;
+    }
+}
+
+/* For any other request, KVM_RUN among them, it takes no lock and changes
+ * nothing. */
+VHP_EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+    va_list arguments;
+    void *argument;
+    int ret;
+
+    va_start(arguments, request);
+    argument = va_arg(arguments, void *);
+    va_end(arguments);
+
+    ret = VHP_NEXT(ioctl)(fd, request, argument);
+    if (ret >= 0 && vhp_is_watched()) {
+        VHP_KEEP_ERRNO();
+
+        note_success(request, argument);
+    }
+    return ret;
+}

@@ -1,0 +1,193 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "gate.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+static atomic_bool is_open;
+/* The gate stays open until the engine has gone, since it may hold a claim. */
+static atomic_bool standing_down;
+/* Threads that wait for the round to end. It changes under the lock. */
+static atomic_uint waiters;
+
+static struct {
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool has_engine;
+    bool in_round;
+    uintptr_t claim_start;
+    uintptr_t claim_end; /* zero while there is no claim */
+    unsigned discards_under_way;
+    uint64_t discard_count;
+} gate = { .lock = PTHREAD_MUTEX_INITIALIZER,
+           .changed = PTHREAD_COND_INITIALIZER };
+
+static VhpShared shared;
+
+bool vhp_gate_is_open(void)
+{
+    return atomic_load_explicit(&is_open, memory_order_relaxed);
+}
+
+/* With -daemonize, QEMU forks before it has RAM. Any later child has no engine.
+ */
+static void close_in_child(void)
+{
+    if (gate.has_engine) {
+        is_open = false;
+    }
+}
+
+void vhp_gate_open(void)
+{
+    pthread_atfork(NULL, NULL, close_in_child);
+    is_open = true;
+}
+
+VhpShared *vhp_gate_lock(void)
+{
+    pthread_mutex_lock(&gate.lock);
+    return &shared;
+}
+
+void vhp_gate_unlock(void)
+{
+    pthread_mutex_unlock(&gate.lock);
+}
+
+static void await_change(void)
+{
+    pthread_cond_wait(&gate.changed, &gate.lock);
+}
+
+static void announce_and_unlock(void)
+{
+    pthread_cond_broadcast(&gate.changed);
+    vhp_gate_unlock();
+}
+
+void vhp_gate_stand_down(const char *reason)
+{
+    if (atomic_exchange(&standing_down, true)) {
+        return;
+    }
+    fprintf(stderr, "virtio-hugepage-run: standing down: %s\n", reason);
+    vhp_gate_lock();
+    while (gate.has_engine) {
+        await_change();
+    }
+    is_open = false;
+    vhp_gate_unlock();
+}
+
+bool vhp_gate_is_standing_down(void)
+{
+    return standing_down;
+}
+
+void vhp_gate_await_engine(void)
+{
+    waiters++;
+    while (gate.in_round) {
+        await_change();
+    }
+    waiters--;
+    pthread_cond_broadcast(&gate.changed);
+}
+
+void vhp_gate_begin_discard(const void *host, size_t size)
+{
+    gate.discards_under_way++;
+    while ((uintptr_t)host < gate.claim_end &&
+           gate.claim_start < (uintptr_t)host + size) {
+        await_change();
+    }
+    gate.discard_count++;
+}
+
+void vhp_gate_end_discard(void)
+{
+    gate.discards_under_way--;
+}
+
+bool vhp_gate_admit_engine(void)
+{
+    bool admitted;
+
+    vhp_gate_lock();
+    admitted = !gate.has_engine && !standing_down;
+    gate.has_engine |= admitted;
+    vhp_gate_unlock();
+    return admitted;
+}
+
+void vhp_gate_dismiss_engine(void)
+{
+    vhp_gate_lock();
+    gate.has_engine = false;
+    announce_and_unlock();
+}
+
+bool vhp_gate_begin_round(VhpShared *copy)
+{
+    vhp_gate_lock();
+    while (waiters) {
+        await_change();
+    }
+    gate.in_round = true;
+    vhp_ram_copy(&copy->map, &shared.map);
+    copy->pinned_bytes = shared.pinned_bytes;
+    copy->vdpa = shared.vdpa;
+    copy->locked = shared.locked;
+    copy->advice_replaced = shared.advice_replaced;
+    shared.advice_replaced = false;
+    vhp_gate_unlock();
+    return !standing_down;
+}
+
+void vhp_gate_end_round(void)
+{
+    vhp_gate_lock();
+    gate.in_round = false;
+    announce_and_unlock();
+}
+
+static bool claim(void *unused, void *host, size_t size)
+{
+    bool granted;
+
+    vhp_gate_lock();
+    granted = !gate.discards_under_way;
+    gate.claim_start = (uintptr_t)host;
+    gate.claim_end = granted ? gate.claim_start + size : 0;
+    vhp_gate_unlock();
+    return granted;
+}
+
+static void release(void *unused)
+{
+    vhp_gate_lock();
+    gate.claim_end = 0;
+    announce_and_unlock();
+}
+
+static uint64_t discard_count(void *unused)
+{
+    uint64_t count;
+
+    vhp_gate_lock();
+    count = gate.discard_count;
+    vhp_gate_unlock();
+    return count;
+}
+
+static bool should_stop(void *unused)
+{
+    return waiters || standing_down;
+}
+
+VhpHooks vhp_gate_hooks(void)
+{
+    return (VhpHooks){ claim, release, discard_count, should_stop, NULL, NULL };
+}

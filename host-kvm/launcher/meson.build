@@ -1,0 +1,35 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+library_dir = get_option('prefix') / get_option('libdir') / 'virtio-hugepage'
+
+# These go into QEMU, so they need nothing but GLib, which it has.
+launcher_dep = declare_dependency(
+  link_with: static_library('launcher', 'options.c', 'ram-map.c', '../common/endpoint.c',
+    include_directories: '../common',
+    dependencies: engine_dep,
+  ),
+  include_directories: ['.', '../common'],
+  dependencies: engine_dep,
+)
+
+launcher_library = shared_library('virtio-hugepage-run',
+  'carrier.c',
+  'daemon-socket.c',
+  'device-calls.c',
+  'gate.c',
+  'memory-calls.c',
+  dependencies: [launcher_dep, dependency('threads')],
+  gnu_symbol_visibility: 'hidden',
+  link_args: '-Wl,--exclude-libs,ALL',
+  install: true,
+  install_dir: library_dir,
+)
+
+launcher = executable('virtio-hugepage-run', 'run.c',
+  c_args: '-DVHP_LIBRARY_DIR="@0@"'.format(library_dir),
+  dependencies: launcher_dep,
+  install: true,
+)
+install_symlink('virtio-hugepage-run-qemu-system-x86_64',
+  pointing_to: 'virtio-hugepage-run',
+  install_dir: get_option('bindir'),
+)

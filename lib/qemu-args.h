@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What a QEMU's command line says of its VM. Each takes NUL-separated
+ * arguments. */
+#ifndef VHP_QEMU_ARGS_H
+#define VHP_QEMU_ARGS_H
+
+#include <stddef.h>
+
+/* The argument after the first -@option or --@option, or NULL */
+const char *vhp_qemu_option(const char *cmdline, size_t size,
+                            const char *option);
+
+/* The -name, as clean text; or NULL */
+char *vhp_qemu_name(const char *cmdline, size_t size);
+
+#endif

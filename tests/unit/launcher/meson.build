@@ -1,0 +1,12 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+test('ram-map', executable('test-ram-map', 'test-ram-map.c', dependencies: launcher_dep),
+  suite: 'launcher',
+)
+
+# It is linked to the library, which then stands in for libc as if it were preloaded.
+test('calls',
+  executable('test-calls', 'test-calls.c', dependencies: engine_dep, link_with: launcher_library),
+  env: {'VIRTIO_HUGEPAGE_RUN': 'run --runtime-dir /nonexistent'},
+  suite: 'launcher',
+  timeout: 120,
+)

@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Which of QEMU's blocks are guest RAM, from the calls that QEMU makes */
+#include <sys/mman.h>
+
+#include "options.h"
+#include "ram-map.h"
+
+#define KIB (UINT64_C(1) << 10)
+#define MIB (UINT64_C(1) << 20)
+#define GIB (UINT64_C(1) << 30)
+
+static uint8_t *add(VhpRamMap *map, uint64_t size, bool is_backend)
+{
+    uint8_t *host = GSIZE_TO_POINTER((map->last_serial + 1) << 36);
+    VhpRamBlock *block;
+
+    g_assert_true(
+        vhp_ram_add_block(map, (VhpRamBlock){ .host = host, .size = size }));
+    block = vhp_ram_find(map, host, 1);
+    vhp_ram_note_advice(map, block, MADV_MERGEABLE);
+    vhp_ram_note_advice(map, block, MADV_HUGEPAGE);
+    if (is_backend) {
+        vhp_ram_note_advice(map, block, MADV_MERGEABLE);
+    }
+    return host;
+}
+
+static uint64_t frames_in(const VhpRamMap *map)
+{
+    VhpLayout *layout = vhp_ram_layout(map, 21);
+    uint64_t frames = 0, end = 0;
+
+    for (guint i = 0; i < layout->windows->len; i++) {
+        const VhpWindow *window = &g_array_index(layout->windows, VhpWindow, i);
+
+        g_assert_cmpuint(window->first, >=, end);
+        end = window->first + window->count;
+        frames += window->count;
+    }
+    vhp_layout_unref(layout);
+    return frames;
+}
+
+static void test_without_kvm(void)
+{
+    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    uint8_t *dimm;
+
+    add(map, 513 * MIB, false);
+    add(map, 256 * KIB, false);
+    add(map, 64 * MIB, false);
+    g_assert_cmpuint(frames_in(map), ==, 256);
+    dimm = add(map, 128 * MIB, true);
+    g_assert_cmpuint(frames_in(map), ==, 256 + 64);
+    vhp_ram_remove_block(map, vhp_ram_find(map, dimm, 1));
+    g_assert_cmpuint(frames_in(map), ==, 256);
+}
+
+static void test_with_kvm(void)
+{
+    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    uint8_t *ram = add(map, 3 * GIB, true), *ivshmem = add(map, 64 * MIB, true);
+    uint8_t *flash = add(map, 4 * MIB, false),
+            *video = add(map, 64 * MIB, false);
+    uint8_t *dimm = add(map, 128 * MIB, false);
+    VhpSlot slots[] = {
+        { 0, 4 * GIB, GIB, ram + 2 * GIB, false, false },
+        { 1, MIB, 2 * GIB - MIB, ram + MIB, false, false },
+        { 2, 0, 640 * KIB, ram, false, false },
+        { 3, 3 * GIB, 64 * MIB, ivshmem, false, false },
+        { 4, 4 * GIB - 4 * MIB, 4 * MIB, flash, true, false },
+        { 5, 64 * GIB, 64 * MIB, video, false, true },
+        { 6, 8 * GIB, 128 * MIB, dimm, false, false },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(slots); i++) {
+        g_assert_true(vhp_ram_set_slot(map, slots[i]));
+    }
+    g_assert_cmpuint(frames_in(map), ==, 1536 - 1 + 64);
+    g_assert_false(vhp_ram_is_logged(map));
+    slots[1].dirty_logging = true;
+    vhp_ram_set_slot(map, slots[1]);
+    g_assert_true(vhp_ram_is_logged(map));
+
+    vhp_ram_set_slot(map, (VhpSlot){ .id = 0 });
+    vhp_ram_remove_block(map, vhp_ram_find(map, dimm, 1));
+    g_assert_cmpuint(frames_in(map), ==, 1024 - 1);
+}
+
+static void test_options_reach_the_library(void)
+{
+    VhpRunOptions given = { { 128 * MIB, 0, 0, 300, VHP_MERGE_OFF, false },
+                            "/a 'b" },
+                  got;
+    g_autofree char *text = vhp_run_options_to_text(&given);
+
+    g_assert_true(vhp_run_options_from_text(&got, text, NULL));
+    g_assert_cmpstr(got.runtime_dir, ==, given.runtime_dir);
+    g_assert_cmpuint(got.settings.budget, ==, 128 * MIB);
+    g_assert_cmpuint(got.settings.weight, ==, 300);
+    g_assert_cmpint(got.settings.merge, ==, VHP_MERGE_OFF);
+    g_assert_false(got.settings.promote);
+    g_free(got.runtime_dir);
+}
+
+int main(int argc, char **argv)
+{
+    g_test_init(&argc, &argv, NULL);
+    g_test_add_func("/ram-map/without-kvm", test_without_kvm);
+    g_test_add_func("/ram-map/with-kvm", test_with_kvm);
+    g_test_add_func("/options/round-trip", test_options_reach_the_library);
+    return g_test_run();
+}
