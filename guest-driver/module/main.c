@@ -210,6 +210,7 @@ module_init(vh_init);
 static void __exit vh_exit(void)
 {
 	unregister_virtio_driver(&vh_driver);
+	vh_hotplug_unload();
 	vh_hooks_unload();
 }
 module_exit(vh_exit);

@@ -12,8 +12,12 @@ static DEFINE_MUTEX(memory_lock);
 static unsigned int lock_depth;
 static bool offlining;
 static bool hibernating;
-/* Without a handler unless it is registered */
+/*
+ * Without a handler unless it is registered. It stays until the module goes: removing
+ * it waits for ftrace, which the redirect can hold for a minute in a busy guest.
+ */
 static struct kprobe isolation_probe;
+static bool has_pool;
 
 void vh_lock_memory(void)
 {
@@ -50,7 +54,10 @@ static int on_memory_hotplug(struct notifier_block *nb, unsigned long action, vo
  */
 static int on_isolation(struct kprobe *probe, struct pt_regs *regs)
 {
-	vh_yield_range(regs_get_kernel_argument(regs, 0), regs_get_kernel_argument(regs, 1));
+	/* Pairs with the release in vh_hotplug_init(). */
+	if (smp_load_acquire(&has_pool))
+		vh_yield_range(regs_get_kernel_argument(regs, 0),
+			       regs_get_kernel_argument(regs, 1));
 	return 0;
 }
 
@@ -86,6 +93,10 @@ int vh_hotplug_init(void)
 		return ret;
 	}
 
+	/* The pool must be seen to be set up. */
+	smp_store_release(&has_pool, true);
+	if (isolation_probe.pre_handler)
+		return 0;
 	isolation_probe = (struct kprobe){
 		.symbol_name = "start_isolate_page_range",
 		.pre_handler = on_isolation,
@@ -101,8 +112,15 @@ int vh_hotplug_init(void)
 
 void vh_hotplug_exit(void)
 {
-	if (isolation_probe.pre_handler)
-		unregister_kprobe(&isolation_probe);
+	WRITE_ONCE(has_pool, false);
+	/* A kprobe's handler runs with preemption off. */
+	synchronize_rcu();
 	unregister_pm_notifier(&pm_nb);
 	unregister_memory_notifier(&memory_nb);
+}
+
+void vh_hotplug_unload(void)
+{
+	if (isolation_probe.pre_handler)
+		unregister_kprobe(&isolation_probe);
 }

@@ -17,5 +17,6 @@ bool vh_memory_is_changing(void);
 
 int vh_hotplug_init(void);
 void vh_hotplug_exit(void);
+void vh_hotplug_unload(void);
 
 #endif
