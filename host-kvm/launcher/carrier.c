@@ -63,7 +63,8 @@ static int advise_if_mapped(VhpKernel *kernel, uint8_t *start, size_t size,
                -ENOMEM;
 }
 
-/* With a table of its own, the thread takes no descriptor's number from QEMU.
+/*
+ * With a table of its own, the thread takes no descriptor's number from QEMU.
  */
 static bool leave_descriptors(void)
 {
@@ -234,7 +235,8 @@ static const char *read_command_line(int argc, char **argv)
                NULL;
 }
 
-/* QEMU, and so its children, see the environment that the launcher was given.
+/*
+ * QEMU, and so its children, see the environment that the launcher was given.
  */
 static void restore_environment(void)
 {

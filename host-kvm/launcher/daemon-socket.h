@@ -18,8 +18,8 @@ typedef struct VhpDaemonSocket {
     int fd; /* -1 while there is no connection */
     int64_t connect_at_ms;
     int64_t report_at_ms;
-    int64_t lease_ends_ms; /* INT64_MAX unless a grant has outlived its
-                              connection */
+    /* INT64_MAX unless a grant has outlived its connection */
+    int64_t lease_ends_ms;
 } VhpDaemonSocket;
 
 void vhp_daemon_socket_init(VhpDaemonSocket *daemon);

@@ -10,8 +10,10 @@
 #include "engine/linux/pagemap.h"
 #include "interpose.h"
 
-/* The build host's headers may lack these. The first starts as its older form
- * does. */
+/*
+ * The build host's headers may lack these. The first starts as its older form
+ * does.
+ */
 #define KVM_SET_SLOT_2 _IOW(KVMIO, 0x49, uint8_t[160])
 #define IOMMUFD_MAP _IO(';', 0x85)
 #define IOMMUFD_UNMAP _IO(';', 0x86)
@@ -33,19 +35,27 @@ static void note_slot(const struct kvm_userspace_memory_region *region)
         .read_only = region->flags & KVM_MEM_READONLY,
         .dirty_logging = region->flags & KVM_MEM_LOG_DIRTY_PAGES,
     };
-    bool fits;
+    const VhpRamBlock *block;
+    bool fits, in_backend;
+    VhpRamMap *map;
 
     if (slot.id >> SLOT_SPACE_SHIFT) {
         return;
     }
-    fits = vhp_ram_set_slot(&vhp_gate_lock()->map, slot);
+    map = &vhp_gate_lock()->map;
+    fits = vhp_ram_set_slot(map, slot);
+    block = vhp_ram_find(map, slot.host, slot.size);
+    in_backend = block && block->is_backend;
     vhp_gate_unlock();
     if (!fits) {
         vhp_gate_stand_down("the VM has over 2,048 memory slots");
+    } else if (in_backend) {
+        vhp_carrier_start();
     }
 }
 
-/* It comes before any page is missing, and no collapse may fill one afterwards.
+/*
+ * It comes before any page is missing, and no collapse may fill one afterwards.
  */
 static void note_userfault(const struct uffdio_range *range, bool registered)
 {
@@ -69,7 +79,23 @@ static void note_dma(uint64_t mapped, uint64_t unmapped)
     vhp_gate_unlock();
 }
 
-/* Only after success, which shows that @argument is what the request says. */
+/* A reset of the PCI bus has the same number, and no flags. */
+static void note_vfio_map(const struct vfio_iommu_type1_dma_map *map)
+{
+    if (map->flags & VFIO_DMA_MAP_FLAG_READ) {
+        note_dma(map->size, 0);
+    }
+}
+
+/* A query of a virtual GPU's display has the same number, and is longer. */
+static void note_vfio_unmap(const struct vfio_iommu_type1_dma_unmap *unmap)
+{
+    if (unmap->argsz < sizeof(struct vfio_device_gfx_plane_info)) {
+        note_dma(0, unmap->size);
+    }
+}
+
+/* Only after success, which shows that @argument can be read. */
 static void note_success(uint32_t request, const void *argument)
 {
     switch (request) {
@@ -78,15 +104,26 @@ static void note_success(uint32_t request, const void *argument)
         note_slot(argument);
         break;
     case UFFDIO_REGISTER:
+        /* QEMU also registers for write faults just to see whether it can. */
+        if (((const struct uffdio_register *)argument)->mode !=
+            UFFDIO_REGISTER_MODE_WP) {
+            note_userfault(argument, true);
+        }
+        break;
+    case UFFDIO_WRITEPROTECT:
+        if (((const struct uffdio_writeprotect *)argument)->mode &
+            UFFDIO_WRITEPROTECT_MODE_WP) {
+            note_userfault(argument, true);
+        }
+        break;
     case UFFDIO_UNREGISTER:
-        note_userfault(argument, request == UFFDIO_REGISTER);
+        note_userfault(argument, false);
         break;
     case VFIO_IOMMU_MAP_DMA:
-        note_dma(((const struct vfio_iommu_type1_dma_map *)argument)->size, 0);
+        note_vfio_map(argument);
         break;
     case VFIO_IOMMU_UNMAP_DMA:
-        note_dma(0,
-                 ((const struct vfio_iommu_type1_dma_unmap *)argument)->size);
+        note_vfio_unmap(argument);
         break;
     case IOMMUFD_MAP:
     case IOMMUFD_MAP_FILE:
@@ -101,7 +138,10 @@ static void note_success(uint32_t request, const void *argument)
         vhp_gate_unlock();
         break;
     case KVM_MEMORY_ENCRYPT_OP:
-        vhp_gate_stand_down("the guest is confidential");
+        /* Without an argument, it only asks what the host can do. */
+        if (argument) {
+            vhp_gate_stand_down("the guest is confidential");
+        }
         break;
     case VHP_PAGEMAP_SCAN:
         vhp_gate_stand_down("the VM has the virtio-hugepage device");
@@ -111,8 +151,10 @@ static void note_success(uint32_t request, const void *argument)
     }
 }
 
-/* For any other request, KVM_RUN among them, it takes no lock and changes
- * nothing. */
+/*
+ * For any other request, KVM_RUN among them, it takes no lock and changes
+ * nothing.
+ */
 VHP_EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     va_list arguments;

@@ -30,7 +30,8 @@ bool vhp_gate_is_open(void)
     return atomic_load_explicit(&is_open, memory_order_relaxed);
 }
 
-/* With -daemonize, QEMU forks before it has RAM. Any later child has no engine.
+/*
+ * With -daemonize, QEMU forks before it has RAM. Any later child has no engine.
  */
 static void close_in_child(void)
 {

@@ -22,7 +22,8 @@ typedef struct VhpShared {
     bool advice_replaced;
 } VhpShared;
 
-/* False before the library has started, after it has stood down, and in a child
+/*
+ * False before the library has started, after it has stood down, and in a child
  */
 bool vhp_gate_is_open(void);
 void vhp_gate_open(void);

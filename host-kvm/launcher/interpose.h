@@ -12,8 +12,10 @@
 
 #define VHP_EXPORT __attribute__((visibility("default")))
 
-/* The function that @name would be without us. Others' constructors may need it
- * before ours. */
+/*
+ * The function that @name would be without us. Others' constructors may need it
+ * before ours.
+ */
 #define VHP_NEXT(name)                                                         \
     ({                                                                         \
         static void *_Atomic found_;                                           \

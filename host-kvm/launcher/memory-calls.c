@@ -17,8 +17,10 @@ static void end_discard(void)
     vhp_gate_unlock();
 }
 
-/* Returns whether the range is in a block. If so, call end_discard()
- * afterwards. */
+/*
+ * Returns whether the range is in a block. If so, call end_discard()
+ * afterwards.
+ */
 static bool begin_discard(const void *host, size_t size)
 {
     bool in_block = vhp_ram_find(&vhp_gate_lock()->map, host, size);
@@ -59,6 +61,10 @@ static void note_mapping(VhpRamBlock block, int fd)
     bool fits;
 
     if (fd >= 0 && !fstat(fd, &file) && !fstatfs(fd, &system)) {
+        /* Such as the registers of a PCI device that is passed through */
+        if (!S_ISREG(file.st_mode)) {
+            return;
+        }
         block.device = file.st_dev;
         block.inode = file.st_ino;
         block.hugetlb = system.f_type == HUGETLBFS_MAGIC;

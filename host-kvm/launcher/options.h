@@ -7,7 +7,8 @@
 
 #include "policy/host/inputs.h"
 
-/* It holds the options, quoted as for a shell. Only these two programs use it.
+/*
+ * It holds the options, quoted as for a shell. Only these two programs use it.
  */
 #define VHP_OPTIONS_VARIABLE "VIRTIO_HUGEPAGE_RUN"
 

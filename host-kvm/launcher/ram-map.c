@@ -7,8 +7,10 @@
 #define MIB (UINT64_C(1) << 20)
 /* No flash is as large. */
 #define MIN_BACKEND_BYTES (16 * MIB)
-/* Below this, RAM has no wider hole than for the ISA bus. Devices lie above
- * RAM. */
+/*
+ * Below this, RAM has no wider hole than for the ISA bus. Devices lie above
+ * RAM.
+ */
 #define HIGH_MEMORY (4096 * MIB)
 #define MAX_LOW_HOLE (16 * MIB)
 
@@ -69,14 +71,17 @@ void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
 {
     if (advice == MADV_MERGEABLE || advice == MADV_UNMERGEABLE) {
         block->mergeable = advice == MADV_MERGEABLE;
-        /* Only a backend has a merge property, which is applied to the finished
-         * block. */
+        /*
+         * Only a backend has a merge property, which is applied to the finished
+         * block.
+         */
         block->is_backend |= block->advised;
         return;
     }
     block->no_thp = advice == MADV_NOHUGEPAGE;
     if (!block->advised && !block->no_thp) {
-        /* Backends are made before the board's firmware, and devices after it.
+        /*
+         * Backends are made before the board's firmware, and devices after it.
          */
         block->advised = true;
         block->is_backend =
@@ -109,11 +114,14 @@ static void find_ram_in_slots(VhpRamMap *map)
         if (!holds_ram(slot, &low_end)) {
             continue;
         }
-        /* A DIMM with merge=off shows only here. Video memory logs its changes.
+        /*
+         * A DIMM with merge=off shows only here. Video memory logs its changes.
          */
         block->is_backend |= slot->address >= HIGH_MEMORY &&
                              !slot->dirty_logging &&
                              block->size >= MIN_BACKEND_BYTES;
+        /* So does main memory with merge=off, after a small backend. */
+        block->is_backend |= !slot->address;
         block->had_slot |= block->is_backend;
     }
 }
@@ -146,8 +154,10 @@ bool vhp_ram_set_slot(VhpRamMap *map, VhpSlot slot)
     return true;
 }
 
-/* It stays so while the guest moves its slots about, or it could shake off a
- * budget. */
+/*
+ * It stays so while the guest moves its slots about, or it could shake off a
+ * budget.
+ */
 static bool is_guest_ram(const VhpRamMap *map, const VhpRamBlock *block)
 {
     return map->has_kvm ? block->had_slot : block->is_backend;

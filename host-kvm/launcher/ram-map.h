@@ -73,8 +73,10 @@ bool vhp_ram_is_incoming(const VhpRamMap *map);
 /* Copies only what is in use. */
 void vhp_ram_copy(VhpRamMap *to, const VhpRamMap *from);
 
-/* Without KVM the guest's addresses are unknown, and its blocks follow each
- * other. */
+/*
+ * Without KVM the guest's addresses are unknown, and its blocks follow each
+ * other.
+ */
 VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift);
 
 #endif

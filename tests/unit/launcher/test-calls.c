@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The real library and engine, in a process that makes QEMU's calls on real
- * memory */
+/*
+ * The real library and engine, in a process that makes QEMU's calls on real
+ * memory
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mman.h>

@@ -56,6 +56,17 @@ static void test_without_kvm(void)
     g_assert_cmpuint(frames_in(map), ==, 256);
 }
 
+static void test_unmergeable_ram_after_a_small_backend(void)
+{
+    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    VhpSlot slot = { .size = GIB };
+
+    add(map, 4 * MIB, true);
+    slot.host = add(map, GIB, false);
+    g_assert_true(vhp_ram_set_slot(map, slot));
+    g_assert_cmpuint(frames_in(map), ==, 512);
+}
+
 static void test_with_kvm(void)
 {
     g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
@@ -108,6 +119,8 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/ram-map/without-kvm", test_without_kvm);
     g_test_add_func("/ram-map/with-kvm", test_with_kvm);
+    g_test_add_func("/ram-map/small-backend-first",
+                    test_unmergeable_ram_after_a_small_backend);
     g_test_add_func("/options/round-trip", test_options_reach_the_library);
     return g_test_run();
 }
