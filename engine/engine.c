@@ -92,7 +92,8 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
     vhp_situation_note_inputs(&situation, inputs, &engine->kvm_watch,
                               memory->tally.aligned_in_use, context->now_s);
     context->inhibited = vhp_inhibited(&situation);
-    /* What a budget means depends on the counts, and verdicts on what it means.
+    /*
+     * What a budget means depends on the counts, and verdicts on what it means.
      */
     vhp_memory_survey(memory);
     vhp_context_note_plan(context, &memory->plan, now_ms);
@@ -120,9 +121,11 @@ static bool change_pages(VhpEngine *engine, const VhpInputs *inputs)
     vhp_memory_survey(memory);
 
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
-    vhp_quota_charge(&engine->work, share, took_ns, now_ms);
-    /* Without quota, all that it did was to look for work. */
-    memory->paced_ns += slice_ms ? took_ns : 0;
+    /* Without quota it only looked for work, which the rest pays for. */
+    if (slice_ms) {
+        vhp_quota_charge(&engine->work, share, took_ns, now_ms);
+        memory->paced_ns += took_ns;
+    }
     return more;
 }
 
@@ -181,8 +184,10 @@ static void schedule_next_round(VhpEngine *engine, VhpRound *round,
     int64_t refilled_ms = vhp_quota_refilled_ms(
         &engine->work, vhp_work_share(&round->inputs.grant), REFILL_MS);
 
-    /* Only a round that has been hard at work, and has quota left, goes on at
-     * once. */
+    /*
+     * Only a round that has been hard at work, and has quota left, goes on at
+     * once.
+     */
     if (!backlog.pages || took_ns < NS_PER_MS || round->inputs.settings.rate ||
         refilled_ms > now_ms) {
         rest_ms = MAX(rest_ms, MIN_REST_MS);

@@ -7,7 +7,8 @@
 #include "policy/host/context.h"
 
 #define HOST_FRESH_MS 50
-/* So many VMs can spend at once, unaware of each other, and leave the reserve.
+/*
+ * So many VMs can spend at once, unaware of each other, and leave the reserve.
  */
 #define RIVAL_SPENDERS 128
 #define NS_PER_MS 1000000

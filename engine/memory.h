@@ -56,7 +56,8 @@ void vhp_memory_pretend(VhpMemory *memory, int64_t took_ns);
 VhpLayout *vhp_memory_switch(VhpMemory *memory, VhpLayout *layout,
                              uint8_t guest_state);
 
-/* Judges the frames that may have changed, and makes a plan. It asks no kernel.
+/*
+ * Judges the frames that may have changed, and makes a plan. It asks no kernel.
  */
 void vhp_memory_survey(VhpMemory *memory);
 

@@ -169,7 +169,9 @@ static void sweep_some(VhpScanner *scanner, VhpMemory *memory,
     int64_t now_ms = memory->round_began_ms,
             start_ns = vhp_memory_cpu_ns(memory);
     uint64_t most_ns =
-        MIN(vhp_quota_left_ns(quota, share, now_ms), MAX_SWEEP_NS);
+        MIN(vhp_sweep_allowance_ns(urgency,
+                                   vhp_quota_left_ns(quota, share, now_ms)),
+            MAX_SWEEP_NS);
     size_t *next = &scanner->next_chunk[urgency], first = *next, count = 0;
     uint64_t took_ns = 0;
 

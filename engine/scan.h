@@ -11,7 +11,8 @@ typedef struct VhpScanner {
     VhpRest rest;
     VhpCpuQuota due_sweeps;
     VhpCpuQuota early_sweeps;
-    /* Each counts through all blocks' chunks, so that every one has its turn.
+    /*
+     * Each counts through all blocks' chunks, so that every one has its turn.
      */
     size_t next_chunk[VHP_URGENCY_NONE];
     uint64_t discard_count;

@@ -18,7 +18,8 @@
 
 #define VHP_CHUNK_FRAMES VHP_SCAN_BATCH
 
-/* What is known of so many frames together, so that most rounds can skip them
+/*
+ * What is known of so many frames together, so that most rounds can skip them
  */
 typedef struct VhpChunk {
     /* When they must be judged again. Whoever changes one sets it to zero. */

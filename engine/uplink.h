@@ -15,8 +15,10 @@
 typedef struct VhpUplink {
     uint32_t lease_seconds;
 
-    /* Of the present connection. The carrier fills the one and empties the
-     * other. */
+    /*
+     * Of the present connection. The carrier fills the one and empties the
+     * other.
+     */
     GByteArray *received;
     GByteArray *unsent;
     bool welcomed;

@@ -222,7 +222,8 @@ typedef struct VhpLinkWindow {
 
 #define VHP_RUN_F_MERGEABLE (1 << 0)
 #define VHP_RUN_F_STATIC (1 << 1)
-/* With unknown heat: some of these frames are in use, and nobody knows which.
+/*
+ * With unknown heat: some of these frames are in use, and nobody knows which.
  */
 #define VHP_RUN_F_MIXED (1 << 2)
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* What a QEMU's command line says of its VM. Each takes NUL-separated
- * arguments. */
+/*
+ * What a QEMU's command line says of its VM. Each takes NUL-separated
+ * arguments.
+ */
 #ifndef VHP_QEMU_ARGS_H
 #define VHP_QEMU_ARGS_H
 

@@ -91,8 +91,10 @@ static uint64_t count_shown(const SimVm *vm, bool used, uint64_t *all)
     return shown;
 }
 
-/* The guest reads all its memory once, and a balloon takes a page here and
- * there. */
+/*
+ * The guest reads all its memory once, and a balloon takes a page here and
+ * there.
+ */
 static void back_up_and_balloon(SimVm *vm)
 {
     for (size_t i = 0; i < vm->guest.nr_frames; i++) {
@@ -172,8 +174,10 @@ SimPressure sim_press(SimWorld *world, unsigned nr_vms, uint64_t gib)
     return result;
 }
 
-/* What a VM holds where all are charged alike: an idle frame as much as four in
- * use */
+/*
+ * What a VM holds where all are charged alike: an idle frame as much as four in
+ * use
+ */
 static double frames_at_level(const SimVm *vm, double level)
 {
     uint64_t used;

@@ -14,7 +14,8 @@ typedef struct SimRecovery {
     double native_cpu_s;
 } SimRecovery;
 
-/* With @rest_split, the memory beside the heap is idle base pages that stay so.
+/*
+ * With @rest_split, the memory beside the heap is idle base pages that stay so.
  */
 SimRecovery sim_recover(SimWorld *world, uint64_t gib, uint64_t heap_mib,
                         bool rest_split);

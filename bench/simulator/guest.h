@@ -21,8 +21,10 @@ typedef struct SimGuestFrame {
 typedef struct SimGuest {
     SimGuestFrame *frames;
     size_t nr_frames;
-    /* The share of used frames that a sample misses. Each miss changes nine
-     * reports. */
+    /*
+     * The share of used frames that a sample misses. Each miss changes nine
+     * reports.
+     */
     double flicker;
     GQueue messages; /* GBytes that the device has not taken yet */
 } SimGuest;

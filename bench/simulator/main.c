@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Runs one experiment at full size, and prints its figures for bench/fleet.py.
+/*
+ * Runs one experiment at full size, and prints its figures for bench/fleet.py.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -18,7 +18,8 @@
 /* In frames */
 typedef struct SimNode {
     uint64_t total;
-    /* Free memory, and the part of it that is whole. Compaction gains nothing.
+    /*
+     * Free memory, and the part of it that is whole. Compaction gains nothing.
      */
     int64_t free;
     uint64_t free_huge;
@@ -79,7 +80,8 @@ void sim_fault_in(SimProcess *process, size_t frame);
 void sim_split(SimProcess *process, size_t frame);
 void sim_balloon(SimProcess *process, size_t frame);
 
-/* KSM goes through so many mergeable frames, and finds each to be a duplicate.
+/*
+ * KSM goes through so many mergeable frames, and finds each to be a duplicate.
  */
 void sim_run_ksm(SimProcess *process, size_t frames);
 

@@ -163,7 +163,8 @@ static void read_spare_memory(VhpHostReader *reader, VhpHostState *host)
         less_reserve(available, meminfo_bytes(meminfo, "", "MemTotal", 0)));
 }
 
-/* Linux has no MemAvailable for a node, so this works one out in the same way.
+/*
+ * Linux has no MemAvailable for a node, so this works one out in the same way.
  */
 static uint64_t spare_on_node(VhpHostReader *reader, unsigned node,
                               double watermark_share)
@@ -186,8 +187,10 @@ uint64_t vhp_host_spare_on_nodes(VhpHostReader *reader, uint64_t nodes)
     g_autofree char *meminfo = read_text(reader, "proc", "meminfo");
     uint64_t min_kib =
         read_number(reader, "proc/sys/vm", "min_free_kbytes", "");
-    /* Each node has its part of vm.min_free_kbytes, and reclaims to 1.5 times
-     * that. */
+    /*
+     * Each node has its part of vm.min_free_kbytes, and reclaims to 1.5 times
+     * that.
+     */
     double watermark_share =
         min_kib == VHP_LINK_NONE ?
             0 :

@@ -190,8 +190,8 @@ VhpSample *vhp_sample_receive(int fd, GError **error)
 {
     g_autoptr(GVariant) question = receive_message(fd, QUESTION, error);
     g_autoptr(GVariant) targets = NULL;
-    g_autoptr(VhpSample) sample = NULL;
     uint32_t method, sample_ms;
+    VhpSample *sample;
     bool valid;
 
     if (!question) {
@@ -210,9 +210,10 @@ VhpSample *vhp_sample_receive(int fd, GError **error)
     if (!valid) {
         g_set_error(error, VHP_ERROR, 0,
                     "a method, an interval or a window is out of range");
+        vhp_sample_free(sample);
         return NULL;
     }
-    return g_steal_pointer(&sample);
+    return sample;
 }
 
 bool vhp_sample_answer(int fd, const VhpSample *sample, GError **error)

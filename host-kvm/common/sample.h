@@ -21,7 +21,8 @@ typedef struct VhpTarget {
     uint64_t start_time;
     GArray *windows; /* VhpLinkWindow */
 
-    /* The answer: an error, or the hits in each region (policy/share/regions.h)
+    /*
+     * The answer: an error, or the hits in each region (policy/share/regions.h)
      */
     char *error;
     uint32_t grain;
@@ -52,12 +53,15 @@ VhpTarget *vhp_sample_add(VhpSample *sample, pid_t pid, uint64_t start_time,
 /* Makes room for its hits, which start at zero. */
 void vhp_target_set_grain(VhpTarget *target, uint32_t grain);
 
-/* The daemon's side. It fills in the answer, unless the observer is unusable.
+/*
+ * The daemon's side. It fills in the answer, unless the observer is unusable.
  */
 bool vhp_sample_ask(int fd, VhpSample *sample, GError **error);
 
-/* The observer's. At the end of the stream, the first returns NULL and no
- * error. */
+/*
+ * The observer's. At the end of the stream, the first returns NULL and no
+ * error.
+ */
 VhpSample *vhp_sample_receive(int fd, GError **error);
 bool vhp_sample_answer(int fd, const VhpSample *sample, GError **error);
 

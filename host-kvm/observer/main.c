@@ -83,8 +83,10 @@ static int compare_sizes(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Each gets an equal part, and what smaller ones leave. So boasting harms no
- * other. */
+/*
+ * Each gets an equal part, and what smaller ones leave. So boasting harms no
+ * other.
+ */
 static void allot_regions(const GPtrArray *targets, uint64_t room)
 {
     g_autoptr(GPtrArray) by_size = g_ptr_array_new();
@@ -97,6 +99,10 @@ static void allot_regions(const GPtrArray *targets, uint64_t room)
             vhp_choose_grain((const VhpLinkWindow *)target->windows->data,
                              target->windows->len, room / (by_size->len - i));
 
+        /* It would cost the kernel a target, and take none of the room. */
+        if (!target->error && !frames_of(target)) {
+            target->error = g_strdup("it has no memory");
+        }
         if (!target->error && !grain) {
             target->error = g_strdup(
                 "its regions would be over 1 GiB each, which is too coarse");
@@ -130,7 +136,8 @@ static void take_sample(Observer *observer, VhpSample *sample)
 
     if (open_tracker(observer, sample->method, &error)) {
         start = clock();
-        /* Before and after, so that the sample is of no successor to the pid.
+        /*
+         * Before and after, so that the sample is of no successor to the pid.
          */
         check_identities(observer, sample->targets);
         allot_regions(sample->targets, observer->ops->max_regions);

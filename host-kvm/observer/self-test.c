@@ -33,8 +33,10 @@ static void *keep_using(void *data)
 
     while (!g_atomic_int_get(&specimen->done)) {
         for (size_t at = 0; at < BYTES; at += 2 * VHP_FRAME_BYTES) {
-            /* This flushes the TLB. A CPU marks a page only when it has to look
-             * it up. */
+            /*
+             * This flushes the TLB. A CPU marks a page only when it has to look
+             * it up.
+             */
             mprotect(specimen->frames + at, VHP_FRAME_BYTES, PROT_READ);
             mprotect(specimen->frames + at, VHP_FRAME_BYTES,
                      PROT_READ | PROT_WRITE);

@@ -107,7 +107,8 @@ static GArray *regions_of(const VhpTarget *target)
 
         for (uint64_t at = 0; at < window->count; at += target->grain) {
             uint64_t end = MIN(at + target->grain, window->count);
-            /* DAMON joins regions that touch, so each leaves out its last page.
+            /*
+             * DAMON joins regions that touch, so each leaves out its last page.
              */
             Region region = { window->address + at * VHP_FRAME_BYTES,
                               window->address + end * VHP_FRAME_BYTES -
@@ -126,7 +127,8 @@ static int compare_starts(const void *a, const void *b)
     return (left->start > right->start) - (left->start < right->start);
 }
 
-/* Ascending, and without the overlaps that aliases make. DAMON takes no others.
+/*
+ * Ascending, and without the overlaps that aliases make. DAMON takes no others.
  */
 static GArray *distinct_regions_of(const VhpTarget *target)
 {

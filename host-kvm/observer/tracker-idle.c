@@ -94,6 +94,19 @@ static const char *check_frame(const Idle *idle, int pagemap, uint64_t address,
     return NULL;
 }
 
+/* Checks one frame, and marks the next sample's: unmarked, it reads as used. */
+static const char *check_region(const Idle *idle, int pagemap, uint64_t address,
+                                uint64_t frames, guint8 *hit)
+{
+    uint64_t now = address + idle->samples % frames * VHP_FRAME_BYTES;
+    uint64_t next = address + (idle->samples + 1) % frames * VHP_FRAME_BYTES;
+    const char *wrong = check_frame(idle, pagemap, now, hit);
+    guint8 unused = 0;
+
+    return wrong || next == now ? wrong :
+                                  check_frame(idle, pagemap, next, &unused);
+}
+
 static void sample_target(const Idle *idle, VhpTarget *target)
 {
     g_autofree char *name = g_strdup_printf("proc/%d/pagemap", target->pid);
@@ -111,12 +124,9 @@ static void sample_target(const Idle *idle, VhpTarget *target)
 
         for (uint64_t at = 0; at < window->count && !target->error;
              at += target->grain) {
-            uint64_t frame =
-                at + idle->samples % MIN(target->grain, window->count - at);
-
-            target->error = g_strdup(
-                check_frame(idle, pagemap,
-                            window->address + frame * VHP_FRAME_BYTES, hit++));
+            target->error = g_strdup(check_region(
+                idle, pagemap, window->address + at * VHP_FRAME_BYTES,
+                MIN(target->grain, window->count - at), hit++));
         }
     }
     close(pagemap);

@@ -10,8 +10,10 @@
 
 uint64_t vhp_merge_ranges_needed(uint64_t frames)
 {
-    /* At half cold, every fourth frame starts a range. A little more for
-     * chance. */
+    /*
+     * At half cold, every fourth frame starts a range. A little more for
+     * chance.
+     */
     return vhp_max(frames / 4 + frames / 128, MIN_RANGES);
 }
 

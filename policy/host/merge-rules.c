@@ -107,6 +107,6 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
         return "heat is unknown: KSM sees all RAM";
     }
     return facts->has_mergeable_frames && facts->lacks_room ?
-               "KSM keeps what it has, since there is no memory to unmerge into" :
+               "KSM keeps what it has, with no memory to unmerge into" :
                "KSM sees only cold frames";
 }

@@ -33,10 +33,15 @@ bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
     return vhp_frame_verdict(frame, &here) == VHP_VERDICT_PROMOTE;
 }
 
+static bool may_be_merged(const VhpFrame *frame, const VhpContext *context)
+{
+    return frame->exposed || (frame->mergeable && context->ksm_active);
+}
+
 /* Whether it needs no new memory, no credit, and no secret kept */
 static bool is_plain(const VhpFrame *frame, const VhpContext *context)
 {
-    return !frame->exposed && frame->guest != VHP_GUEST_BOOKED &&
+    return !may_be_merged(frame, context) && frame->guest != VHP_GUEST_BOOKED &&
            frame->mapped_pages == context->pages_per_frame;
 }
 
@@ -80,7 +85,7 @@ size_t vhp_run_length(const VhpFrame *first, size_t most, const VhpPlan *plan,
 uint64_t vhp_collapse_growth(const VhpFrame *frame, const VhpContext *context)
 {
     /* Merged pages have other users, and are not freed. */
-    bool merged = frame->exposed || (frame->mergeable && context->ksm_active);
+    bool merged = may_be_merged(frame, context);
 
     return vhp_frame_bytes(context) -
            (merged ? 0 : (uint64_t)frame->mapped_pages * context->page_size);

@@ -13,7 +13,8 @@
 #include "policy/host/shortlist.h"
 #include "policy/pace.h"
 
-/* The best that a group of frames has for a plan's shortlists. Start it zeroed.
+/*
+ * The best that a group of frames has for a plan's shortlists. Start it zeroed.
  */
 typedef struct VhpProspects {
     uint64_t nodes;
@@ -27,7 +28,8 @@ typedef struct VhpNodePlan {
     uint64_t budget;
     uint64_t soft_budget;
     VhpGrowth growth;
-    /* These wait after a collapse has found no huge page: for a wanted frame,
+    /*
+     * These wait after a collapse has found no huge page: for a wanted frame,
      */
     VhpBackoff starved;
     /* for one that another had made way for, */
@@ -52,8 +54,10 @@ typedef struct VhpPlan {
     uint64_t own_budget;
     bool may_demote;
     VhpBackoff cgroup_backoff;
-    /* Others have split our huge pages, so a scan must come before the next
-     * step. */
+    /*
+     * Others have split our huge pages, so a scan must come before the next
+     * step.
+     */
     bool counts_stale;
     bool was_over_budget; /* when the shortlists were begun */
     uint64_t frames;
@@ -87,7 +91,8 @@ bool vhp_plan_budgeted(const VhpPlan *plan, bool also_soft);
 /* Adds a finding to the counts, or takes it back. @sign is 1 or -1. */
 void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign);
 
-/* Empties the shortlists. Then offer every frame that the plan has a use for.
+/*
+ * Empties the shortlists. Then offer every frame that the plan has a use for.
  */
 void vhp_plan_begin(VhpPlan *plan);
 void vhp_plan_offer(VhpPlan *plan, VhpFrame *frame);

@@ -6,7 +6,8 @@
 #define INTERVAL_MS 1000
 /* While faults may still make huge pages, a budget needs closer watching. */
 #define INTERVAL_NEAR_BUDGET_MS 250
-/* Scans get 0.5% of a CPU, and up to 2% if that keeps them this close together.
+/*
+ * Scans get 0.5% of a CPU, and up to 2% if that keeps them this close together.
  */
 #define LONG_INTERVAL_MS 1500
 #define MIN_REST_FACTOR 50
@@ -14,6 +15,12 @@
 
 #define MAX_DELAY_WITH_GAPS_MS 64000
 #define MAX_DELAY_MS 256000
+
+uint64_t vhp_sweep_allowance_ns(VhpUrgency urgency, uint64_t left_ns)
+{
+    /* Groups that change all the time must leave some for the quiet ones. */
+    return urgency == VHP_URGENCY_CHANGED ? left_ns / 2 : left_ns;
+}
 
 void vhp_sweep_done(VhpSweep *sweep, bool changed, bool has_gaps,
                     int64_t now_ms)

@@ -30,6 +30,9 @@ typedef enum VhpUrgency {
 
 VhpUrgency vhp_sweep_urgency(const VhpSweep *sweep, int64_t now_ms);
 
+/* How much of its quota's @left_ns the sweeps of one urgency may take */
+uint64_t vhp_sweep_allowance_ns(VhpUrgency urgency, uint64_t left_ns);
+
 /* @has_gaps says that page faults can still change the group's base frames. */
 void vhp_sweep_done(VhpSweep *sweep, bool changed, bool has_gaps,
                     int64_t now_ms);

@@ -23,7 +23,8 @@ void vhp_shortlist_offer(VhpShortlist *list, VhpFrame *frame, uint16_t rank);
 /* The best that is left, or NULL. @list may be NULL. */
 VhpFrame *vhp_shortlist_peek(const VhpShortlist *list);
 
-/* The one whose best is better, or NULL if both are used up. @best may be NULL.
+/*
+ * The one whose best is better, or NULL if both are used up. @best may be NULL.
  */
 VhpShortlist *vhp_shortlist_better(VhpShortlist *best, VhpShortlist *other);
 

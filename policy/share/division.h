@@ -57,7 +57,8 @@ void vhp_division_share(VhpDivision *division);
 void vhp_division_ease(const VhpDivision *division, unsigned node,
                        VhpScarcity *scarcity, const VhpFreeMemory *free_memory);
 
-/* For each VM. It adds to @terms, and returns how many @items it has filled in.
+/*
+ * For each VM. It adds to @terms, and returns how many @items it has filled in.
  */
 size_t vhp_division_grant(const VhpDivision *division, const VhpVmShare *vm,
                           VhpLinkGrant *terms,

@@ -19,14 +19,16 @@ typedef enum VhpStage {
     VHP_STAGE_TAKE, /* waiting for the receiver */
 } VhpStage;
 
-/* Pages on their way. A receiver has one trade at a time, a donor any number.
+/*
+ * Pages on their way. A receiver has one trade at a time, a donor any number.
  */
 typedef struct VhpTrade {
     VhpStage stage;
     uint64_t donor_tag;
     int64_t deadline_ms;
     uint64_t frames;
-    /* What the donor holds once it has served this trade, and those before it
+    /*
+     * What the donor holds once it has served this trade, and those before it
      */
     uint64_t donor_goal;
     uint64_t receiver_had;

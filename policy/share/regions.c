@@ -4,7 +4,8 @@
 #include "policy/arith.h"
 #include "virtio_hugepage.h"
 
-/* A lone hot frame escapes so many checks for each frame once in 3,000 times.
+/*
+ * A lone hot frame escapes so many checks for each frame once in 3,000 times.
  */
 #define CHECKS_PER_FRAME 8
 /* One pass over the memory, as by a backup, can show in two samples. */

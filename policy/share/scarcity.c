@@ -143,8 +143,10 @@ static void probe_supply(VhpParty *party)
     }
 }
 
-/* During trades, a VM that comes to want pages gets one try, to show that it
- * can use them. */
+/*
+ * During trades, a VM that comes to want pages gets one try, to show that it
+ * can use them.
+ */
 static void probe_need(VhpParty *party)
 {
     VhpRecord *record = &party->record;

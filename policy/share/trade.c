@@ -117,7 +117,8 @@ static void await_donor(VhpParty *donor, VhpParty *receiver, int64_t now_ms)
             given, vhp_excess(trade->frames, vhp_excess(donor->usage.held,
                                                         trade->donor_goal)));
     }
-    /* Each raise ends the receiver's back-off, so it takes pages as they come.
+    /*
+     * Each raise ends the receiver's back-off, so it takes pages as they come.
      */
     vhp_party_set_budget(receiver, trade->receiver_had + given);
     if (donor && given < trade->frames) {

@@ -17,7 +17,8 @@ bool vhp_observer_has_socket(const VhpOptions *options);
 /* Without the socket, it starts a child, which has the daemon's privileges. */
 VhpConnection *vhp_connection_open(const VhpOptions *options, GError **error);
 
-/* The observer then ends by itself. With @wait, a child has ended afterwards.
+/*
+ * The observer then ends by itself. With @wait, a child has ended afterwards.
  */
 void vhp_connection_close(VhpConnection *connection, bool wait);
 

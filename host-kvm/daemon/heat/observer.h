@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Gets heat from virtio-hugepage-observer, for VMs whose guests do not supply
- * it. */
+/*
+ * Gets heat from virtio-hugepage-observer, for VMs whose guests do not supply
+ * it.
+ */
 #ifndef VHP_OBSERVER_H
 #define VHP_OBSERVER_H
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The observer's test of its tracker, its messages, and the heat of coarse
- * regions */
+/*
+ * The observer's test of its tracker, its messages, and the heat of coarse
+ * regions
+ */
 #include <string.h>
 #include <unistd.h>
 
@@ -33,8 +35,54 @@ static void test_a_tracker_must_prove_itself(void)
         strstr(error->message, "a huge page in use reads as idle"));
 }
 
-/* Samples a region of which @hot frames are in use. Returns how often it read
- * as cold. */
+static void make_file(const char *root, const char *name, const void *data,
+                      size_t size)
+{
+    g_autofree char *path = g_build_filename(root, name, NULL);
+    g_autofree char *folder = g_path_get_dirname(path);
+
+    g_assert_cmpint(g_mkdir_with_parents(folder, 0700), ==, 0);
+    g_assert_true(g_file_set_contents(path, data, (gssize)size, NULL));
+}
+
+static void test_an_idle_coarse_region_has_no_hits(void)
+{
+    enum {
+        GRAIN = 4,
+        PAGES = GRAIN * 512
+    };
+    const uint64_t own_page = UINT64_C(1) << 63 | UINT64_C(1) << 56;
+    const VhpTrackerSetup setup = { .root = g_get_user_cache_dir() };
+    const VhpLinkWindow window = { .count = GRAIN };
+    g_autoptr(GArray) windows = g_array_new(false, false, sizeof(window));
+    g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_IDLE_PAGES, 1000);
+    uint64_t pagemap[PAGES], bitmap[PAGES / 32] = { 0 };
+    VhpTarget *target;
+    void *tracker;
+
+    for (uint64_t i = 0; i < PAGES; i++) {
+        pagemap[i] = own_page | (PAGES + i);
+    }
+    make_file(setup.root, "proc/7/pagemap", pagemap, sizeof(pagemap));
+    make_file(setup.root, "sys/kernel/mm/page_idle/bitmap", bitmap,
+              sizeof(bitmap));
+    target = vhp_sample_add(sample, 7, 0, g_array_append_val(windows, window));
+    vhp_target_set_grain(target, GRAIN);
+    tracker = vhp_idle_page_tracker.open(&setup, NULL);
+
+    /* Only the first sample, which the daemon discards, meets no mark. */
+    for (int i = 0; i <= GRAIN; i++) {
+        target->hits->data[0] = 0;
+        g_assert_true(vhp_idle_page_tracker.sample(tracker, sample, NULL));
+        g_assert_cmpuint(target->hits->data[0], ==, i == 0);
+    }
+    vhp_idle_page_tracker.close(tracker);
+}
+
+/*
+ * Samples a region of which @hot frames are in use. Returns how often it read
+ * as cold.
+ */
 static unsigned watch(VhpRegion *region, uint32_t grain, uint32_t hot,
                       unsigned samples, GRand *rand, VhpLinkRun *run)
 {
@@ -84,7 +132,8 @@ static void test_the_grain_is_the_finest_that_fits(void)
     g_assert_cmpuint(vhp_choose_grain(windows, 2, 255), ==, 0);
 }
 
-/* Whatever follows a right version, each side returns, and reads within bounds.
+/*
+ * Whatever follows a right version, each side returns, and reads within bounds.
  */
 static void test_random_messages(void)
 {
@@ -124,10 +173,12 @@ static void test_random_messages(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, NULL);
+    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
     g_test_add_func("/observer/self-test", test_a_tracker_must_prove_itself);
     g_test_add_func("/observer/coarse-regions",
                     test_only_a_uniform_region_has_a_heat);
+    g_test_add_func("/observer/idle-pages",
+                    test_an_idle_coarse_region_has_no_hits);
     g_test_add_func("/observer/grain", test_the_grain_is_the_finest_that_fits);
     g_test_add_func("/observer/random-messages", test_random_messages);
     return g_test_run();

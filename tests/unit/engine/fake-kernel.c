@@ -92,6 +92,10 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
     if (!fake->free_huge[frame->node]) {
         return -ENOMEM;
     }
+    if (frame->merged) {
+        g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+        fake->host.spare_bytes -= FAKE_FRAME_SIZE;
+    }
     fake->free_huge[frame->node]--;
     frame->pages = FAKE_PAGES;
     frame->huge = true;

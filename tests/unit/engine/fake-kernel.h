@@ -51,8 +51,8 @@ struct FakeKernel {
     VhpHostState host;
     int64_t now_ns;
     uint64_t free_huge[FAKE_NODES];
-    uint64_t spare_on_node[FAKE_NODES]; /* each backend is bound to its first
-                                           frame's */
+    /* Each backend is bound to its first frame's node. */
+    uint64_t spare_on_node[FAKE_NODES];
     unsigned scratch_pages; /* that the engine holds */
 
     /* Each operation fails this often. GLib's test seed decides when. */

@@ -80,7 +80,8 @@ static void test_failing(const void *data)
     g_assert_cmpuint(failures, >=, RUNS);
 }
 
-/* Counts are kept up to date piece by piece. A new layout has them made anew.
+/*
+ * Counts are kept up to date piece by piece. A new layout has them made anew.
  */
 static void test_counts_do_not_drift(void)
 {

@@ -72,6 +72,20 @@ static void test_unmerging_stops_short_of_the_limit(void)
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, 0);
 }
 
+static void test_a_run_stops_short_of_the_limit(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+
+    vm->round.inputs.settings.merge = VHP_MERGE_ALL;
+    vm->host.host.ksm_off = NULL;
+    vm->host.host.spare_bytes = 7 * FAKE_FRAME_SIZE;
+    fake_fill(&vm->host, 0, FRAMES, true);
+    fake_merge(&vm->host, 0, FRAMES);
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 10);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 7);
+}
+
 /* Seconds until the guest hears that 20 warmed frames are huge */
 static unsigned seconds_to_recover(bool has_duplicates, uint32_t rate,
                                    uint16_t cpu_permille)
@@ -137,8 +151,10 @@ static void test_only_frequent_use_counts(void)
 {
     g_autoptr(FakeVm) vm = steered_vm();
 
-    /* Ten hot frames cool, but are touched now and then. So is all merged
-     * memory. */
+    /*
+     * Ten hot frames cool, but are touched now and then. So is all merged
+     * memory.
+     */
     fake_merge(&vm->host, 0, FRAMES);
     for (unsigned sample = 0; sample < 12; sample++) {
         fake_vm_report(vm, 0, 10, VHP_GUEST_HUGE, 0xc0 >> sample % 6);
@@ -239,6 +255,7 @@ int main(int argc, char **argv)
                     test_hot_memory_is_capped_only_on_request);
     g_test_add_func("/ksm/a-full-node",
                     test_a_full_node_stops_only_its_own_backend);
+    g_test_add_func("/ksm/a-run", test_a_run_stops_short_of_the_limit);
     g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
     return g_test_run();
 }
