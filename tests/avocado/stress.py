@@ -35,6 +35,8 @@ class Stress(VmTest):
 
     def test(self):
         vm = self.boot(root=initramfs.for_stress(Kernel.for_guests()), prealloc=True)
+        # A guest that hangs can no longer be asked for the stacks of its hung tasks.
+        vm.shell.run("dmesg -n 7")
         probe = Probe(vm)
         vm.workload.do("alloc heap 128 huge small 64 base", "hot heap")
         Agent(vm)

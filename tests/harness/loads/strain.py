@@ -65,8 +65,9 @@ def start_stress(vm: Vm) -> int:
     add_swap(vm)
     # At nice 19, it can starve inside an RCU section, and the kernel then warns of a stall.
     vm.shell.run("renice 0 $(pidof khugepaged)")
+    # Its data must compress, or zram frees nothing and even a stock guest thrashes for ever.
     mix = (
-        "--vm 2 --vm-bytes 640M --vm-madvise hugepage --vm-method move-inv --verify --mmap 1"
+        "--vm 2 --vm-bytes 640M --vm-madvise hugepage --vm-method gray --verify --mmap 1"
         " --mmap-bytes 64M --mremap 1 --mremap-bytes 32M --madvise 1 --fork 1 --fault 1"
         " --pthread 1 --pthread-max 16 --switch 1 --cpu 2"
     )
