@@ -3,6 +3,13 @@
 
 #include "policy/arith.h"
 
+/*
+ * Smaller differences are left alone, or pages would go back and forth. The
+ * share is of the charge: as a share of frames, idle ones would widen it.
+ */
+#define MARGIN_FRAMES 2
+#define MARGIN_DIVISOR 48
+
 uint64_t vhp_party_wants(const VhpParty *party)
 {
     return vhp_excess(vhp_min(party->usage.demand, party->usage.cap),
@@ -22,14 +29,19 @@ static uint64_t received(const VhpParty *party)
     return vhp_max(party->usage.held, party->record.credited);
 }
 
+/* Comparable with the same figure for @other */
+static uint64_t favour(const VhpParty *party, uint64_t frames,
+                       const VhpParty *other, unsigned tau)
+{
+    return vhp_share_charge(&party->usage, frames, tau) * other->usage.weight;
+}
+
 /* Positive if @a with @a_frames is more favoured than @b with @b_frames */
 static int compare_favour(const VhpParty *a, uint64_t a_frames,
                           const VhpParty *b, uint64_t b_frames, unsigned tau)
 {
-    uint64_t left =
-        vhp_share_charge(&a->usage, a_frames, tau) * b->usage.weight;
-    uint64_t right =
-        vhp_share_charge(&b->usage, b_frames, tau) * a->usage.weight;
+    uint64_t left = favour(a, a_frames, b, tau);
+    uint64_t right = favour(b, b_frames, a, tau);
 
     return (left > right) - (left < right);
 }
@@ -54,13 +66,16 @@ static bool may_receive(const VhpParty *party, int64_t now_ms)
 static bool may_donate(const VhpParty *party, const VhpParty *receiver,
                        unsigned tau, int64_t now_ms)
 {
-    /* Smaller differences are left alone, or pages would go back and forth. */
-    uint64_t margin = 2 + vhp_min(party->usage.held, receiver->usage.held) / 64;
+    uint64_t has =
+        favour(party, vhp_excess(vhp_party_keeps(party), MARGIN_FRAMES),
+               receiver, tau);
+    uint64_t needs =
+        favour(receiver, received(receiver) + MARGIN_FRAMES, party, tau);
 
     return party != receiver && !party->irrevocable &&
            !party->record.trade.stage &&
            now_ms >= party->record.donate_after_ms &&
-           is_fairer(party, receiver, margin, tau);
+           has >= needs + needs / MARGIN_DIVISOR;
 }
 
 static bool is_better_donor(const VhpParty *a, const VhpParty *b, unsigned tau)
