@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Hosts too large for this machine, simulated; and real recoveries, to check the simulator by."""
 
+import functools
+import itertools
 import random
 import statistics
 import subprocess
@@ -20,10 +22,26 @@ SEEDS = (1, 2, 3)
 REST_SECONDS = 10
 
 
-def simulate(case: str, *flags: str, **options: int) -> dict[str, float]:
-    words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
-    text = subprocess.check_output([paths.SIMULATOR, case, *flags, *words], text=True)
+def run_simulator(*words: str) -> dict[str, float]:
+    text = subprocess.check_output([paths.SIMULATOR, *words], text=True)
     return {name: float(value) for name, value in map(str.split, text.splitlines())}
+
+
+@functools.cache
+def native_costs() -> dict[str, int]:
+    """Measured once, so that a seed fixes each run"""
+    runs = [run_simulator("costs") for _ in range(TURNS)]
+    return {name: round(statistics.median(run[name] for run in runs)) for name in runs[0]}
+
+
+def simulate(case: str, *flags: str, collapse_ns: int = 0, **options: int) -> dict[str, float]:
+    costs = native_costs() | ({"collapse": collapse_ns} if collapse_ns else {})
+    return run_simulator(
+        case,
+        *flags,
+        *(f"--ns-{name}={ns}" for name, ns in costs.items()),
+        *(f"--{name.replace('_', '-')}={value}" for name, value in options.items()),
+    )
 
 
 def span(values: Sequence[float], form: str = ".2f") -> str:
@@ -37,8 +55,8 @@ def show(label: str, runs: Sequence[dict[str, float]]) -> None:
 
 
 def costs(_: Host) -> None:
-    for name, ns in simulate("costs").items():
-        figure(f"{name}, native", f"{ns:.0f} ns")
+    for name, ns in native_costs().items():
+        figure(f"{name}, native", f"{ns} ns")
 
 
 class Heap:
@@ -113,9 +131,9 @@ def ksm(_: Host) -> None:
 
 
 def shares(_: Host) -> None:
-    for percent in (75, 35):
-        runs = [simulate("share", seed=seed, supply_percent=percent) for seed in SEEDS]
-        show(f"100 VMs on 4 nodes, one with huge pages for {percent}% of its memory", runs)
+    for gib, percent in itertools.product((32, 256), (75, 35)):
+        runs = [simulate("share", seed=seed, gib=gib, supply_percent=percent) for seed in SEEDS]
+        show(f"100 VMs of up to {gib} GiB on 4 nodes, one with huge pages for {percent}%", runs)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,9 @@
 #define FLICKER 0.001
 #define STEP_MS 10
 #define PATIENCE_MS 3600000
+/* Of five seconds, while the VMs find their shares */
+#define TURNS 24
+#define MAX_TURNS 180
 #define MINUTE_MS INT64_C(60000)
 
 static bool chance(SimWorld *world, double share)
@@ -291,17 +294,25 @@ SimSharing sim_share(SimWorld *world, const unsigned *gibs, size_t count,
     vms = g_memdup2(world->vms->pdata, count * sizeof(SimVm *));
     result.first_error = worst_error(vms, count);
 
-    for (int turn = 1; turn <= 24; turn++) {
+    for (int turn = 1;
+         turn <= TURNS || (result.fair_after_s < 0 && turn <= MAX_TURNS);
+         turn++) {
+        double error;
+
         sim_run(world, turn == 3 ? 2000 : 5000);
         if (turn == 3) {
             result.newcomer_huge = start_newcomer(world, 1);
         }
-        result.error = worst_error(vms, count);
-        if (result.error <= 0.05 && result.fair_after_s < 0) {
+        error = worst_error(vms, count);
+        if (turn == TURNS) {
+            result.error = error;
+        }
+        if (error <= 0.05 && result.fair_after_s < 0) {
             result.fair_after_s = seconds_since(world, start_ms);
         }
     }
     demotions = demotions_of(vms, count);
+    result.moved_gib = (double)demotions / SIM_FRAMES_PER_GIB;
     sim_run(world, MINUTE_MS);
     result.moving =
         (double)(demotions_of(vms, count) - demotions) / (double)supply;

@@ -45,10 +45,11 @@ typedef struct SimSharing {
     double first_error; /* of the VM that is furthest from its fair share */
     double error; /* after 120 s */
     double fair_after_s; /* until it is 5%, or below zero */
+    double moved_gib; /* until they are fair, or for two minutes */
     double moving; /* the share of the node's huge pages, in the next minute */
     double lost;
-    uint64_t
-        others_touched; /* budgets, blocks and demotions on the other nodes */
+    /* Budgets, blocks and demotions on the other nodes */
+    uint64_t others_touched;
     double newcomer_huge; /* of a VM that starts on one of those */
     /* In CPUs, over a minute in the end */
     double kernel_cpus;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "costs.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -55,6 +56,7 @@ static gint64 time_scans(Bench *bench, size_t count)
 static void time_base_pages(Bench *bench, SimCosts *costs)
 {
     size_t size = FRAMES * bench->frame_size;
+    int error;
 
     vhp_pages_advise(bench->start, size, VHP_ADVICE_BLOCK_THP);
     vhp_pages_populate(bench->start, size, false);
@@ -63,8 +65,10 @@ static void time_base_pages(Bench *bench, SimCosts *costs)
     costs->unmerge = lap(bench, FRAMES);
     memset(bench->start, 1, size);
     costs->scan_base = time_scans(bench, FRAMES);
-    if (vhp_pages_collapse(bench->start, bench->frame_size, FRAMES, true)) {
-        g_error("this machine has no 512 MiB of huge pages to measure with");
+    error = vhp_pages_collapse(bench->start, bench->frame_size, FRAMES, true);
+    /* A page that was busy spoils one frame, which changes the mean little. */
+    if (error && error != -EAGAIN) {
+        g_error("cannot collapse 512 MiB: %s", g_strerror(-error));
     }
     costs->collapse = lap(bench, FRAMES);
 }

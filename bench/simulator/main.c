@@ -14,12 +14,20 @@
 #define LOSS 0.005
 
 static int seed = 1, gib = 256, heap_mib, max_mappings = 65530,
-           supply_percent = 75, collapse_ns;
-static gboolean rest_split, nominal;
+           supply_percent = 75;
+static gboolean rest_split;
+static SimCosts costs;
+
+#define COST(name)                                                             \
+    {                                                                          \
+        "ns-" #name, 0, 0, G_OPTION_ARG_INT64, &costs.name,                    \
+            "As the case \"costs\" prints it", "N"                             \
+    }
 
 static const GOptionEntry entries[] = {
     { "seed", 0, 0, G_OPTION_ARG_INT, &seed, "What fixes the run", "N" },
-    { "gib", 0, 0, G_OPTION_ARG_INT, &gib, "The VM's size", "N" },
+    { "gib", 0, 0, G_OPTION_ARG_INT, &gib,
+      "The size of the VM, or of a node's largest", "N" },
     { "heap-mib", 0, 0, G_OPTION_ARG_INT, &heap_mib,
       "Its heap, unless that is all of it", "N" },
     { "rest-split", 0, 0, G_OPTION_ARG_NONE, &rest_split,
@@ -28,10 +36,16 @@ static const GOptionEntry entries[] = {
       "The host's setting", "N" },
     { "supply-percent", 0, 0, G_OPTION_ARG_INT, &supply_percent,
       "Of the short node's memory", "N" },
-    { "collapse-ns", 0, 0, G_OPTION_ARG_INT, &collapse_ns,
-      "A cost that was measured elsewhere", "N" },
-    { "nominal", 0, 0, G_OPTION_ARG_NONE, &nominal,
-      "Take fixed costs, and measure none", NULL },
+    COST(scan_call),
+    COST(scan_huge),
+    COST(scan_base),
+    COST(locate),
+    COST(collapse),
+    COST(split),
+    COST(vacate),
+    COST(withhold),
+    COST(unmerge),
+    COST(read_host_call),
     { 0 },
 };
 
@@ -39,8 +53,7 @@ static const GOptionEntry entries[] = {
 
 static void print_costs(SimWorld *world)
 {
-    const SimCosts costs = world->host.costs;
-
+    costs = sim_measure_costs();
     PRINT(costs, scan_call);
     PRINT(costs, scan_huge);
     PRINT(costs, scan_base);
@@ -87,9 +100,8 @@ static void press(SimWorld *world)
 
 static void share(SimWorld *world)
 {
-    static const unsigned gibs[] = { 256, 32, 32, 16, 16, 16, 16, 16, 16,
-                                     4,   4,  4,  4,  4,  4,  4,  4,  4,
-                                     4,   4,  4,  4,  4,  4,  4 };
+    const unsigned gibs[] = { gib, 32, 32, 16, 16, 16, 16, 16, 16, 4, 4, 4, 4,
+                              4,   4,  4,  4,  4,  4,  4,  4,  4,  4, 4, 4 };
     SimSharing result;
 
     world->cpu_permille = vhp_default_cpu_permille(HOST_CPUS);
@@ -97,6 +109,7 @@ static void share(SimWorld *world)
     PRINT(result, first_error);
     PRINT(result, error);
     PRINT(result, fair_after_s);
+    PRINT(result, moved_gib);
     PRINT(result, moving);
     PRINT(result, lost);
     PRINT(result, others_touched);
@@ -121,6 +134,7 @@ int main(int argc, char **argv)
         g_option_context_new("costs|recover|steer|press|share");
     g_autoptr(GError) error = NULL;
 
+    costs = sim_nominal_costs;
     g_option_context_add_main_entries(context, entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, &error) || gib < 1 ||
         gib > 4096 || heap_mib < 0 || heap_mib > gib * 1024) {
@@ -131,11 +145,9 @@ int main(int argc, char **argv)
     }
     for (size_t i = 0; argc == 2 && i < G_N_ELEMENTS(cases); i++) {
         if (g_str_equal(argv[1], cases[i].name)) {
-            SimCosts costs = nominal ? sim_nominal_costs : sim_measure_costs();
             g_autoptr(SimWorld) world = sim_world_new(
                 &costs, seed, cases[i].one_vm ? 2 * gib : NODE_GIB);
 
-            world->host.costs.collapse = collapse_ns ?: costs.collapse;
             world->host.max_mappings = max_mappings;
             world->host.loss = LOSS;
             world->ksm_frames_per_second = KSM_FRAMES_PER_SECOND;
