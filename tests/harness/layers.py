@@ -107,7 +107,7 @@ def dependencies(sources: dict[Path, str]) -> Graph:
         used = graph[path.with_suffix("")]
         used.update(file.with_suffix("") for _, file in includes(path, sources) if file)
         used.update(module for module in imports(text) if module in graph)
-        named = set(re.findall(r"\w+", text)) - functions.get(path, set())
+        named = set(re.findall(r"\w+", text)) - functions.get(path, set()) - {"main"}
         # A header may declare its own file's functions, or those of alternative files.
         if path.suffix == ".c":
             used.update(

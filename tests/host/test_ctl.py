@@ -39,7 +39,9 @@ class Commands(Rig):
             b"db", flags=link.REPORT_BACKING, heat_source=0, unbacked_ksm_bytes=90 << 20, **figures
         )
         self.add(b"old", **figures)
-        self.assertRegex(self.ctl("status"), r"BACKED +UNBACKED +REASON\ndb .* 300M +100M")
+        self.assertRegex(
+            self.ctl("status"), r"BACKED +UNBACKED +CARRIER +REASON\ndb .* 300M +100M +device"
+        )
         self.assertRegex(
             self.ctl("status", "db"),
             r"(?s)backed +300M, 75% .*unbacked +100M\n.* 90M is left to KSM.*next step .*observe",

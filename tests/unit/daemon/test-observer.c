@@ -52,7 +52,9 @@ static void test_an_idle_coarse_region_has_no_hits(void)
         PAGES = GRAIN * 512
     };
     const uint64_t own_page = UINT64_C(1) << 63 | UINT64_C(1) << 56;
-    const VhpTrackerSetup setup = { .root = g_get_user_cache_dir() };
+    g_autofree char *root = g_dir_make_tmp(NULL, NULL);
+    g_autofree char *remove = g_strdup_printf("rm -r '%s'", root);
+    const VhpTrackerSetup setup = { .root = root };
     const VhpLinkWindow window = { .count = GRAIN };
     g_autoptr(GArray) windows = g_array_new(false, false, sizeof(window));
     g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_IDLE_PAGES, 1000);
@@ -77,6 +79,7 @@ static void test_an_idle_coarse_region_has_no_hits(void)
         g_assert_cmpuint(target->hits->data[0], ==, i == 0);
     }
     vhp_idle_page_tracker.close(tracker);
+    g_assert_true(g_spawn_command_line_sync(remove, NULL, NULL, NULL, NULL));
 }
 
 /*
@@ -173,7 +176,7 @@ static void test_random_messages(void)
 
 int main(int argc, char **argv)
 {
-    g_test_init(&argc, &argv, G_TEST_OPTION_ISOLATE_DIRS, NULL);
+    g_test_init(&argc, &argv, NULL);
     g_test_add_func("/observer/self-test", test_a_tracker_must_prove_itself);
     g_test_add_func("/observer/coarse-regions",
                     test_only_a_uniform_region_has_a_heat);
