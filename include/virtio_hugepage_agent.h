@@ -127,4 +127,23 @@ struct vh_agent_advice {
 /* The surveys of the next 10 s list shared memory too. ENOTTY: this driver cannot. */
 #define VH_AGENT_SURVEY_SHARED	_IO(VH_AGENT_IOCTL, 0xe6)
 
+/*
+ * In a VM without the device, /dev/virtio-hugepage-relay stands for one, from
+ * VH_RELAY_START until it is closed. Each write() is a message of the host queue,
+ * and each read() of 4 KiB takes one of the guest queue. Neither waits: they fail
+ * with EAGAIN, and poll() says when. ENODEV: a device has come and taken over.
+ * EPROTO: the host has broken the protocol.
+ */
+#define VH_RELAY_DEVICE		"virtio-hugepage-relay"
+
+/* What the driver would have written to a device */
+struct vh_relay_driver {
+	__u64 features;
+	__u32 frame_shift;
+	__u32 reserved;
+};
+
+/* EBUSY: there is a device or a relay already. */
+#define VH_RELAY_START		_IOR(VH_AGENT_IOCTL, 0xe7, struct vh_relay_driver)
+
 #endif /* _LINUX_VIRTIO_HUGEPAGE_AGENT_H */

@@ -21,21 +21,79 @@ const char *vhp_qemu_option(const char *cmdline, size_t size,
     return NULL;
 }
 
-/* Takes "NAME" or "guest=NAME" among options, where ",," is a comma. */
+/* Takes the next of a list's parts, in which ",," is a comma. */
+static char *next_part(const char **at)
+{
+    GString *part = g_string_new(NULL);
+
+    for (; **at && (**at != ',' || *++*at == ','); ++*at) {
+        g_string_append_c(part, **at);
+    }
+    return g_string_free(part, false);
+}
+
+/* libvirt writes devices so. Their names and IDs never need an escape. */
+static char *json_property(const char *object, const char *name)
+{
+    g_autofree char *pattern =
+        g_strdup_printf("[\"']%s[\"']\\s*:\\s*[\"']([^\"']*)", name);
+    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+
+    return g_regex_match(regex, object, 0, &match) ?
+               g_match_info_fetch(match, 1) :
+               NULL;
+}
+
+char *vhp_qemu_property(const char *argument, const char *name)
+{
+    size_t length = strlen(name);
+
+    if (argument && argument[0] == '{') {
+        return json_property(argument, name);
+    }
+    for (const char *at = argument; at && *at;) {
+        g_autofree char *part = next_part(&at);
+
+        if (g_str_equal(part, name)) {
+            return g_strdup("on");
+        }
+        if (g_str_has_prefix(part, name) && part[length] == '=') {
+            return g_strdup(part + length + 1);
+        }
+    }
+    return NULL;
+}
+
+const char *vhp_qemu_find(const char *cmdline, size_t size, const char *option,
+                          const char *name, const char *value)
+{
+    const char *end = cmdline + size, *argument = cmdline;
+
+    while (value &&
+           (argument = vhp_qemu_option(argument, end - argument, option))) {
+        g_autofree char *found =
+            strstr(argument, value) ? vhp_qemu_property(argument, name) : NULL;
+
+        if (!g_strcmp0(found, value)) {
+            return argument;
+        }
+    }
+    return NULL;
+}
+
+/* Takes "NAME" or "guest=NAME" among options. */
 static char *guest_name(const char *options)
 {
     for (const char *at = options; *at;) {
-        g_autoptr(GString) option = g_string_new(NULL);
         bool first = at == options;
+        g_autofree char *part = next_part(&at);
 
-        for (; *at && (*at != ',' || *++at == ','); at++) {
-            g_string_append_c(option, *at);
+        if (g_str_has_prefix(part, "guest=")) {
+            return vhp_text_clean(part + strlen("guest="), 256);
         }
-        if (g_str_has_prefix(option->str, "guest=")) {
-            return vhp_text_clean(option->str + strlen("guest="), 256);
-        }
-        if (first && !strchr(option->str, '=')) {
-            return vhp_text_clean(option->str, 256);
+        if (first && !strchr(part, '=')) {
+            return vhp_text_clean(part, 256);
         }
     }
     return NULL;

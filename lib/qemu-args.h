@@ -12,6 +12,16 @@
 const char *vhp_qemu_option(const char *cmdline, size_t size,
                             const char *option);
 
+/*
+ * A property in an argument such as "socket,id=a,server" or {"id": "a"}; or
+ * NULL, as also for no argument. One without a value is "on".
+ */
+char *vhp_qemu_property(const char *argument, const char *name);
+
+/* The argument of that -@option in which @name is @value, or NULL */
+const char *vhp_qemu_find(const char *cmdline, size_t size, const char *option,
+                          const char *name, const char *value);
+
 /* The -name, as clean text; or NULL */
 char *vhp_qemu_name(const char *cmdline, size_t size);
 

@@ -16,6 +16,8 @@ typedef struct Options {
 } Options;
 
 int command_serve(Agent *agent, const Options *options);
+/* @port_path is NULL for the usual one. */
+int command_relay(const char *port_path);
 
 /* These only watch, so they can run beside the service. */
 int command_explain(Agent *agent, const Options *options);

@@ -51,8 +51,8 @@ const char *driver_error_text(int error)
     case ENOENT:
     case ENODEV:
     case ENXIO:
-        return "the VM has no virtio-hugepage device, or the virtio_hugepage "
-               "module is not loaded";
+        return "the VM has no virtio-hugepage device and no relay, or the "
+               "virtio_hugepage module is not loaded";
     case EACCES:
     case EPERM:
         return "it needs root, outside any container";

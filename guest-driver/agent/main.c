@@ -22,6 +22,7 @@ static const char usage[] =
     "  record PID          print a profile of a process\n"
     "  check-config [FILE] check the configuration and its profiles\n"
     "  check-profile FILE  check a profile, and print it as it was read\n"
+    "  relay [PORT]        link the module to a host that has the launcher\n"
     "\n"
     "  --config FILE       instead of " AGENT_CONFIG_FILE "\n"
     "  --samples N         how long explain and record watch (default 8, at\n"
@@ -112,6 +113,9 @@ static int run(Agent *agent, Options *options, int count, char **words)
 
     if (count == 2 && !strcmp(name, "check-profile")) {
         return check_profile(words[1]);
+    }
+    if (count <= 2 && !strcmp(name, "relay")) {
+        return command_relay(count == 2 ? words[1] : NULL);
     }
     if (count <= 2 && !strcmp(name, "check-config")) {
         options->config = count == 2 ? words[1] : options->config;

@@ -21,6 +21,7 @@ agent = executable('virtio-hugepage-agent',
   'main.c',
   'observe.c',
   'prefault.c',
+  'relay.c',
   'serve.c',
   'system.c',
   'watch.c',
@@ -35,12 +36,14 @@ agent = executable('virtio-hugepage-agent',
   install_dir: get_option('sbindir'),
 )
 
-configure_file(
-  input: 'data/virtio-hugepage-agent.service.in',
-  output: '@BASENAME@',
-  configuration: {'sbindir': prefix / get_option('sbindir')},
-  install_dir: unit_dir,
-)
+foreach unit : ['agent', 'relay']
+  configure_file(
+    input: 'data/virtio-hugepage-@0@.service.in'.format(unit),
+    output: '@BASENAME@',
+    configuration: {'sbindir': prefix / get_option('sbindir')},
+    install_dir: unit_dir,
+  )
+endforeach
 install_data('data/70-virtio-hugepage.rules', install_dir: 'lib/udev/rules.d')
 install_data('data/agent.conf', install_dir: data_dir / 'virtio-hugepage')
 install_man('data/virtio-hugepage-agent.8')

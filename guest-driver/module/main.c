@@ -8,13 +8,16 @@
  * a pool, and hands them to huge page allocations. A device that breaks the protocol
  * makes it "broken": it gives everything back and stops.
  *
+ * Where the host has no such device, the agent relays the same messages over a serial
+ * port, and its open file stands for the device (relay-file.c).
+ *
  * There is one page allocator to hook, so there is one device, and each part keeps
  * its state to itself. A part uses only those above it:
  *
  *   compat/     all that differs between kernels
  *   base/       the table of frames, the worker, isolated CPUs, page table walks
  *   pool/       booked frames, and giving them back
- *   transport/  the virtqueues
+ *   transport/  the exchange of maps, over the virtqueues or the relay
  *   scan/       what each frame holds, and what each node needs
  *   place/      the hooks in the page allocator
  *   booking/    which free frames to book, and for how long
@@ -31,24 +34,12 @@
 #include <linux/module.h>
 #include <linux/virtio_config.h>
 
-#include "agent/ioctl.h"
-#include "base/instance.h"
-#include "base/isolation.h"
 #include "base/worker.h"
-#include "booking/batch.h"
-#include "booking/claim.h"
-#include "booking/timeout.h"
-#include "compact/compact.h"
-#include "compact/recycle.h"
-#include "heat/heat.h"
+#include "parts.h"
 #include "place/hooks.h"
-#include "place/offsets.h"
 #include "pool/hotplug.h"
-#include "pool/pool.h"
-#include "pool/reservation.h"
-#include "pool/yield.h"
+#include "relay-file.h"
 #include "round.h"
-#include "scan/scan.h"
 #include "sysfs.h"
 #include "transport/queues.h"
 
@@ -90,80 +81,40 @@ static int start_device(struct virtio_device *vdev)
 		return -EOPNOTSUPP;
 	}
 
-	ret = vh_queues_start();
+	ret = vh_queues_start(vdev);
 	if (!ret)
 		vh_worker_start(vh_run_round, vh_stand_in);
 	return ret;
 }
 
-static void stop_device(void)
+static void stop_device(struct virtio_device *vdev)
 {
 	vh_worker_stop();
-	vh_queues_stop();
+	vh_queues_stop(vdev);
 	vh_end_jobs();
-}
-
-/* Each may use those before it. */
-static const struct {
-	int (*init)(void);
-	void (*exit)(void);
-} parts[] = {
-	{ NULL, vh_frames_exit },
-	{ vh_isolation_init },
-	{ vh_worker_init, vh_worker_exit },
-	{ vh_pool_init, vh_pool_exit },
-	{ vh_reservations_init, vh_reservations_exit },
-	{ vh_yield_init, vh_yield_exit },
-	{ vh_hotplug_init, vh_hotplug_exit },
-	{ vh_transport_init },
-	{ vh_scan_init, vh_scan_exit },
-	{ vh_offsets_init, vh_offsets_exit },
-	{ vh_hooks_init, vh_hooks_exit },
-	{ vh_timeout_init },
-	{ vh_claim_init },
-	{ vh_batch_init, vh_batch_exit },
-	{ vh_compact_init, vh_compact_exit },
-	{ vh_recycle_init },
-	{ vh_agent_init, vh_agent_exit },
-	{ vh_heat_init },
-};
-
-static void exit_parts(unsigned int count)
-{
-	while (count--) {
-		if (parts[count].exit)
-			parts[count].exit();
-	}
-	vh_instance_release();
 }
 
 static int vh_probe(struct virtio_device *vdev)
 {
-	int ret = vh_instance_claim(vdev);
-	unsigned int count;
+	int ret = vh_take_over_from_relay(&vdev->dev);
 
 	if (ret)
 		return ret;
-	for (count = 0; count < ARRAY_SIZE(parts); count++) {
-		ret = parts[count].init ? parts[count].init() : 0;
-		if (ret)
-			break;
-	}
-	ret = ret ?: start_device(vdev);
+	ret = start_device(vdev);
 	if (ret)
-		exit_parts(count);
+		vh_parts_exit();
 	return ret;
 }
 
 static void vh_remove(struct virtio_device *vdev)
 {
-	stop_device();
-	exit_parts(ARRAY_SIZE(parts));
+	stop_device(vdev);
+	vh_parts_exit();
 }
 
 static int __maybe_unused vh_freeze(struct virtio_device *vdev)
 {
-	stop_device();
+	stop_device(vdev);
 	return 0;
 }
 
@@ -202,14 +153,23 @@ static struct virtio_driver vh_driver = {
 
 static int __init vh_init(void)
 {
+	int ret;
+
 	id_table[0].device = virtio_id;
-	return register_virtio_driver(&vh_driver);
+	ret = vh_relay_register();
+	if (ret)
+		return ret;
+	ret = register_virtio_driver(&vh_driver);
+	if (ret)
+		vh_relay_unregister();
+	return ret;
 }
 module_init(vh_init);
 
 static void __exit vh_exit(void)
 {
 	unregister_virtio_driver(&vh_driver);
+	vh_relay_unregister();
 	vh_hotplug_unload();
 	vh_hooks_unload();
 }

@@ -16,7 +16,7 @@
 #include "pool/yield.h"
 #include "round.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 #define ROUND_INTERVAL		HZ
 #define MIN_REST		(HZ / 50)

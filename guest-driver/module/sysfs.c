@@ -10,7 +10,7 @@
 #include "pool/pool.h"
 #include "scan/scan.h"
 #include "sysfs.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static ssize_t mode_show(struct device *dev, struct device_attribute *attr, char *buf)
 {

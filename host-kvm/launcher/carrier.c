@@ -7,16 +7,19 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "daemon-socket.h"
+#include "endpoint.h"
 #include "engine/linux/linux.h"
 #include "gate.h"
 #include "lib/qemu-args.h"
 #include "options.h"
+#include "port-socket.h"
 
 /* How long QEMU may have to wait for a stand-down */
 #define GATE_POLL_MS 250
@@ -26,6 +29,7 @@ typedef struct Carrier {
     VhpSettings settings;
     bool ram_has_history;
     VhpDaemonSocket daemon;
+    VhpPortSocket port;
 
     /* The thread says here whether it could start. */
     sem_t started;
@@ -89,6 +93,7 @@ static char *set_up(void)
     carrier.ops.advise = advise_if_mapped;
     carrier.kernel->ops = &carrier.ops;
     carrier.daemon.frame_shift = carrier.kernel->frame_shift;
+    carrier.port.guest.frame_shift = carrier.kernel->frame_shift;
     return g_strdup(carrier.kernel->cannot_scan);
 }
 
@@ -124,7 +129,9 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
         .pinned = seen->pinned_bytes || seen->vdpa,
         .locked = seen->locked,
     };
+    vhp_guest_port_before_round(&carrier.port.guest, round, vhp_now_ms());
     vhp_engine_round(engine, vhp_now_ms(), round);
+    vhp_guest_port_after_round(&carrier.port.guest, round, vhp_now_ms());
     vhp_layout_unref(g_steal_pointer(&round->retired_layout));
     round->status.report.carrier = VHP_CARRIER_LAUNCHER;
     /* A new block has had no advice yet. */
@@ -132,6 +139,27 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
         carrier.known_serial = seen->map.last_serial;
         round->latest_ms = round->earliest_ms;
     }
+}
+
+/* Waits a while for the daemon and the guest. Returns whether a round is due. */
+static bool serve_sockets(void)
+{
+    VhpRound *round = &carrier.round;
+    int64_t until_ms = round->latest_ms;
+    struct pollfd watches[2];
+
+    /* Only KVM's slots say which frame the guest means by a number. */
+    if (carrier.port.exists && carrier.seen.map.has_kvm) {
+        vhp_stream_connect_if_due(&carrier.port.stream);
+    }
+    watches[0] = vhp_daemon_socket_prepare(&carrier.daemon, round,
+                                           carrier.layout, &until_ms);
+    watches[1] = vhp_port_socket_prepare(&carrier.port, round);
+    poll(watches, G_N_ELEMENTS(watches),
+         (int)CLAMP(until_ms - vhp_now_ms(), 0, GATE_POLL_MS));
+    vhp_daemon_socket_serve(&carrier.daemon, round, &watches[0]);
+    vhp_port_socket_serve(&carrier.port, round, &watches[1]);
+    return vhp_now_ms() >= round->latest_ms;
 }
 
 static void run_until_stand_down(void)
@@ -142,12 +170,11 @@ static void run_until_stand_down(void)
     carrier.round.inputs.settings = carrier.settings;
     vhp_grant_init(&carrier.round.inputs.grant);
     vhp_daemon_socket_init(&carrier.daemon);
+    vhp_port_init(&carrier.port.guest.port);
     while (vhp_gate_begin_round(&carrier.seen)) {
         run_round(engine, &hooks);
         vhp_gate_end_round();
-        while (!vhp_gate_is_standing_down() &&
-               !vhp_daemon_socket_serve(&carrier.daemon, &carrier.round,
-                                        carrier.layout, GATE_POLL_MS)) {
+        while (!vhp_gate_is_standing_down() && !serve_sockets()) {
         }
     }
     vhp_layout_unref(vhp_engine_free(engine));
@@ -155,7 +182,10 @@ static void run_until_stand_down(void)
     vhp_layout_unref(carrier.layout);
     vhp_queue_clear(&carrier.round.from_daemon);
     vhp_queue_clear(&carrier.round.to_daemon);
+    vhp_queue_clear(&carrier.round.from_driver);
     vhp_daemon_socket_clear(&carrier.daemon);
+    vhp_stream_hang_up(&carrier.port.stream);
+    vhp_port_clear(&carrier.port.guest.port);
 }
 
 static void *carrier_thread(void *unused)
@@ -229,6 +259,11 @@ static const char *read_command_line(int argc, char **argv)
     carrier.ram_has_history =
         vhp_qemu_option(line->str, line->len, "incoming") ||
         vhp_qemu_option(line->str, line->len, "loadvm");
+    if (!vhp_port_socket_find(&carrier.port, line->str, line->len)) {
+        fputs("virtio-hugepage-run: going on without the guest's driver: the "
+              "port " VH_PORT_NAME " needs a UNIX socket with server=on\n",
+              stderr);
+    }
     icount = vhp_qemu_option(line->str, line->len, "icount");
     return icount && strstr(icount, "rr=") ?
                "record and replay are not supported" :
@@ -267,7 +302,7 @@ __attribute__((constructor)) static void load(int argc, char **argv)
     vhp_gate_open();
     if (vhp_run_options_from_text(&options, text, &error)) {
         vhp_endpoint(options.runtime_dir, VHP_VM_SOCKET,
-                     &carrier.daemon.address, NULL);
+                     &carrier.daemon.stream.address, NULL);
     }
     carrier.settings = options.settings;
     g_free(options.runtime_dir);

@@ -3,20 +3,18 @@
 #ifndef VHP_DAEMON_SOCKET_H
 #define VHP_DAEMON_SOCKET_H
 
-#include "endpoint.h"
 #include "engine/engine.h"
 #include "engine/uplink.h"
+#include "stream.h"
 
 typedef struct VhpDaemonSocket {
-    /* Set these before vhp_daemon_socket_init(). */
-    struct sockaddr_un address;
+    /* Set these, and the stream's address, before vhp_daemon_socket_init(). */
     uint8_t uuid[16];
     char *name;
     unsigned frame_shift;
 
+    VhpStream stream;
     VhpUplink uplink;
-    int fd; /* -1 while there is no connection */
-    int64_t connect_at_ms;
     int64_t report_at_ms;
     /* INT64_MAX unless a grant has outlived its connection */
     int64_t lease_ends_ms;
@@ -26,15 +24,15 @@ void vhp_daemon_socket_init(VhpDaemonSocket *daemon);
 void vhp_daemon_socket_clear(VhpDaemonSocket *daemon);
 
 /*
- * Sends what @round has for the daemon, and gives it what comes, until the next
- * round is due or @at_most_ms have passed. Returns whether it is due.
+ * Queues what @round has for the daemon. Returns what to poll for, and may
+ * bring *@until_ms forward.
  */
-bool vhp_daemon_socket_serve(VhpDaemonSocket *daemon, VhpRound *round,
-                             const VhpLayout *layout, int at_most_ms);
-
-static inline int64_t vhp_now_ms(void)
-{
-    return g_get_monotonic_time() / 1000;
-}
+struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
+                                        VhpRound *round,
+                                        const VhpLayout *layout,
+                                        int64_t *until_ms);
+/* Gives @round what has come. */
+void vhp_daemon_socket_serve(VhpDaemonSocket *daemon, VhpRound *round,
+                             const struct pollfd *watch);
 
 #endif

@@ -3,7 +3,13 @@ library_dir = get_option('prefix') / get_option('libdir') / 'virtio-hugepage'
 
 # These go into QEMU, so they need nothing but GLib, which it has.
 launcher_dep = declare_dependency(
-  link_with: static_library('launcher', 'options.c', 'ram-map.c', '../common/endpoint.c',
+  link_with: static_library('launcher',
+    'guest-port.c',
+    'options.c',
+    'port-socket.c',
+    'ram-map.c',
+    'stream.c',
+    '../common/endpoint.c',
     include_directories: '../common',
     dependencies: engine_dep,
   ),

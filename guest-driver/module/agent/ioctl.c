@@ -18,7 +18,7 @@
 #include "place/hooks.h"
 #include "pool/pool.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 /* An open file outlives the device. Requests hold this while they use it. */
 static DECLARE_RWSEM(removal_lock);
@@ -98,7 +98,7 @@ static int serve(unsigned int command, union request *request)
 }
 
 /* The answers defeat address randomisation, and their PIDs are global. */
-static bool may_ask(void)
+bool vh_may_ask(void)
 {
 	return capable(CAP_SYS_ADMIN) && task_active_pid_ns(current) == &init_pid_ns;
 }
@@ -111,7 +111,7 @@ static long agent_ioctl(struct file *file, unsigned int command, unsigned long a
 	int ret;
 
 	/* Again, since the file may have been passed on. */
-	if (!may_ask())
+	if (!vh_may_ask())
 		return -EPERM;
 	if (!READ_ONCE(has_device))
 		return -ENODEV;
@@ -129,7 +129,7 @@ static long agent_ioctl(struct file *file, unsigned int command, unsigned long a
 
 static int agent_open(struct inode *inode, struct file *file)
 {
-	return may_ask() ? nonseekable_open(inode, file) : -EPERM;
+	return vh_may_ask() ? nonseekable_open(inode, file) : -EPERM;
 }
 
 static const struct file_operations agent_fops = {
@@ -157,7 +157,7 @@ int vh_agent_init(void)
 
 	set_has_device(true);
 	agent_device.minor = MISC_DYNAMIC_MINOR;
-	agent_device.parent = &vh_vdev()->dev;
+	agent_device.parent = vh_device();
 	ret = misc_register(&agent_device);
 	if (ret)
 		set_has_device(false);

@@ -3,6 +3,11 @@
 #ifndef VIRTIO_HUGEPAGE_IOCTL_H
 #define VIRTIO_HUGEPAGE_IOCTL_H
 
+#include <linux/types.h>
+
+/* Whether the caller is root, outside any container */
+bool vh_may_ask(void);
+
 int vh_agent_init(void);
 /* Call when the worker has stopped. */
 void vh_agent_exit(void);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/instance.h"
 
-static struct virtio_device *the_vdev;
+static struct device *the_device;
 static atomic_long_t events[VH_NR_EVENTS];
 
-int vh_instance_claim(struct virtio_device *vdev)
+int vh_instance_claim(struct device *device)
 {
-	if (cmpxchg(&the_vdev, NULL, vdev))
+	if (cmpxchg(&the_device, NULL, device))
 		return -EBUSY;
 	memset(events, 0, sizeof(events));
 	return 0;
@@ -14,12 +14,12 @@ int vh_instance_claim(struct virtio_device *vdev)
 
 void vh_instance_release(void)
 {
-	xchg(&the_vdev, NULL);
+	xchg(&the_device, NULL);
 }
 
-struct virtio_device *vh_vdev(void)
+struct device *vh_device(void)
 {
-	return the_vdev;
+	return the_device;
 }
 
 void vh_count_many(enum vh_event event, unsigned long count)

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The one device that the driver serves, and what it has counted for it */
+/* The one device that the driver serves, virtio's or the relay's, and what it has counted for it */
 #ifndef VIRTIO_HUGEPAGE_INSTANCE_H
 #define VIRTIO_HUGEPAGE_INSTANCE_H
 
-#include <linux/virtio.h>
+#include <linux/device.h>
 
 enum vh_event {
 	VH_ROUNDS,
@@ -19,9 +19,9 @@ enum vh_event {
 };
 
 /* Fails with -EBUSY for a second device. */
-int vh_instance_claim(struct virtio_device *vdev);
+int vh_instance_claim(struct device *device);
 void vh_instance_release(void);
-struct virtio_device *vh_vdev(void);
+struct device *vh_device(void);
 
 /* Any context may call these. */
 void vh_count_many(enum vh_event event, unsigned long count);

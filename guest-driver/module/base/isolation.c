@@ -27,7 +27,7 @@ int vh_isolation_init(void)
 		}
 	}
 	if (vh_has_isolated_cpus())
-		dev_notice(&vh_vdev()->dev,
+		dev_notice(vh_device(),
 			   "CPUs %*pbl are isolated, so the agent promotes nothing; spare_isolated=0 lets it\n",
 			   cpumask_pr_args(&isolated));
 	return 0;

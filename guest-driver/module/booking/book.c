@@ -17,7 +17,7 @@
 #include "pool/yield.h"
 #include "scan/scan.h"
 #include "scan/state.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static unsigned int pool_percent = 50;
 module_param(pool_percent, uint, 0644);

@@ -45,7 +45,7 @@ int vh_claim_init(void)
 	else if (test_claims())
 		why_not = "this kernel's allocator does not hand a freed frame out again";
 	if (why_not)
-		dev_notice(&vh_vdev()->dev, "cannot book frames: %s\n", why_not);
+		dev_notice(vh_device(), "cannot book frames: %s\n", why_not);
 	can_claim = !why_not;
 	quota_due = jiffies;
 	return 0;

@@ -6,7 +6,7 @@
 #include "booking/tuner.h"
 #include "place/hooks.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static unsigned int booking_timeout = 30;
 module_param(booking_timeout, uint, 0644);

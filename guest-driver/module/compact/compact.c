@@ -17,7 +17,7 @@
 #include "pool/watermark.h"
 #include "pool/yield.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static unsigned int compact_percent = 10;
 module_param(compact_percent, uint, 0644);

@@ -14,7 +14,7 @@
 #include "pool/watermark.h"
 #include "pool/yield.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static bool recycle = true;
 module_param(recycle, bool, 0644);

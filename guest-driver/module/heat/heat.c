@@ -8,7 +8,7 @@
 #include "heat/heat.h"
 #include "heat/walk.h"
 #include "scan/scan.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static bool sample_heat = true;
 module_param(sample_heat, bool, 0644);

@@ -104,7 +104,7 @@ int vh_hotplug_init(void)
 	ret = register_kprobe(&isolation_probe);
 	if (ret) {
 		isolation_probe.pre_handler = NULL;
-		dev_notice(&vh_vdev()->dev,
+		dev_notice(vh_device(),
 			   "no kprobe (%pe): bookings may delay unplugging memory\n", ERR_PTR(ret));
 	}
 	return 0;

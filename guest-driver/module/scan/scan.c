@@ -7,7 +7,7 @@
 #include "pool/reservation.h"
 #include "scan/scan.h"
 #include "scan/state.h"
-#include "transport/queues.h"
+#include "transport/maps.h"
 
 static bool realign = true;
 module_param(realign, bool, 0644);

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "guest-port.h"
+
+#include <string.h>
+
+static void change_session(VhpGuestPort *guest, VhpRound *round, uint64_t id,
+                           VhpSession session)
+{
+    vhp_port_set_session(&guest->port, id);
+    session.epoch = round->inputs.session.epoch + 1;
+    round->inputs.session = session;
+    vhp_queue_clear(&round->from_driver);
+    round->latest_ms = round->earliest_ms;
+}
+
+static void end_session(VhpGuestPort *guest, VhpRound *round)
+{
+    if (guest->port.session) {
+        change_session(guest, round, 0, (VhpSession){ 0 });
+    }
+}
+
+static void begin_session(VhpGuestPort *guest, VhpRound *round,
+                          const VhpPacket *packet)
+{
+    struct vh_port_hello hello;
+    uint64_t features;
+
+    memcpy(&hello, packet->body, sizeof(hello));
+    features = GUINT64_FROM_LE(hello.features);
+    change_session(
+        guest, round, packet->session,
+        (VhpSession){
+            .frame_shift = GUINT32_FROM_LE(hello.frame_shift),
+            .active = GUINT32_FROM_LE(hello.frame_shift) == guest->frame_shift,
+            .heat = features >> VIRTIO_HUGEPAGE_F_HEAT & 1,
+            .heat_on_demand = features >> VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND & 1,
+        });
+}
+
+static unsigned room_for_messages(const VhpGuestPort *guest)
+{
+    size_t unsent = MIN(guest->port.unsent->len, VHP_PORT_ROUND_BYTES);
+
+    return (VHP_PORT_ROUND_BYTES - unsent) / VHP_PORT_MAX_LINE;
+}
+
+/* The guest starts anew when it hears of this. If it does not read, it asks again. */
+static void refuse(VhpGuestPort *guest, VhpRound *round,
+                   const VhpPacket *packet)
+{
+    round->inputs.bad_buffers += packet->session == guest->port.session;
+    end_session(guest, round);
+    if (room_for_messages(guest)) {
+        vhp_port_send_end(&guest->port, packet->session);
+    }
+}
+
+static void take_packet(VhpGuestPort *guest, VhpRound *round,
+                        const VhpPacket *packet)
+{
+    if (packet->type == VH_PORT_HELLO &&
+        packet->size >= sizeof(struct vh_port_hello)) {
+        begin_session(guest, round, packet);
+    }
+    if (packet->type == VH_PORT_END) {
+        end_session(guest, round);
+    } else if (!vhp_port_accept(&guest->port, packet)) {
+        refuse(guest, round, packet);
+    } else if (packet->type == VH_PORT_MESSAGE &&
+               round->inputs.session.active) {
+        g_queue_push_tail(&round->from_driver,
+                          g_bytes_new(packet->body, packet->size));
+        round->latest_ms = round->earliest_ms;
+    }
+}
+
+/* A short message can cost a pass over all frames, so their number counts too. */
+static bool is_full(const VhpRound *round)
+{
+    return round->from_driver.length >= VHP_PORT_DEPTH;
+}
+
+static void take_packets(VhpGuestPort *guest, VhpRound *round, int64_t now_ms)
+{
+    VhpPacket packet;
+
+    while (!is_full(round) && vhp_port_next(&guest->port, &packet)) {
+        take_packet(guest, round, &packet);
+        guest->heard_at_ms = now_ms;
+    }
+}
+
+size_t vhp_guest_port_room(const VhpGuestPort *guest, const VhpRound *round)
+{
+    return is_full(round) ? 0 : VHP_PORT_ROUND_BYTES - guest->taken_bytes;
+}
+
+void vhp_guest_port_receive(VhpGuestPort *guest, VhpRound *round,
+                            const void *bytes, size_t size, int64_t now_ms)
+{
+    guest->taken_bytes += size;
+    g_byte_array_append(guest->port.received, bytes, size);
+    take_packets(guest, round, now_ms);
+}
+
+void vhp_guest_port_forget_connection(VhpGuestPort *guest, VhpRound *round)
+{
+    end_session(guest, round);
+    g_byte_array_set_size(guest->port.received, 0);
+    g_byte_array_set_size(guest->port.unsent, 0);
+}
+
+void vhp_guest_port_before_round(VhpGuestPort *guest, VhpRound *round,
+                                 int64_t now_ms)
+{
+    if (now_ms - guest->heard_at_ms > VH_PORT_SILENCE_MS) {
+        end_session(guest, round);
+    }
+    round->driver_room = room_for_messages(guest);
+}
+
+void vhp_guest_port_after_round(VhpGuestPort *guest, VhpRound *round,
+                                int64_t now_ms)
+{
+    for (GList *item = round->to_driver.head; item; item = item->next) {
+        size_t size;
+        const void *message = g_bytes_get_data(item->data, &size);
+
+        vhp_port_send(&guest->port, VH_PORT_MESSAGE, message, size);
+    }
+    vhp_queue_clear(&round->to_driver);
+    guest->taken_bytes = 0;
+    take_packets(guest, round, now_ms);
+}

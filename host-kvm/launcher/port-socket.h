@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/*
+ * Carries guest-port.h over a socket. QEMU listens for a peer of the guest's
+ * port, and the engine's thread connects to that as any other program could.
+ */
+#ifndef VHP_PORT_SOCKET_H
+#define VHP_PORT_SOCKET_H
+
+#include "guest-port.h"
+#include "stream.h"
+
+typedef struct VhpPortSocket {
+    bool exists;
+    VhpStream stream;
+    VhpGuestPort guest;
+} VhpPortSocket;
+
+/*
+ * Looks for the port on QEMU's command line, while the descriptors are still as
+ * QEMU got them. Returns false if there is one that cannot be reached.
+ */
+bool vhp_port_socket_find(VhpPortSocket *port, const char *cmdline,
+                          size_t size);
+
+/* Returns what to poll for. */
+struct pollfd vhp_port_socket_prepare(VhpPortSocket *port,
+                                      const VhpRound *round);
+void vhp_port_socket_serve(VhpPortSocket *port, VhpRound *round,
+                           const struct pollfd *watch);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* A UNIX socket that never blocks, and connects again. It is for the engine's thread. */
+#ifndef VHP_STREAM_H
+#define VHP_STREAM_H
+
+#include <poll.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <glib.h>
+
+#define VHP_STREAM_READ_SIZE 4096
+
+/* Set the address, and start the rest zeroed. */
+typedef struct VhpStream {
+    struct sockaddr_un address;
+    bool connected;
+    int fd;
+    int64_t connect_at_ms;
+} VhpStream;
+
+/* Returns whether this has made a new connection. */
+bool vhp_stream_connect_if_due(VhpStream *stream);
+void vhp_stream_hang_up(VhpStream *stream);
+
+struct pollfd vhp_stream_watch(const VhpStream *stream, bool receiving,
+                               const GByteArray *unsent);
+
+/*
+ * Sends from @unsent, and receives up to @room bytes if @watch says so. Returns
+ * their number, or -1 if the caller must hang up.
+ */
+ssize_t vhp_stream_exchange(VhpStream *stream, const struct pollfd *watch,
+                            GByteArray *unsent, void *received, size_t room);
+
+static inline int64_t vhp_now_ms(void)
+{
+    return g_get_monotonic_time() / 1000;
+}
+
+#endif
