@@ -144,6 +144,8 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
     vhp_status_describe(&round->status, &engine->memory, &round->inputs,
                         situation);
     round->status.merge_reason = vhp_merger_reason(&engine->memory);
+    g_strlcpy(report->merge_reason, round->status.merge_reason,
+              sizeof(report->merge_reason));
     if (wants_cpu(engine, &round->inputs.grant)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;
     }

@@ -151,6 +151,7 @@ typedef struct VhpLinkReport {
     uint64_t unbacked_sparse_bytes;
     uint64_t unbacked_swapped_bytes;
     uint64_t unbacked_ksm_bytes;
+    char merge_reason[128]; /* what KSM sees and why, for people too */
 } VhpLinkReport;
 
 /* The last promotion on this node found no huge page. */
@@ -193,7 +194,10 @@ typedef struct VhpLinkGrant {
     uint8_t max_unmerged_percent; /* of its RAM, that heat may keep from KSM */
     uint8_t reserved;
     uint16_t cpu_permille; /* of one CPU, for changing pages */
-    uint32_t reserved2;
+    /* For a launcher, each as 1 + its value. These outlast the lease. */
+    uint8_t merge; /* VhpMerge */
+    uint8_t promote;
+    uint16_t reserved2;
 } VhpLinkGrant;
 
 /*

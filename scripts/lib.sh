@@ -73,6 +73,9 @@ suite_apt() {
         mkdir -p "$state/lists/partial" "$state/archives/partial"
         printf '%s [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
             deb "$mirror" "$suite" deb-src "$mirror" "$suite" >"$state/sources.list"
+        if [[ $suite == *-backports ]]; then
+            sed -i '1{p;s/-backports main/ main/}' "$state/sources.list"
+        fi
         logged "apt-$suite" apt-get "${options[@]}" --error-on=any update
         mark_done "apt-$suite" "$(date +%F)"
     fi

@@ -32,6 +32,7 @@ typedef enum Kind {
     KIND_SIZE,
     KIND_SWITCH,
     KIND_OBSERVE,
+    KIND_MERGE,
     KIND_PATTERN,
     KIND_UUID,
     KIND_ADDRESS,
@@ -109,6 +110,9 @@ static const Option options[] = {
       VHP_UNLIMITED },
     { "vm", "trust-guest", IN_RULE(settings.trust_guest), KIND_SWITCH,
       VHP_UNSET, 0, 0 },
+    { "vm", "merge", IN_RULE(settings.merge), KIND_MERGE, VHP_UNSET, 0, 0 },
+    { "vm", "promote", IN_RULE(settings.promote), KIND_SWITCH, VHP_UNSET, 0,
+      0 },
     { 0 },
 };
 
@@ -116,6 +120,7 @@ static const char *const switch_words[] = { "no",   "yes", "off", "on", "false",
                                             "true", "0",   "1",   NULL };
 static const char *const observe_words[] = { "off", "auto", "damon",
                                              "idle-pages", NULL };
+static const char *const merge_words[] = { "cold", "all", "off", NULL };
 
 typedef struct Loader {
     VhpConfig *config;
@@ -222,9 +227,22 @@ static bool parse_figure(const Option *option, const char *text,
         return true;
     case KIND_OBSERVE:
         return parse_word(text, observe_words, value, error);
+    case KIND_MERGE:
+        return parse_word(text, merge_words, value, error);
     default:
         return vhp_parse_number(text, option->min, option->max, value, error);
     }
+}
+
+bool vhp_parse_vm_setting(const char *key, const char *text, uint64_t *value,
+                          GError **error)
+{
+    const Option *option = options;
+
+    while (!is_for_rule(option) || !g_str_equal(option->key, key)) {
+        option++;
+    }
+    return parse_figure(option, text, value, error);
 }
 
 static bool parse_text(const Option *option, const char *text, char **value,
@@ -443,6 +461,8 @@ static char *format_option(const Option *option, const void *base)
         return g_strdup(switch_words[value]);
     case KIND_OBSERVE:
         return g_strdup(observe_words[value]);
+    case KIND_MERGE:
+        return g_strdup(merge_words[value]);
     default:
         return g_strdup_printf("%" G_GUINT64_FORMAT, value);
     }
@@ -499,7 +519,9 @@ VhpVmSettings vhp_config_for_vm(const VhpConfig *config, const char *cgroup,
     VhpVmSettings settings = { .weight = VHP_UNSET,
                                .max_weight = VHP_MAX_WEIGHT,
                                .budget = VHP_UNLIMITED,
-                               .trust_guest = true };
+                               .trust_guest = true,
+                               .merge = VHP_UNSET,
+                               .promote = VHP_UNSET };
 
     for (guint i = 0; i < config->rules->len; i++) {
         const Rule *rule = config->rules->pdata[i];
@@ -510,6 +532,8 @@ VhpVmSettings vhp_config_for_vm(const VhpConfig *config, const char *cgroup,
             overlay(&settings.max_weight, rule->settings.max_weight);
             overlay(&settings.budget, rule->settings.budget);
             overlay(&settings.trust_guest, rule->settings.trust_guest);
+            overlay(&settings.merge, rule->settings.merge);
+            overlay(&settings.promote, rule->settings.promote);
         }
     }
     return settings;

@@ -25,6 +25,9 @@ typedef struct VhpVmSettings {
     uint64_t max_weight;
     uint64_t budget;
     uint64_t trust_guest;
+    /* For a launched VM, unless they are VHP_UNSET */
+    uint64_t merge;
+    uint64_t promote;
 } VhpVmSettings;
 
 /* Sizes are in frames. Every number is 64 bits wide, for one parser's sake. */
@@ -76,6 +79,11 @@ char *vhp_config_dump(const VhpConfig *config);
 /* Applies the matching [vm] sections in order. Unknown texts are NULL. */
 VhpVmSettings vhp_config_for_vm(const VhpConfig *config, const char *cgroup,
                                 const char *name, const char *uuid);
+
+/* Reads a value as the [vm] section's @key, which must be a number, size or
+ * word. */
+bool vhp_parse_vm_setting(const char *key, const char *text, uint64_t *value,
+                          GError **error);
 
 /* Reads "PORT" (on loopback), "ADDRESS:PORT" or "[ADDRESS]:PORT". */
 bool vhp_parse_address(const char *text, struct sockaddr_storage *address,

@@ -46,6 +46,8 @@ static void print_memory_in_use(JsonObject *vm)
 
 void vhp_print_detail(JsonObject *vm)
 {
+    const char *merge_reason = vhp_json_text(vm, "merge_reason");
+
     printf("%s: %s: %s\n", vhp_shown(vm, "name"), vhp_shown(vm, "state"),
            vhp_shown(vm, "reason"));
     print_memory_in_use(vm);
@@ -57,5 +59,8 @@ void vhp_print_detail(JsonObject *vm)
     vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"), "");
     vhp_print_row("heat from", g_strdup(vhp_shown(vm, "heat_source")), "");
     vhp_print_row("merge", g_strdup(vhp_shown(vm, "merge")), "");
+    if (merge_reason && *merge_reason) {
+        vhp_print_row("KSM", g_strdup(vhp_shown(vm, "merge_reason")), "");
+    }
     vhp_print_row("next step", g_strdup(vhp_shown(vm, "next_step")), "");
 }

@@ -8,6 +8,8 @@
 
 bool vhp_command_set(const VhpCtl *ctl, char **args, GError **error)
 {
+    static const char *const keys[] = { "weight", "budget", "merge", "promote",
+                                        NULL };
     g_autoptr(JsonObject) request = vhp_request_new("set", args[0]);
 
     for (char **arg = args + 1; *arg; arg++) {
@@ -15,10 +17,11 @@ bool vhp_command_set(const VhpCtl *ctl, char **args, GError **error)
         g_auto(GStrv) parts = g_strsplit(clean, "=", 2);
         g_autofree char *key = g_ascii_strdown(*clean ? parts[0] : "", -1);
 
-        if ((!g_str_equal(key, "weight") && !g_str_equal(key, "budget")) ||
-            !parts[1]) {
-            return vhp_fail(error, "'%s' is not weight=N or budget=SIZE",
-                            clean);
+        if (!g_strv_contains(keys, key) || !parts[1]) {
+            return vhp_fail(
+                error,
+                "'%s' is not weight=N, budget=SIZE, merge=MODE or promote=on|off",
+                clean);
         }
         vhp_json_set_text(request, key, g_strstrip(parts[1]));
     }

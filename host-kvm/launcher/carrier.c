@@ -26,7 +26,6 @@
 
 typedef struct Carrier {
     /* From the command line */
-    VhpSettings settings;
     bool ram_has_history;
     VhpDaemonSocket daemon;
     VhpPortSocket port;
@@ -141,16 +140,20 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
     }
 }
 
-/* Waits a while for the daemon and the guest. Returns whether a round is due. */
+/* Waits a while for the daemon and the guest. Returns whether a round is due.
+ */
 static bool serve_sockets(void)
 {
     VhpRound *round = &carrier.round;
     int64_t until_ms = round->latest_ms;
     struct pollfd watches[2];
 
-    /* Only KVM's slots say which frame the guest means by a number. */
-    if (carrier.port.exists && carrier.seen.map.has_kvm) {
+    /* Or a frame's number could mean one thing to the guest, and another to us.
+     */
+    if (carrier.port.exists && vhp_ram_knows_addresses(&carrier.seen.map)) {
         vhp_stream_connect_if_due(&carrier.port.stream);
+    } else if (carrier.port.stream.connected) {
+        vhp_port_socket_hang_up(&carrier.port, round);
     }
     watches[0] = vhp_daemon_socket_prepare(&carrier.daemon, round,
                                            carrier.layout, &until_ms);
@@ -167,7 +170,7 @@ static void run_until_stand_down(void)
     VhpHooks hooks = vhp_gate_hooks();
     VhpEngine *engine = vhp_engine_new(carrier.kernel, &hooks);
 
-    carrier.round.inputs.settings = carrier.settings;
+    carrier.round.inputs.settings = carrier.daemon.own_settings;
     vhp_grant_init(&carrier.round.inputs.grant);
     vhp_daemon_socket_init(&carrier.daemon);
     vhp_port_init(&carrier.port.guest.port);
@@ -304,7 +307,7 @@ __attribute__((constructor)) static void load(int argc, char **argv)
         vhp_endpoint(options.runtime_dir, VHP_VM_SOCKET,
                      &carrier.daemon.stream.address, NULL);
     }
-    carrier.settings = options.settings;
+    carrier.daemon.own_settings = options.settings;
     g_free(options.runtime_dir);
     objection = error ? error->message : read_command_line(argc, argv);
     if (objection) {

@@ -53,6 +53,20 @@ struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
                             daemon->uplink.unsent);
 }
 
+/* They outlast the lease: a daemon's crash must not undo merge=off. */
+static void take_settings(const VhpDaemonSocket *daemon, VhpInputs *inputs)
+{
+    const VhpLinkGrant *terms = &inputs->grant.terms;
+
+    inputs->settings = daemon->own_settings;
+    if (terms->merge) {
+        inputs->settings.merge = MIN(terms->merge - 1, VHP_MERGE_OFF);
+    }
+    if (terms->promote) {
+        inputs->settings.promote = terms->promote - 1;
+    }
+}
+
 static void take_news(VhpDaemonSocket *daemon, VhpRound *round)
 {
     GBytes *message;
@@ -62,6 +76,7 @@ static void take_news(VhpDaemonSocket *daemon, VhpRound *round)
                                    &message))) {
         if (news == VHP_NEWS_GRANT) {
             daemon->lease_ends_ms = INT64_MAX;
+            take_settings(daemon, &round->inputs);
         } else {
             g_queue_push_tail(&round->from_daemon, message);
         }
@@ -73,8 +88,8 @@ void vhp_daemon_socket_serve(VhpDaemonSocket *daemon, VhpRound *round,
                              const struct pollfd *watch)
 {
     uint8_t data[VHP_STREAM_READ_SIZE];
-    ssize_t size = vhp_stream_exchange(&daemon->stream, watch,
-                                       daemon->uplink.unsent, data, sizeof(data));
+    ssize_t size = vhp_stream_exchange(
+        &daemon->stream, watch, daemon->uplink.unsent, data, sizeof(data));
 
     if (size > 0) {
         g_byte_array_append(daemon->uplink.received, data, size);

@@ -12,6 +12,7 @@ typedef struct VhpDaemonSocket {
     uint8_t uuid[16];
     char *name;
     unsigned frame_shift;
+    VhpSettings own_settings; /* which the daemon may override */
 
     VhpStream stream;
     VhpUplink uplink;

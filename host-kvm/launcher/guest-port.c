@@ -45,7 +45,8 @@ static unsigned room_for_messages(const VhpGuestPort *guest)
     return (VHP_PORT_ROUND_BYTES - unsent) / VHP_PORT_MAX_LINE;
 }
 
-/* The guest starts anew when it hears of this. If it does not read, it asks again. */
+/* The guest starts anew when it hears of this. If it does not read, it asks
+ * again. */
 static void refuse(VhpGuestPort *guest, VhpRound *round,
                    const VhpPacket *packet)
 {
@@ -75,7 +76,8 @@ static void take_packet(VhpGuestPort *guest, VhpRound *round,
     }
 }
 
-/* A short message can cost a pass over all frames, so their number counts too. */
+/* A short message can cost a pass over all frames, so their number counts too.
+ */
 static bool is_full(const VhpRound *round)
 {
     return round->from_driver.length >= VHP_PORT_DEPTH;

@@ -31,6 +31,7 @@ void vhp_guest_port_forget_connection(VhpGuestPort *guest, VhpRound *round);
 
 void vhp_guest_port_before_round(VhpGuestPort *guest, VhpRound *round,
                                  int64_t now_ms);
-void vhp_guest_port_after_round(VhpGuestPort *guest, VhpRound *round, int64_t now_ms);
+void vhp_guest_port_after_round(VhpGuestPort *guest, VhpRound *round,
+                                int64_t now_ms);
 
 #endif

@@ -36,7 +36,7 @@ static gboolean take_option(const char *name, const char *text, void *data,
 {
     VhpRunOptions *options = data;
     VhpSettings *settings = &options->settings;
-    uint64_t weight = settings->weight;
+    uint64_t weight = settings->weight, rate = settings->rate;
     int promote = settings->promote;
     bool ok;
 
@@ -44,12 +44,15 @@ static gboolean take_option(const char *name, const char *text, void *data,
         ok = vhp_parse_number(text, 1, VHP_MAX_WEIGHT, &weight, error);
     } else if (g_str_equal(name, "--budget")) {
         ok = parse_budget(text, &settings->budget, error);
+    } else if (g_str_equal(name, "--x-rate")) {
+        ok = vhp_parse_number(text, 0, UINT32_MAX, &rate, error);
     } else if (g_str_equal(name, "--merge")) {
         ok = parse_choice(text, merges, &settings->merge, error);
     } else {
         ok = parse_choice(text, switches, &promote, error);
     }
     settings->weight = weight;
+    settings->rate = rate;
     settings->promote = promote;
     g_prefix_error(error, "%s: ", name);
     return ok;
@@ -73,6 +76,9 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
         { "runtime-dir", 0, 0, G_OPTION_ARG_FILENAME, &runtime_dir,
           "Where the daemon's sockets are (" VHP_DEFAULT_RUNTIME_DIR ")",
           "DIR" },
+        /* For tests, as the device's property of that name */
+        { "x-rate", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_CALLBACK, take_option,
+          NULL, NULL },
         { 0 },
     };
     struct sockaddr_un address;
@@ -104,9 +110,10 @@ char *vhp_run_options_to_text(const VhpRunOptions *options)
             g_strdup_printf("%" G_GUINT64_FORMAT "M", settings->budget >> 20);
 
     return g_strdup_printf(
-        "run --weight %u --budget %s --merge %s --promote %s --runtime-dir %s",
+        "run --weight %u --budget %s --merge %s --promote %s --x-rate %u "
+        "--runtime-dir %s",
         settings->weight, budget, merges[settings->merge],
-        switches[settings->promote], folder);
+        switches[settings->promote], settings->rate, folder);
 }
 
 bool vhp_run_options_from_text(VhpRunOptions *options, const char *text,

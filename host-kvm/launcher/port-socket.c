@@ -37,8 +37,9 @@ bool vhp_port_socket_find(VhpPortSocket *port, const char *cmdline, size_t size)
     const char *const yes[] = { "on", "yes", "true", "y", NULL };
 
     if (server && g_strv_contains(yes, server)) {
-        port->exists = fd ? address_of_descriptor(fd, &port->stream.address) :
-                            path && address_of_path(path, &port->stream.address);
+        port->exists = fd ?
+                           address_of_descriptor(fd, &port->stream.address) :
+                           path && address_of_path(path, &port->stream.address);
     }
     return port->exists || !device;
 }
@@ -49,6 +50,12 @@ struct pollfd vhp_port_socket_prepare(VhpPortSocket *port,
     return vhp_stream_watch(&port->stream,
                             vhp_guest_port_room(&port->guest, round),
                             port->guest.port.unsent);
+}
+
+void vhp_port_socket_hang_up(VhpPortSocket *port, VhpRound *round)
+{
+    vhp_stream_hang_up(&port->stream);
+    vhp_guest_port_forget_connection(&port->guest, round);
 }
 
 void vhp_port_socket_serve(VhpPortSocket *port, VhpRound *round,
@@ -62,7 +69,6 @@ void vhp_port_socket_serve(VhpPortSocket *port, VhpRound *round,
     if (size > 0) {
         vhp_guest_port_receive(&port->guest, round, data, size, vhp_now_ms());
     } else if (size < 0) {
-        vhp_stream_hang_up(&port->stream);
-        vhp_guest_port_forget_connection(&port->guest, round);
+        vhp_port_socket_hang_up(port, round);
     }
 }

@@ -27,5 +27,6 @@ struct pollfd vhp_port_socket_prepare(VhpPortSocket *port,
                                       const VhpRound *round);
 void vhp_port_socket_serve(VhpPortSocket *port, VhpRound *round,
                            const struct pollfd *watch);
+void vhp_port_socket_hang_up(VhpPortSocket *port, VhpRound *round);
 
 #endif

@@ -13,6 +13,9 @@
  */
 #define HIGH_MEMORY (4096 * MIB)
 #define MAX_LOW_HOLE (16 * MIB)
+/* Every PC and Q35 puts this much RAM below its PCI hole, unless it is told
+ * otherwise. */
+#define MIN_LOW_MEMORY (2048 * MIB)
 
 static bool overlaps(const VhpRamBlock *block, const void *host, size_t size)
 {
@@ -161,6 +164,18 @@ bool vhp_ram_set_slot(VhpRamMap *map, VhpSlot slot)
 static bool is_guest_ram(const VhpRamMap *map, const VhpRamBlock *block)
 {
     return map->has_kvm ? block->had_slot : block->is_backend;
+}
+
+bool vhp_ram_knows_addresses(const VhpRamMap *map)
+{
+    size_t backends = 0, size = 0;
+
+    for (const VhpRamBlock *block = map->blocks;
+         block < map->blocks + map->nr_blocks; block++) {
+        backends += block->is_backend;
+        size += block->is_backend ? block->size : 0;
+    }
+    return map->has_kvm || (backends == 1 && size <= MIN_LOW_MEMORY);
 }
 
 static bool is_in_guest_ram(const VhpRamMap *map, const VhpSlot *slot)

@@ -67,6 +67,9 @@ void vhp_ram_remove_block(VhpRamMap *map, VhpRamBlock *block);
 /* Takes note of QEMU's madvise() on a whole block. */
 void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice);
 
+/* Without KVM's slots, only a small VM with one backend leaves no doubt. */
+bool vhp_ram_knows_addresses(const VhpRamMap *map);
+
 bool vhp_ram_is_logged(const VhpRamMap *map);
 bool vhp_ram_is_incoming(const VhpRamMap *map);
 

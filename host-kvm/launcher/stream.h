@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A UNIX socket that never blocks, and connects again. It is for the engine's thread. */
+/* A UNIX socket that never blocks, and connects again. It is for the engine's
+ * thread. */
 #ifndef VHP_STREAM_H
 #define VHP_STREAM_H
 

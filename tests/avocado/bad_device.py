@@ -9,7 +9,8 @@ from harness.case import VmTest
 from harness.loads import scenarios
 from harness.machines.vm import SMALL_MIB
 from harness.peers.fake_device import FAILED, FakeDevice, qtest_args
-from harness.peers.qtest_guest import FLAG_RESET, HEADER, HOST_BASE, HOST_HUGE, RUN, Bus, Run, pack
+from harness.peers.qtest_guest import FLAG_RESET, HEADER, HOST_BASE, HOST_HUGE, RUN, Run, pack
+from harness.peers.qtest_virtio import Bus
 
 MAGIC = 0x47504856
 VIRTIO_ID_BLOCK = 2

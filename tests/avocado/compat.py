@@ -9,7 +9,8 @@ from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.machines import migration
 from harness.machines.probe import FRAME_BYTES, HostProbe
-from harness.peers.qtest_guest import HOST_BASE, HOT, HUGE, QUEUE_SIZE, Run, unpack
+from harness.peers.qtest_guest import HOST_BASE, HOT, HUGE, Run, unpack
+from harness.peers.qtest_virtio import QUEUE_SIZE
 
 
 class Compat(VmTest):

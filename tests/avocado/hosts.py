@@ -200,5 +200,5 @@ class Hosts(VmTest):
         rules = f'include "{paths.APPARMOR_RULES}"'
         vm = self.hot_puppet(prefix=confined(rules), **daemon.vm_options("confined"))
         self.await_huge(vm, FRAMES)
-        wait_for(lambda: vm.query()["daemon"], what="the link")
+        wait_for(vm.is_linked, what="the link")
         self.assertEqual(vm.logs(), "")

@@ -42,13 +42,15 @@ class Kvm(VmTest):
         vm.set("promote", True)
         self.await_coverage(vm, 0.95)
         wait_for(lambda: kvm_huge_pages(vm) >= split + 64, what="KVM to map the heap huge")
-        wait_for(lambda: vm.query()["kvm-huge"] == kvm_huge_pages(vm), what="the same count")
+        # The launcher cannot read KVM's counters.
+        if not vm.launch:
+            wait_for(lambda: vm.query()["kvm-huge"] == kvm_huge_pages(vm), what="the same count")
 
         # A migration that never ends
         vm.qmp("migrate-set-parameters", max_bandwidth=1 << 16)
-        vm.qmp("migrate", uri="file:/tmp/stream")
+        vm.qmp("migrate", uri="exec:cat >/dev/null")
         self.await_state(vm, "paused", "dirty logging")
-        wait_for(lambda: vm.query()["kvm-huge"] == 0, what="the EPT to lose its huge pages")
+        wait_for(lambda: kvm_huge_pages(vm) == 0, what="the EPT to lose its huge pages")
         self.assert_stays_split(vm)
         vm.qmp("migrate_cancel")
         self.await_coverage(vm, 0.95)

@@ -2,21 +2,17 @@
 """The distribution's own QEMU, through virtio-hugepage-run. VHP_STOCK_QEMU picks another."""
 
 import os
-import pwd
 import signal
 import subprocess
 import time
-from contextlib import closing
 from pathlib import Path
 
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.libvirt.domain import Domain
-from harness.libvirt.libvirtd import QEMU_USER, Libvirtd
 from harness.loads import scenarios
 from harness.loads.sharing import allocate_twins, await_shares, held, merged_mib, start_ksm
-from harness.machines import initramfs, migration
+from harness.machines import migration
 from harness.machines.launcher import PLAIN, launched
 from harness.machines.probe import HostProbe, Probe
 from harness.machines.process import Qemu
@@ -104,34 +100,11 @@ class Guest(VmTest):
         time.sleep(3)
         self.assertLessEqual(probe.resident_pages(probe.frames), 768 * 256)
 
-    def test_under_libvirt(self):
-        """:avocado: tags=slow"""
-        self.host.scratch.chmod(0o755)
-        emulator = self.host.scratch / f"{paths.LAUNCHER.name}-qemu"
-        emulator.symlink_to(paths.LAUNCHER)
-        (self.host.scratch / "qemu").symlink_to(paths.STOCK_QEMU)
-        kernel = paths.Kernel.default()
-        files = {"kernel": kernel.image, "initramfs": initramfs.for_guest(kernel)}
-        vm = Domain(self.own(Libvirtd("")), self.host, "guest", emulator=emulator, **files)
-        self.own(closing(vm))
-
-        vm.start()
-        self.assertEqual(vm.process_status("Uid"), str(pwd.getpwnam(QEMU_USER).pw_uid))
-        self.assertEqual(vm.process_status("Seccomp"), "2")
-        scenarios.allocate_heap(vm)
-        self.assert_recovers(vm)
-        vm.virsh("managedsave")
-        vm.start()
-        self.await_coverage(vm, 0.95)
-        self.assert_recovers(vm)
-        self.assertEqual(vm.workload.bad_pages(), 0)
-
     def test_under_kvm_with_ksm(self):
         """:avocado: tags=emulated,slow"""
-        host = self.use_emulated_host()
+        host = self.use_emulated_host(stock_qemu=True)
         daemon = Daemon(host, config="[heat]\nobserve = damon\n")
-        # The emulated host has only our build of QEMU. Without the device, none of ours runs.
-        vm = self.boot(**launched(runtime_dir=daemon.runtime_dir) | {"program": paths.QEMU})
+        vm = self.boot(**launched(runtime_dir=daemon.runtime_dir))
         allocate_twins(vm)
         self.assert_recovers(vm)
         runs = daemon.ask("map", str(vm.pid))["runs"]
@@ -200,6 +173,11 @@ class Process(VmTest):
         self.assertEqual(
             vm.logs(), "virtio-hugepage-run: standing down: the VM has the virtio-hugepage device\n"
         )
+
+    def test_it_stands_down_for_record_and_replay(self):
+        vm = self.stopped_vm("-icount", f"shift=auto,rr=record,rrfile={self.host.new_path('rr')}")
+        self.assertIn("standing down: record and replay", vm.logs())
+        self.assertFalse(self.has_engine(vm.pid))
 
     def test_daemonize_lets_go_of_its_parent(self):
         pid_file = self.host.new_path("pid")

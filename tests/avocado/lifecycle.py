@@ -20,8 +20,7 @@ HEAP = ("alloc heap 32 huge", "hot heap")
 
 def root_with(name, files=None, modules=()):
     kernel = Kernel.for_guests()
-    own = {"/bin/workload": paths.WORKLOAD, "/virtio_hugepage.ko": kernel.driver}
-    return initramfs.build(name, kernel, own | (files or {}), modules)
+    return initramfs.build(name, kernel, initramfs.guest_files(kernel) | (files or {}), modules)
 
 
 class Lifecycle(VmTest):

@@ -42,16 +42,6 @@ PATIENCE = 300
 # What apt, libvirt and the test itself leave
 NOT_OURS = re.compile(r"/(srv|tmp|root|run|var/(log|cache|lib/(apt|libvirt))|etc/libvirt)(/|$)")
 OUR_NAMES = re.compile(r"virtio.hugepage|hugepagectl|x86_64-hugepage")
-PORT_UNIT = """\
-[Service]
-ExecStart=sh -c 'exec {program} <>/dev/virtio-ports/{port} >&0 2>&0'
-Restart=always
-RestartSec=1
-[Unit]
-StartLimitIntervalSec=0
-[Install]
-WantedBy=multi-user.target
-"""
 # What virt-manager and virt-install give a VM
 USUAL_DEVICES = """
     <disk type='file'><driver name='qemu' type='qcow2' cache='none' io='native'/>
@@ -103,11 +93,7 @@ class Packages(VmTest):
     def install_debian(self):
         debian = self.debian
         debian.run(f"apt-get install -y {DEBIANS}")
-        shutil.copy(paths.WORKLOAD, debian.path("/usr/local/bin"))
-        for port, program in (("shell", "sh"), ("workload", "/usr/local/bin/workload")):
-            unit = PORT_UNIT.format(port=port, program=program)
-            debian.path(f"/etc/systemd/system/{port}.service").write_text(unit)
-        debian.run("systemctl enable shell workload")
+        debian.serve_ports()
         # Under emulation, compiling a hundred profiles for desktop programs takes minutes.
         debian.run("find /etc/apparmor.d -maxdepth 1 -type f ! -name '*libvirt*' -delete")
 
@@ -123,12 +109,7 @@ class Packages(VmTest):
         self.release = debian.run("ls /lib/modules").strip()
         self.assertIn(f"{self.release}, x86_64: installed", debian.run("dkms status"))
         self.assertIn("DKMS", debian.run(f"modinfo -k {self.release} -F signer virtio_hugepage"))
-        debian.run(
-            "systemd-tmpfiles --create virtio-hugepage.conf\n"
-            "setsid -f setpriv --reuid virtio-hugepage --regid kvm --clear-groups"
-            " virtio-hugepaged >/var/log/daemon.log 2>&1\n"
-            "virtlogd --daemon; libvirtd --daemon"
-        )
+        debian.start_daemons()
 
     def assert_recovers(self, vm):
         def reported():

@@ -22,6 +22,14 @@ class Scarcity(VmTest):
     :avocado: tags=emulated
     """
 
+    def assert_starves(self, vm, most):
+        """It says so, and backs off."""
+        wait_for(lambda: vm.query()["state"] == "starved", what="the late VM to starve")
+        failures = vm.query()["promotion-failures"]
+        time.sleep(4)
+        self.assertLess(vm.query()["promotion-failures"], failures + 10)
+        self.assertLess(held([vm])[0], most)
+
     def test_a_late_vm_gets_its_half(self):
         host = self.use_emulated_host(memory_mib=1280)
         daemon = Daemon(host)
@@ -37,20 +45,18 @@ class Scarcity(VmTest):
         )
         fragment(host)
         late = self.qtest_guest(memory_mib=288, **daemon.vm_options("late", "promote=off")).drive()
-        daemon.kill()
+        # Only the daemon can tell of a launched VM.
+        if not late.launch:
+            daemon.kill()
         late.fill(FRAMES)
         late.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))
         total = sum(held([first, late]))
 
-        # Without the daemon it starves, says so, and backs off.
-        late.set("promote", True)
-        wait_for(lambda: late.query()["state"] == "starved", what="the late VM to starve")
-        failures = late.query()["promotion-failures"]
-        time.sleep(4)
-        self.assertLess(late.query()["promotion-failures"], failures + 10)
         self.assertLess(held([late])[0], 0.25 * total)
-
-        daemon.start()
+        late.set("promote", True)
+        if not late.launch:
+            self.assert_starves(late, 0.25 * total)
+            daemon.start()
         shares = wait_for(
             lambda: held([first, late]),
             lambda now: now[1] >= 0.45 * sum(now),

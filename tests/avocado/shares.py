@@ -38,9 +38,9 @@ class Shares(VmTest):
         before = held([first, late])
         daemon.kill()
         self.assertEqual(moved_frames([first, late], 3), 0)
-        self.assertFalse(first.query()["daemon"])
+        self.assertFalse(first.is_linked())
         daemon.start()
-        wait_for(lambda: first.query()["daemon"] and late.query()["daemon"], what="the links")
+        wait_for(lambda: first.is_linked() and late.is_linked(), what="the links")
         self.assertLessEqual(moved_frames([first, late], 4), 2)
         await_shares([first, late], before)
 

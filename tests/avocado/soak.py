@@ -7,7 +7,7 @@ from collections import Counter
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import KSM, start_ksm
-from harness.loads.soak import CEILING, Fleet
+from harness.loads.soak import CEILING, RESIDENTS, Fleet
 from harness.machines.footprint import footprint
 from harness.machines.probe import windows
 
@@ -56,13 +56,13 @@ class Soak(VmTest):
 
     def test_soak(self):
         seconds = 60 * float(self.params.get("minutes", default=8))
-        host = self.use_emulated_host(memory_mib=2048)
+        host = self.use_emulated_host(memory_mib=2816, stock_qemu=True)
         fleet = Fleet(host, int(self.params.get("seed", default=1)))
         start_ksm(host, pages=500)
         self.await_ceiling(fleet)
-        resident = fleet.vms["resident"]
-        ram = windows(resident)
-        done, waits, qemu, daemon, merged = Counter(), [], [], [], 0
+        ram = {name: windows(fleet.vms[name]) for name in RESIDENTS}
+        qemus = {name: [] for name in RESIDENTS}
+        done, waits, daemon, merged = Counter(), [], [], 0
 
         start = time.monotonic()
         while time.monotonic() - start < seconds:
@@ -79,10 +79,16 @@ class Soak(VmTest):
                 time.sleep(3)
                 waits.append(3 + self.await_ceiling(fleet))
                 done[fault.__name__] += 1
-                qemu.append(footprint(host, resident.pid, ram))
+                for name, samples in qemus.items():
+                    samples.append(footprint(host, fleet.vms[name].pid, ram[name]))
                 daemon.append(footprint(host, fleet.daemon.pid))
                 merged = max(merged, int(host.read(f"{KSM}/pages_sharing")))
-                self.log.info("%s: %.0f s, %s, %s", fault.__name__, waits[-1], qemu[-1], daemon[-1])
+                self.log.info(
+                    "%s: %.0f s, %s",
+                    fault.__name__,
+                    waits[-1],
+                    [each[-1] for each in (*qemus.values(), daemon)],
+                )
 
         while len(daemon) < 6:
             fleet.change_a_weight()
@@ -96,5 +102,6 @@ class Soak(VmTest):
             vm.check_health()
         self.assertEqual(host.machine.kernel_trouble(), [])
         self.assertGreater(merged, 1024)
-        self.assert_no_growth("QEMU", qemu)
+        for name, samples in qemus.items():
+            self.assert_no_growth(f"the QEMU of {name}", samples)
         self.assert_no_growth("the daemon", daemon)

@@ -4,10 +4,11 @@
 fuzz_sources = {
   'config': ['config.c'],
   'link': ['link.c', 'daemon-end.c', 'machine.c'],
+  'port': ['port.c', 'machine.c'],
   'profile': ['profile.c'],
   'virtqueue': ['virtqueue.c', 'machine.c'],
 }
-fuzz_deps = [daemon_dep, agent_files_dep, fake_vm_dep]
+fuzz_deps = [daemon_dep, agent_files_dep, fake_vm_dep, launcher_dep]
 fuzz_parts = {}
 foreach name, sources : fuzz_sources
   fuzz_parts += {name: [static_library('fuzz-' + name, sources, dependencies: fuzz_deps)]}

@@ -6,7 +6,7 @@ import struct
 import sys
 from pathlib import Path
 
-from harness.peers import link
+from harness.peers import link, qtest_port
 from harness.peers.link import Message, NodeReport, Query, Record, Report, Run, Type
 
 RESET = b"\xff\xff"
@@ -16,6 +16,11 @@ BOOKED, HUGE = 2, 3
 def guest_map(*runs: tuple[int, int, int, int], kind: int = 1) -> bytes:
     body = b"".join(struct.pack("<QIBB2x", *run) for run in runs)
     return struct.pack("<HH2xI8x", 16 + len(body), kind, len(runs)) + body
+
+
+def step(kind: int, body: bytes = b"") -> bytes:
+    """Of port.c"""
+    return struct.pack("<BH", kind, len(body)) + body
 
 
 def message(kind: int, fixed: Record | None = None, *items: Record) -> bytes:
@@ -34,7 +39,17 @@ def request(command: str, **members: object) -> bytes:
 
 HELLO = Message(Type.HELLO, link.Hello(uuid=b"\1", name=b'a"\n\xff').pack()[:32]).pack()
 WELCOME = message(Type.WELCOME, link.Welcome())
+ROUND, READ = step(5), step(6)
+PORT_MAP = guest_map((1, 40, HUGE, 200))[2:]
 SEEDS = {
+    "port": {
+        "session": step(qtest_port.HELLO, qtest_port.hello())
+        + step(qtest_port.MESSAGE, PORT_MAP) * 40
+        + (ROUND + READ) * 2,
+        "bytes": step(0, b"noise" + qtest_port.packet(qtest_port.HELLO, 0, 7, qtest_port.hello()))
+        + step(0, qtest_port.packet(qtest_port.MESSAGE, 2, 7, PORT_MAP))
+        + ROUND,
+    },
     "virtqueue": {
         "plain": guest_map((1, 40, HUGE, 200), (64, 4, BOOKED, 0)) + guest_map((64, 4, HUGE, 1)),
         "edges": guest_map((47, 18, 1, 0), (130, 2, HUGE, 9), (2**32 - 1, 2**32 - 1, 0, 0)),

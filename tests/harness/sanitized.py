@@ -8,7 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.base.paths import BUILD
+from harness.base.paths import BUILD, LAUNCHER, LAUNCHER_LIBRARY, ROOT
 
 OBJECTS = BUILD / "qemu/obj"
 PROGRAM = "qemu-system-x86_64"
@@ -32,6 +32,11 @@ class Sanitizer:
     flags: tuple[str, ...]
     defines: tuple[str, ...] = ()
 
+    @property
+    def program(self) -> Path:
+        """Beside the real one, where it finds its firmware"""
+        return OBJECTS / f"{PROGRAM}-{self.name}"
+
     def build(self) -> Path:
         """Returns a script that runs it."""
         folder = BUILD / "qemu" / self.name
@@ -52,18 +57,31 @@ class Sanitizer:
                 link = [word for word in link if word != step["output"]]
                 link.insert(link.index("-o"), made)
 
-        # Beside the real one, where it finds its firmware
-        program = OBJECTS / f"{PROGRAM}-{self.name}"
-        link[link.index("-o") + 1] = str(program)
+        link[link.index("-o") + 1] = str(self.program)
         _run(*link, *self.flags)
-        script = folder / PROGRAM
-        settings = " ".join(f"{name}={value}" for name, value in OPTIONS.items())
-        # Their shadow memory has a fixed place.
-        script.write_text(
-            f'#!/bin/sh\n{settings} exec setarch -R {shlex.quote(str(program))} "$@"\n'
-        )
-        script.chmod(0o755)
-        return script
+        return _wrap(self.program, folder / PROGRAM)
+
+
+def _wrap(program: Path, script: Path) -> Path:
+    settings = " ".join(f"{name}={value}" for name, value in OPTIONS.items())
+    # Their shadow memory has a fixed place.
+    script.write_text(f'#!/bin/sh\n{settings} exec setarch -R {shlex.quote(str(program))} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def build_launcher() -> Path:
+    """Returns a script that runs it, with its library under TSan."""
+    folder = BUILD / "meson-tsan"
+    if not (folder / "build.ninja").exists():
+        _run("meson", "setup", str(folder), str(ROOT), "-Db_sanitize=thread", "-Db_lundef=false")
+    _run(
+        "ninja",
+        "-C",
+        str(folder),
+        *(f"host-kvm/launcher/{file.name}" for file in (LAUNCHER, LAUNCHER_LIBRARY)),
+    )
+    return _wrap(folder / "host-kvm/launcher" / LAUNCHER.name, folder / LAUNCHER.name)
 
 
 def _run(*argv: str) -> str:

@@ -33,3 +33,28 @@ DEBUG_KERNEL = ("kernel/checkers.py", *MODULE, SUSPEND, HIBERNATE)
 KERNEL_SERIES = ("kernel/series.py", "kernel/checkers.py")
 # The qtests have no daemon.
 SANITIZED_QEMU = ("avocado/daemon_link.py",)
+SANITIZED_LAUNCHER = (
+    "avocado/launcher.py:Process.test_only_guest_ram_counts",
+    "avocado/overcommit.py:Overcommit.test_a_discard_races_a_collapse",
+    "avocado/port.py:Port.test_the_daemons_settings",
+)
+
+STOCK_QEMUS = ("7.2", "10.0", "11.1")
+LAUNCHER_ONLY = ("avocado/launcher.py", "avocado/port.py")
+# The device's tests for docs/support.md and docs/security.md, which say why not the others
+BOTH_CARRIERS = (
+    "avocado/hosts.py:Hosts.test_(shared_memory|libvirts_seccomp|thp_disabled)",
+    "avocado/liar.py:Liar.test_(an_honest|work_and|flapping)",
+    "avocado/lifecycle.py:Lifecycle.test_(no_driver|unload|reset|kexec|suspend|hibernate)",
+    "avocado/migration.py:Migration.test_(cancel|save)",
+    "avocado/overcommit.py:Overcommit.test_(balloon|a_discard|a_balloon)",
+    "avocado/shares.py",
+)
+BOTH_CARRIERS_EMULATED = (
+    "avocado/hosts.py:Hosts.test_(nodes|vfio|locked|apparmor)",
+    "avocado/ksm.py:Ksm.test_(only_cold|untouched|a_full_node)",
+    "avocado/kvm.py",
+    "avocado/liar.py:LiarAndKsm",
+    "avocado/overcommit.py:Overcommit.test_swap",
+    "avocado/scarcity.py",
+)

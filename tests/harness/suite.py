@@ -80,7 +80,7 @@ def engine_coverage() -> Result:
 
 
 def fuzz() -> Iterator[Result]:
-    for target in ("config", "link", "profile", "virtqueue"):
+    for target in ("config", "link", "port", "profile", "virtqueue"):
         yield run(f"fuzz {target}", ROOT / "scripts/fuzz", target)
 
 
@@ -108,6 +108,14 @@ def device() -> Iterator[Result]:
         qemu = sanitizer.build()
         yield from qtests(qemu, f"{sanitizer.name}: ", leave_out)
         yield from avocado(sanitizer.name, in_tests(selection.SANITIZED_QEMU), VHP_QEMU=str(qemu))
+    # Only our QEMU can tell TSan of its coroutines. Without the device, it is as any other.
+    yield from avocado(
+        "tsan-launcher",
+        in_tests(selection.SANITIZED_LAUNCHER),
+        VHP_CARRIER="launcher",
+        VHP_LAUNCHER=str(sanitized.build_launcher()),
+        VHP_STOCK_QEMU=str(sanitized.THREAD.program),
+    )
 
 
 def libvirt() -> Iterator[Result]:
@@ -152,6 +160,18 @@ def on_debian_kernel(series: str) -> Iterator[Result]:
     yield run(f"getting {series}", STEPS / "guest-kernel", series)
     yield run("the module", STEPS / "module")
     yield from avocado(series, in_tests(selection.BY_KERNEL[series]), VHP_KERNEL=f"{series}.")
+
+
+def on_stock_qemu(version: str) -> Iterator[Result]:
+    yield run(f"getting QEMU {version}", STEPS / "stock-qemu", version)
+    environment = {"VHP_CARRIER": "launcher", "VHP_STOCK_QEMU": version}
+    for label, tests, parallel in (
+        ("local", selection.BOTH_CARRIERS, min(JOBS, 4)),
+        ("emulated", selection.BOTH_CARRIERS_EMULATED, max(JOBS // 3, 1)),
+    ):
+        yield from avocado(f"{version}-{label}", in_tests(tests), parallel, **environment)
+    own = in_tests(selection.LAUNCHER_ONLY)
+    yield from avocado(version, own, max(JOBS // 3, 1), VHP_STOCK_QEMU=version)
 
 
 def on_debug_kernel(kernels: Sequence[str], tests: Sequence[str]) -> Iterator[Result]:
@@ -202,8 +222,13 @@ def main() -> int:
     parser.add_argument(
         "--kernel", choices=selection.BY_KERNEL, help="only test the module, on this Debian kernel"
     )
+    parser.add_argument(
+        "--stock-qemu",
+        choices=selection.STOCK_QEMUS,
+        help="only test the launcher, on this Debian QEMU",
+    )
     options = parser.parse_args()
-    if options.debug_kernel or options.kernel_series or options.kernel:
+    if options.debug_kernel or options.kernel_series or options.kernel or options.stock_qemu:
         stages, options.only = {}, None
     if options.debug_kernel:
         stages["debug-kernel"] = lambda: on_debug_kernel(["debug-stock"], selection.DEBUG_KERNEL)
@@ -212,6 +237,8 @@ def main() -> int:
         stages["kernel-series"] = lambda: on_debug_kernel(kernels, selection.KERNEL_SERIES)
     if options.kernel:
         stages[options.kernel] = lambda: on_debian_kernel(options.kernel)
+    if options.stock_qemu:
+        stages[options.stock_qemu] = lambda: on_stock_qemu(options.stock_qemu)
 
     chosen = options.only or [stage for stage in stages if stage != "vm" or not options.quick]
     results = [result for stage in chosen for result in run_stage(stage, stages[stage]())]

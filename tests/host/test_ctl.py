@@ -73,6 +73,7 @@ class Commands(Rig):
             "not a size", self.ctl("set", str(identity), "weight=8", "budget=x", status=1)
         )
         self.assertIn("not weight=N", self.ctl("set", "twin", "", status=1))
+        self.assertIn("VM's device", self.ctl("set", str(identity), "merge=off", status=1))
         self.assertIn("usage", self.ctl("set", "twin", status=2))
         self.assertIn("weight 6", self.ctl("set", str(identity), "budget=2M"))
 

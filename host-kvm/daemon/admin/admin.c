@@ -104,9 +104,7 @@ static bool parse_setting(JsonObject *request, const char *key, uint64_t *value,
         *value = VHP_UNSET;
         return true;
     }
-    if (g_str_equal(key, "weight") ?
-            vhp_parse_number(text, 1, VHP_MAX_WEIGHT, value, error) :
-            vhp_parse_frames(text, value, error)) {
+    if (vhp_parse_vm_setting(key, text, value, error)) {
         return true;
     }
     g_prefix_error(error, "%s: ", key);
@@ -127,10 +125,19 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
         return false;
     }
 
+    if (vm->report.carrier != VHP_CARRIER_LAUNCHER &&
+        (json_object_has_member(request, "merge") ||
+         json_object_has_member(request, "promote"))) {
+        return vhp_fail(error, "merge and promote are properties of this VM's "
+                               "device: set them with libvirt or QMP");
+    }
+
     VhpEntry before = *vm->entry;
 
     if (!parse_setting(request, "weight", &vm->entry->weight, error) ||
         !parse_setting(request, "budget", &vm->entry->budget, error) ||
+        !parse_setting(request, "merge", &vm->entry->merge, error) ||
+        !parse_setting(request, "promote", &vm->entry->promote, error) ||
         !vhp_registry_save(overview->fleet->registry, error)) {
         *vm->entry = before;
         return false;

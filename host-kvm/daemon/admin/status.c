@@ -52,6 +52,8 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
     const VhpLinkReport *report = &vm->report;
     g_autofree char *reason =
         vhp_text_clean(report->reason, sizeof(report->reason));
+    g_autofree char *merge_reason =
+        vhp_text_clean(report->merge_reason, sizeof(report->merge_reason));
     JsonObject *object = json_object_new();
     VhpFigure figures[VHP_MAX_FIGURES];
 
@@ -65,6 +67,7 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
     vhp_json_set_text(object, "reason", reason);
     vhp_json_set_text(object, "next_step", vhp_next_step(report));
     vhp_json_set_text(object, "merge", NAME(merges, report->merge));
+    vhp_json_set_text(object, "merge_reason", merge_reason);
     vhp_json_set_text(object, "heat_source",
                       NAME(heat_sources, report->heat_source));
     json_object_set_boolean_member(object, "driver",

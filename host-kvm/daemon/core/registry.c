@@ -9,6 +9,7 @@
 #include "host.h"
 #include "io/log.h"
 #include "policy/share/share.h"
+#include "virtio_hugepage_link.h"
 
 #define SAVE_DELAY_MS 100
 
@@ -40,10 +41,19 @@ static gboolean is_stale(void *key, void *value, void *registry)
 {
     const VhpEntry *entry = value;
     bool matters = entry->weight != VHP_UNSET || entry->budget != VHP_UNSET ||
+                   entry->merge != VHP_UNSET || entry->promote != VHP_UNSET ||
                    entry->last_nodes;
 
     return !entry->links && !entry->awaited &&
            !(matters && is_alive(registry, entry));
+}
+
+static void describe_override(JsonObject *object, const char *key,
+                              uint64_t value)
+{
+    if (value != VHP_UNSET) {
+        vhp_json_set_figure(object, key, value);
+    }
 }
 
 static void describe_entry(void *key, void *value, void *array)
@@ -56,12 +66,10 @@ static void describe_entry(void *key, void *value, void *array)
     vhp_json_set_figure(object, "start_time", entry->start_time);
     json_object_set_boolean_member(object, "connected",
                                    entry->links || entry->awaited);
-    if (entry->weight != VHP_UNSET) {
-        vhp_json_set_figure(object, "weight", entry->weight);
-    }
-    if (entry->budget != VHP_UNSET) {
-        vhp_json_set_figure(object, "budget", entry->budget);
-    }
+    describe_override(object, "weight", entry->weight);
+    describe_override(object, "budget", entry->budget);
+    describe_override(object, "merge", entry->merge);
+    describe_override(object, "promote", entry->promote);
 }
 
 bool vhp_registry_save(VhpRegistry *registry, GError **error)
@@ -102,6 +110,8 @@ static void restore_entry(VhpRegistry *registry, JsonObject *object)
     const char *key = vhp_json_text(object, "key");
     uint64_t pid = vhp_json_figure(object, "pid");
     uint64_t weight = vhp_json_figure(object, "weight");
+    uint64_t merge = vhp_json_figure(object, "merge");
+    uint64_t promote = vhp_json_figure(object, "promote");
     VhpEntry entry = {
         .pid = (pid_t)pid,
         .start_time = vhp_json_figure(object, "start_time"),
@@ -109,6 +119,8 @@ static void restore_entry(VhpRegistry *registry, JsonObject *object)
         .budget = json_object_has_member(object, "budget") ?
                       vhp_json_figure(object, "budget") :
                       VHP_UNSET,
+        .merge = merge <= VHP_MERGE_OFF ? merge : VHP_UNSET,
+        .promote = promote <= 1 ? promote : VHP_UNSET,
         .awaited = vhp_json_flag(object, "connected"),
     };
 
@@ -208,7 +220,9 @@ VhpEntry *vhp_registry_join(VhpRegistry *registry, const struct ucred *peer,
         *entry = (VhpEntry){ .pid = peer->pid,
                              .start_time = start_time,
                              .weight = VHP_UNSET,
-                             .budget = VHP_UNSET };
+                             .budget = VHP_UNSET,
+                             .merge = VHP_UNSET,
+                             .promote = VHP_UNSET };
         g_hash_table_insert(registry->entries, g_steal_pointer(&key), entry);
     }
     registry->awaited -= entry->awaited;

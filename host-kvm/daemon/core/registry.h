@@ -13,8 +13,11 @@ typedef struct VhpRegistry VhpRegistry;
 typedef struct VhpEntry {
     pid_t pid;
     uint64_t start_time;
-    uint64_t weight; /* or VHP_UNSET */
-    uint64_t budget; /* or VHP_UNSET */
+    /* The operator's overrides, or VHP_UNSET */
+    uint64_t weight;
+    uint64_t budget;
+    uint64_t merge;
+    uint64_t promote;
     GArray *last_nodes; /* VhpVmNode: of its last link, if they matter */
     unsigned links;
     bool awaited; /* it was connected to the daemon before this one */

@@ -36,6 +36,11 @@ static void ease_scarcity(VhpFleet *fleet, const VhpDivision *division,
     }
 }
 
+static uint8_t setting_for_launcher(uint64_t value)
+{
+    return value == VHP_UNSET ? 0 : 1 + value;
+}
+
 static void send_grant(VhpVm *vm, const VhpConfig *config,
                        const VhpDivision *division, const VhpVmShare *share)
 {
@@ -54,6 +59,8 @@ static void send_grant(VhpVm *vm, const VhpConfig *config,
         .used_on_percent = config->used_on_percent,
         .used_off_percent = config->used_off_percent,
         .max_unmerged_percent = config->max_unmerged_percent,
+        .merge = setting_for_launcher(vm->settings.merge),
+        .promote = setting_for_launcher(vm->settings.promote),
     };
     size_t count = vhp_division_grant(division, share, &fixed, items);
     g_autoptr(GBytes) bytes =

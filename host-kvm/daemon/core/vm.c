@@ -51,6 +51,12 @@ void vhp_vm_configure(VhpVm *vm, const VhpConfig *config)
     if (vm->entry->budget != VHP_UNSET) {
         vm->settings.budget = vm->entry->budget;
     }
+    if (vm->entry->merge != VHP_UNSET) {
+        vm->settings.merge = vm->entry->merge;
+    }
+    if (vm->entry->promote != VHP_UNSET) {
+        vm->settings.promote = vm->entry->promote;
+    }
 }
 
 uint32_t vhp_vm_weight(const VhpVm *vm)

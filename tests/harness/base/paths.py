@@ -11,9 +11,15 @@ QEMU = Path(os.environ.get("VHP_QEMU") or BUILD / "bin/qemu-system-x86_64")
 DAEMON = BUILD / "bin/virtio-hugepaged"
 OBSERVER = BUILD / "bin/virtio-hugepage-observer"
 CTL = BUILD / "bin/hugepagectl"
-LAUNCHER = BUILD / "bin/virtio-hugepage-run"
+LAUNCHER = Path(os.environ.get("VHP_LAUNCHER") or BUILD / "bin/virtio-hugepage-run")
 LAUNCHER_LIBRARY = BUILD / "bin/libvirtio-hugepage-run.so"
-STOCK_QEMU = Path(os.environ.get("VHP_STOCK_QEMU") or "/usr/bin/qemu-system-x86_64")
+# A version that scripts/steps/stock-qemu has fetched, or a program. By default, the installed one.
+STOCK_VERSION = os.environ.get("VHP_STOCK_QEMU") or "/usr/bin/qemu-system-x86_64"
+STOCK_QEMU = (
+    Path(STOCK_VERSION)
+    if "/" in STOCK_VERSION
+    else BUILD / "stock" / STOCK_VERSION / "usr/bin/qemu-system-x86_64"
+)
 FRAGMENTER = BUILD / "meson/tests/programs/fragmenter"
 HOSTPROBE = BUILD / "meson/tests/programs/hostprobe"
 LOCATE = BUILD / "meson/tests/programs/locate"

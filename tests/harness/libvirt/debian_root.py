@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""A fresh Debian 13 outside the checkout, which it cannot see."""
+"""A fresh Debian outside the checkout, which it cannot see."""
 
 import shutil
 import subprocess
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from harness.base.channel import CommandError
-from harness.base.paths import ROOT
+from harness.base.paths import ROOT, WORKLOAD
 from harness.libvirt.client import LibvirtClient, LibvirtError
 
 SCRIPT = ROOT / "scripts/debian-root"
@@ -20,6 +20,16 @@ ENVIRONMENT = {
 }
 COMMAND_SECONDS = 1800
 IMAGE_SIZE = "4G"
+PORT_UNIT = """\
+[Service]
+ExecStart=sh -c 'exec {program} <>/dev/virtio-ports/{port} >&0 2>&0'
+Restart=always
+RestartSec=1
+[Unit]
+StartLimitIntervalSec=0
+[Install]
+WantedBy=multi-user.target
+"""
 
 
 def _run(*argv: str | Path, stdin: str = "", env: dict[str, str] | None = None) -> str:
@@ -41,12 +51,12 @@ def _run(*argv: str | Path, stdin: str = "", env: dict[str, str] | None = None) 
 class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
     """It has mounts and processes of its own, which end with it. It needs root."""
 
-    def __init__(self) -> None:
+    def __init__(self, release: str = "13") -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="vhp-root-", dir="/var/tmp"))
         self.root = self._folder / "root"
         self.shared = self.root / "srv"
         try:
-            _run(SCRIPT, "create", self.root)
+            _run(SCRIPT, "create", self.root, release)
         except BaseException:
             shutil.rmtree(self._folder)
             raise
@@ -83,6 +93,23 @@ class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
 
     def files(self) -> set[str]:
         return set(self.run("find / -xdev").splitlines())
+
+    def start_daemons(self) -> None:
+        """Ours and libvirt's. No systemd runs here."""
+        self.run(
+            "systemd-tmpfiles --create virtio-hugepage.conf\n"
+            "setsid -f setpriv --reuid virtio-hugepage --regid kvm --clear-groups"
+            " virtio-hugepaged >/var/log/daemon.log 2>&1\n"
+            "virtlogd --daemon; libvirtd --daemon"
+        )
+
+    def serve_ports(self) -> None:
+        """Once a copy of it boots, it has a shell and the workload as our own guests do."""
+        shutil.copy(WORKLOAD, self.path("/usr/local/bin"))
+        for port, program in (("shell", "sh"), ("workload", "/usr/local/bin/workload")):
+            unit = PORT_UNIT.format(port=port, program=program)
+            self.path(f"/etc/systemd/system/{port}.service").write_text(unit)
+        self.run("systemctl enable shell workload")
 
     def make_image(self, inside: str) -> None:
         """Puts an ext4 copy of the whole system at this path in it."""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Three VMs on one host, and the faults that a soak test throws at them."""
+"""Four VMs on one host, and the faults that a soak test throws at them."""
 
 import random
 import time
@@ -11,17 +11,18 @@ from harness.machines.probe import Probe
 from harness.machines.vm import Vm
 from harness.peers.daemon import Daemon
 
-NAMES = ("resident", "second", "third")
+CARRIERS = {"resident": "device", "launched": "launcher", "second": "device", "third": "launcher"}
+NAMES = tuple(CARRIERS)
+# They never migrate, so that a QEMU of each kind grows as old as the run.
+RESIDENTS = NAMES[:2]
 MEMORY_MIB = 320
-HEAP_FRAMES = 24
+HEAP_FRAMES = 18
 LIMIT_FRAMES = 64
 CEILING = min(LIMIT_FRAMES, len(NAMES) * HEAP_FRAMES)
 SECONDS = 600
 
 
 class Fleet:
-    """The VM named "resident" never migrates, so that one QEMU grows as old as the run."""
-
     def __init__(self, host: EmulatedHost, seed: int) -> None:
         self.host = host
         self.rand = random.Random(seed)
@@ -37,7 +38,7 @@ class Fleet:
     def _launch(self, name: str, *more: str) -> Vm:
         options = self.daemon.vm_options(name)
         options["args"] += ["-device", "virtio-balloon-pci,free-page-reporting=on", *more]
-        return Vm(self.host, memory_mib=MEMORY_MIB, cpus=1, **options)
+        return Vm(self.host, carrier=CARRIERS[name], memory_mib=MEMORY_MIB, cpus=1, **options)
 
     def _set_up(self, vm: Vm) -> None:
         vm.wait_for_boot(SECONDS)
@@ -96,7 +97,7 @@ class Fleet:
         self._set_up(vm)
 
     def migrate_a_vm(self) -> None:
-        name = self.rand.choice(NAMES[1:])
+        name = self.rand.choice(NAMES[len(RESIDENTS) :])
         source = self.vms[name]
         self.vms[name] = self._launch(name, *migration.INCOMING)
         try:

@@ -4,6 +4,7 @@
 It gives real KVM on any machine, and a kernel whose settings a test may change.
 """
 
+import re
 import select
 import shlex
 import signal
@@ -16,6 +17,7 @@ from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.machines import initramfs
 from harness.machines.host import Argv, Channel, Host, LocalHost
+from harness.machines.launcher import CARRIER
 from harness.machines.machine import Machine
 
 THP = "/sys/kernel/mm/transparent_hugepage/enabled"
@@ -27,7 +29,16 @@ MODULES = ("kvm_amd", "zram", "vfio_pci", "vfio_iommu_type1")
 FIRMWARE = ("bios-256k.bin", "kvmvapic.bin", "linuxboot_dma.bin")
 
 
-def _root_file_system(kernel: Kernel, guest_root: Path | None) -> Path:
+def _stock_qemu() -> dict[str, Path]:
+    prefix = paths.STOCK_QEMU.parents[1]
+    files = [
+        *prefix.glob("lib/*/qemu/accel-*.so"),
+        *(path for name in FIRMWARE for path in prefix.glob(f"share/*/{name}")),
+    ]
+    return initramfs.with_own_loader(paths.STOCK_QEMU) | {str(path): path for path in files}
+
+
+def _root_file_system(kernel: Kernel, guest_root: Path | None, *, stock_qemu: bool) -> Path:
     guest = Kernel.for_guests()
     guest_root = guest_root or initramfs.for_guest(guest)
     files = initramfs.with_libraries(
@@ -47,7 +58,11 @@ def _root_file_system(kernel: Kernel, guest_root: Path | None) -> Path:
         *firmware,
     ):
         files[str(path)] = path
-    return initramfs.build(f"host-{guest_root.name.partition('.')[0]}", kernel, files, MODULES)
+    name = f"host-{guest_root.name.partition('.')[0]}"
+    if stock_qemu:
+        files |= _stock_qemu()
+        name += "-stock" + re.sub(r"\W", "", paths.STOCK_VERSION)
+    return initramfs.build(name, kernel, files, MODULES)
 
 
 class EmulatedHost(Host):
@@ -66,6 +81,7 @@ class EmulatedHost(Host):
         append: str = "",
         kernel: Kernel | None = None,
         guest_root: Path | None = None,
+        stock_qemu: bool = CARRIER == "launcher",
     ) -> None:
         super().__init__()
         kernel = kernel or Kernel.default()
@@ -75,7 +91,7 @@ class EmulatedHost(Host):
         self.machine = Machine(
             self._outer,
             kernel,
-            _root_file_system(kernel, guest_root),
+            _root_file_system(kernel, guest_root, stock_qemu=stock_qemu),
             cpus=3,
             args=["-m", str(memory_mib), *args],
             ports=tuple(self._free_ports),

@@ -33,6 +33,12 @@ def with_libraries(*programs: Path) -> dict[str, Path]:
     return {str(path): path for path in (*programs, *libraries)}
 
 
+def with_own_loader(program: Path) -> dict[str, Path]:
+    """The same, for a program whose C library may be newer than that of ldd"""
+    libraries = map(Path, _libraries("env", "LD_TRACE_LOADED_OBJECTS=1", program))
+    return {str(path): path for path in (program, *libraries)}
+
+
 def _read_module(path: Path) -> bytes:
     if path.suffix == ".zst":
         return subprocess.run(["zstd", "-dc", path], capture_output=True, check=True).stdout

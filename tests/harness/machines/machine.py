@@ -10,6 +10,7 @@ from harness.base.channel import Shell
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.machines.host import Host
+from harness.machines.launcher import Launch
 from harness.machines.process import Qemu
 
 BOOT_SECONDS = 300
@@ -46,6 +47,7 @@ class Machine(Qemu):
         append: str = "",
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
+        launch: Launch | None = None,
     ) -> None:
         self._console = host.new_path("console.log")
         ports = (*ports, "shell")
@@ -54,11 +56,13 @@ class Machine(Qemu):
             *("-kernel", kernel.image, "-initrd", initramfs),
             *("-append", f"{KERNEL_OPTIONS} {host.kernel_options} {append}"),
             *("-serial", f"file:{self._console}"),
-            *("-device", f"virtio-serial-pci,max_ports={len(ports) + 1}"),
+            *("-device", f"virtio-serial-pci,max_ports={len(ports) + 1 + bool(launch)}"),
         ]
         for name in ports:
             own += ["-device", f"virtserialport,chardev={name},name={name}"]
-        super().__init__(host, [*own, *args], channels=ports, prefix=prefix, program=program)
+        super().__init__(
+            host, [*own, *args], channels=ports, prefix=prefix, program=program, launch=launch
+        )
         self.shell = Shell(self.ports["shell"].connection)
 
     def wait_for_boot(self, seconds: float = BOOT_SECONDS) -> None:

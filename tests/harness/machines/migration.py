@@ -58,10 +58,10 @@ def finish_postcopy(source: Qemu, target: Qemu) -> None:
 
 def save(vm: Qemu, path: object) -> None:
     vm.qmp("migrate-set-parameters", max_bandwidth=UNLIMITED)
-    vm.qmp("migrate", uri=f"file:{path}")
+    vm.qmp("migrate", uri=f"exec:cat >{path}")
     await_status(vm, "completed")
 
 
 def restore(vm: Qemu, path: object) -> None:
-    vm.qmp("migrate-incoming", uri=f"file:{path}")
+    vm.qmp("migrate-incoming", uri=f"exec:cat {path}")
     await_running(vm)

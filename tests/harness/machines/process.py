@@ -11,8 +11,16 @@ from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from harness.base import paths
 from harness.machines.host import Argv, Channel, Host
+from harness.machines.launcher import Launch
 
 MONITOR_SECONDS = 120
+
+
+def device_args(properties: str, daemon: Path | None) -> list[str]:
+    """`daemon` is its runtime folder."""
+    link = ["-chardev", f"socket,id=daemon,path={daemon}/vm.sock"] if daemon else []
+    parts = ["virtio-hugepage-pci,id=hugepage", "chardev=daemon" if daemon else "", properties]
+    return [*link, "-device", ",".join(filter(None, parts)).rstrip(",")]
 
 
 class Qemu:
@@ -26,8 +34,13 @@ class Qemu:
         channels: Sequence[str] = (),
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
+        launch: Launch | None = None,
     ) -> None:
         self.host = host
+        self.launch = launch
+        if launch:
+            prefix, program = [*prefix, *launch.prefix], paths.STOCK_QEMU
+            args = [*args, *launch.args]
         self._log = host.new_path("qemu.log")
         self.ports: dict[str, Channel] = {name: host.channel() for name in (*channels, "monitor")}
         argv: list[str | Path] = [
@@ -48,6 +61,8 @@ class Qemu:
         except Exception as error:
             raise RuntimeError(f"QEMU did not start: {self.logs()}") from error
         self._monitor.settimeout(MONITOR_SECONDS)
+        if launch:
+            launch.attach(self.pid)
 
     def qmp(self, command: str, **arguments: object) -> Any:
         return self._monitor.cmd(
@@ -58,10 +73,17 @@ class Qemu:
         return str(self.qmp("human-monitor-command", command_line=command))
 
     def query(self) -> dict[str, Any]:
-        return dict(self.qmp("query-virtio-hugepage"))
+        return self.launch.query() if self.launch else dict(self.qmp("query-virtio-hugepage"))
+
+    def is_linked(self) -> bool:
+        """To a daemon"""
+        return self.launch.is_linked() if self.launch else bool(self.query()["daemon"])
 
     def set(self, name: str, value: object) -> None:
-        self.qmp("qom-set", path="hugepage", property=name, value=value)
+        if self.launch:
+            self.launch.set(name, value)
+        else:
+            self.qmp("qom-set", path="hugepage", property=name, value=value)
 
     def rss_mib(self) -> float:
         return kib_field(self.host.read(f"/proc/{self.pid}/status"), "VmRSS") / 1024
@@ -77,6 +99,8 @@ class Qemu:
     def stop(self) -> None:
         self.disconnect()
         self.host.kill(self.pid)
+        if self.launch:
+            self.launch.close()
         for port in self.ports.values():
             self.host.release(port)
 

@@ -11,10 +11,12 @@ from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.machines import initramfs
 from harness.machines.host import Host, LocalHost
+from harness.machines.launcher import CARRIER, PORT_NAME, Launch
 from harness.machines.machine import Machine
-from harness.machines.process import kib_field
+from harness.machines.process import device_args, kib_field
 
 SYSFS = "/sys/bus/virtio/drivers/virtio_hugepage/virtio*/hugepage"
+RELAY_SYSFS = "/sys/class/misc/virtio-hugepage-relay/hugepage"
 TRACING = "/sys/kernel/tracing"
 # Linux turns THP off in a guest that is much smaller.
 SMALL_MIB = 640
@@ -24,13 +26,18 @@ LATE_CPUS = "maxcpus=1 noreplace-smp"
 
 
 class Vm(Machine):
-    """`device` holds the device's properties. With None, the VM has no device."""
+    """`device` holds the device's properties. With None, the VM has no device.
+
+    `daemon` is the runtime folder of the daemon that it connects to.
+    """
 
     def __init__(
         self,
         host: Host,
         *,
         device: str | None = "",
+        carrier: str = CARRIER,
+        daemon: Path | None = None,
         memory_mib: int = 1024,
         cpus: int = 2,
         prealloc: bool = False,
@@ -48,8 +55,12 @@ class Vm(Machine):
         if prealloc:
             own += ["-mem-prealloc"]
         own += args
-        if device is not None:
-            own += ["-device", f"virtio-hugepage-pci,id=hugepage,{device}".rstrip(",")]
+        launch = None
+        if device is not None and carrier == "launcher":
+            launch = Launch(host, device, daemon)
+        elif device is not None:
+            own += device_args(device, daemon)
+        self._sysfs = RELAY_SYSFS if launch else SYSFS
         super().__init__(
             host,
             kernel,
@@ -60,6 +71,7 @@ class Vm(Machine):
             append=f"{LATE_CPUS} {append}" if host.accel == "tcg" else append,
             prefix=prefix,
             program=program,
+            launch=launch,
         )
         self.workload = Workload(self.ports["workload"].connection)
 
@@ -77,18 +89,38 @@ class Vm(Machine):
 
     def load_driver(self, parameters: str = "") -> None:
         self.shell.run(f"insmod /virtio_hugepage.ko {parameters}")
+        if self.launch:
+            self.start_relay()
         wait_for(lambda: self.query()["driver"], what="the driver's first report")
 
+    def start_relay(self) -> None:
+        relay = f"virtio-hugepage-agent relay /dev/ports/{PORT_NAME}"
+        self.shell.run(f"{relay} >/dev/console 2>&1 & echo $! >/run/relay.pid")
+        wait_for(
+            lambda: "hugepage" in self.shell.run(f"ls {Path(RELAY_SYSFS).parent}/").split(),
+            what="the relay",
+        )
+
+    def stop_relay(self, signal: str = "TERM") -> None:
+        self.shell.run(
+            f"read -r pid </run/relay.pid; kill -{signal} $pid;"
+            " while [ -e /proc/$pid/exe ]; do sleep 0.1; done"
+        )
+
     def unload_driver(self) -> None:
+        if self.launch:
+            self.stop_relay()
         self.shell.run("rmmod virtio_hugepage")
 
     def driver_state(self) -> dict[str, str]:
-        lines = self.shell.run(f"cd {SYSFS} && grep . *; cd /").splitlines()
+        lines = self.shell.run(f"cd {self._sysfs} && grep . *; cd /").splitlines()
         return dict(line.split(":", 1) for line in lines)
 
     def driver_figure(self, name: str) -> int:
         """It starts no process, which can take seconds in a busy guest."""
-        return int(self.shell.run(f"for f in {SYSFS}/{name}; do read -r n <$f; done; echo $n"))
+        return int(
+            self.shell.run(f"for f in {self._sysfs}/{name}; do read -r n <$f; done; echo $n")
+        )
 
     def set_parameter(self, name: str, value: object) -> None:
         self.shell.run(f"echo {value} >/sys/module/virtio_hugepage/parameters/{name}")

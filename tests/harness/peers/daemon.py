@@ -65,8 +65,4 @@ class Daemon:
 
     def vm_options(self, name: str, properties: str = "") -> dict[str, Any]:
         """What Vm needs for a device that is connected to this daemon."""
-        socket = f"socket,id=daemon,path={self.runtime_dir}/vm.sock"
-        return {
-            "args": ["-name", name, "-chardev", socket],
-            "device": f"chardev=daemon,{properties}".rstrip(","),
-        }
+        return {"args": ["-name", name], "device": properties, "daemon": self.runtime_dir}

@@ -6,7 +6,7 @@ import struct
 from harness.base.waiting import wait_for
 from harness.machines.host import Channel
 from harness.machines.vm import Vm
-from harness.peers.qtest_guest import COMMON, DRIVER_OK, STATUS, Bus
+from harness.peers.qtest_virtio import COMMON, DRIVER_OK, STATUS, Bus
 
 BACKEND = "/machine/peripheral/hugepage/virtio-backend"
 FAILED = 0x80

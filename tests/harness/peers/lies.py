@@ -38,7 +38,7 @@ def not_ram(liar: QtestGuest, rand: random.Random) -> None:
 
 
 def noise(liar: QtestGuest, rand: random.Random) -> None:
-    liar.guest_queue.add(rand.randbytes(rand.randrange(1, 4097)))
+    liar.send(rand.randbytes(rand.randrange(1, 4097)))
 
 
 def reset(liar: QtestGuest, rand: random.Random) -> None:

@@ -68,7 +68,7 @@ class Welcome(Record):
 
 @dataclass
 class Report(Record):
-    FORMAT = "<IHBBB7x15Q128s6Q"
+    FORMAT = "<IHBBB7x15Q128s6Q128s"
     flags: int = REPORT_DRIVER | REPORT_PROMOTE
     weight: int = 100
     state: int = 0
@@ -96,6 +96,7 @@ class Report(Record):
     unbacked_sparse_bytes: int = 0
     unbacked_swapped_bytes: int = 0
     unbacked_ksm_bytes: int = 0
+    merge_reason: bytes = b""
 
 
 @dataclass
@@ -112,7 +113,7 @@ class NodeReport(Record):
 
 @dataclass
 class Grant(Record):
-    FORMAT = "<5I5BxH4x"
+    FORMAT = "<5I5BxH2B2x"
     flags: int = 0
     gain_us_per_s: int = 0
     horizon_seconds: int = 0
@@ -124,6 +125,8 @@ class Grant(Record):
     used_off_percent: int = 0
     max_unmerged_percent: int = 0
     cpu_permille: int = 0
+    merge: int = 0
+    promote: int = 0
 
 
 @dataclass

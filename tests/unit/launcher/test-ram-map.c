@@ -50,7 +50,9 @@ static void test_without_kvm(void)
     add(map, 256 * KIB, false);
     add(map, 64 * MIB, false);
     g_assert_cmpuint(frames_in(map), ==, 256);
+    g_assert_true(vhp_ram_knows_addresses(map));
     dimm = add(map, 128 * MIB, true);
+    g_assert_false(vhp_ram_knows_addresses(map));
     g_assert_cmpuint(frames_in(map), ==, 256 + 64);
     vhp_ram_remove_block(map, vhp_ram_find(map, dimm, 1));
     g_assert_cmpuint(frames_in(map), ==, 256);
