@@ -42,6 +42,7 @@
 #include "round.h"
 #include "sysfs.h"
 #include "transport/queues.h"
+#include "virtio_hugepage.h"
 
 static unsigned int virtio_id = VIRTIO_ID_HUGEPAGE;
 module_param(virtio_id, uint, 0444);
