@@ -9,13 +9,13 @@ from harness.case import VmTest
 from harness.loads import scenarios
 from harness.loads.sharing import KSM, await_shares, held, start_ksm
 from harness.machines.footprint import cpu_seconds, footprint, mappings
-from harness.machines.launcher import CARRIER
 from harness.machines.probe import FRAME_BYTES, HostProbe, windows
 from harness.peers import lies
 from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import COLD, HOT, HUGE, Run
 
 SEED = 7
+MAX_ADDED_MAPPINGS = 4096
 
 
 def lie_for(liar, seconds, rand, ways=lies.ALL):
@@ -170,16 +170,14 @@ class LiarAndKsm(VmTest):
         wait_for(all_back, what="the promotions")
         self.assertEqual(list(order), list(frames))
 
-    def test_a_checkerboard(self):
+    def test_a_checkerboard_over_512_gib(self):
         host = self.use_emulated_host(memory_mib=1024)
-        # Without KVM, the launcher hears only a small guest.
-        gib, cap = (2, 512) if CARRIER == "launcher" else (512, 4096)
         # A guest may cause half of these.
-        host.write("/proc/sys/vm/max_map_count", 2 * cap)
+        host.write("/proc/sys/vm/max_map_count", 2 * MAX_ADDED_MAPPINGS)
         liar = self.qtest_guest(
-            memory_mib=gib << 10,
+            memory_mib=512 << 10,
             machine="memory-backend=ram",
-            args=["-object", f"memory-backend-ram,id=ram,size={gib}G,reserve=off"],
+            args=["-object", "memory-backend-ram,id=ram,size=512G,reserve=off"],
         ).drive()
         before = most = mappings(host, liar.pid)
         frames = [frame for w in windows(liar) for frame in range(w.first, w.first + w.count)]
@@ -208,11 +206,11 @@ class LiarAndKsm(VmTest):
         draw(0, frames)
         host.write(f"{KSM}/run", 1)
         # One by one, these would make twice the cap.
-        await_advice(cap)
-        draw(1, frames[: 2 * cap])
-        await_advice(cap // 4)
+        await_advice(MAX_ADDED_MAPPINGS)
+        draw(1, frames[:8192])
+        await_advice(1024)
         self.log.info("QEMU had %d mappings, and then at most %d", before, most)
-        self.assertIn(most - before, range(2000 * cap // 4096, cap + 1))
+        self.assertIn(most - before, range(2000, MAX_ADDED_MAPPINGS + 1))
         liar.qmp(
             "object-add", qom_type="memory-backend-ram", id="more", size=1 << 24, prealloc=True
         )

@@ -6,6 +6,7 @@ import time
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
+from harness.machines.launcher import CARRIER
 from harness.machines.probe import FRAME_BYTES, Probe
 
 ADDED_FRAMES = 256
@@ -27,6 +28,9 @@ class Hotplug(VmTest):
     """
 
     def guest(self, zone, *args):
+        # Only KVM tells the launcher where added memory lies.
+        if CARRIER == "launcher":
+            self.use_emulated_host()
         vm = self.boot(
             device="promote=off",
             args=[*BOOT_RAM, *args],

@@ -33,12 +33,10 @@ class Port(VmTest):
     def await_both_maps(self, vm):
         wait_for(lambda: vm.query().get("guest-huge", 0) >= 128, what="the guest map")
         probe = Probe(vm)
-        probe.split_share(0.5)
-        wait_for(
-            lambda: len(probe.host_huge()) - vm.driver_figure("host_huge"),
-            lambda unknown: 0 <= unknown < 16,
-            what="the host map",
-        )
+        probe.split_share(1)
+        wait_for(lambda: vm.driver_figure("host_huge") < 64, what="news of the split")
+        probe.collapse(probe.picture().region)
+        wait_for(lambda: vm.driver_figure("host_huge") >= 128, what="news of the huge pages")
 
     def test_placement_outlasts_either_end(self):
         vm = self.placing_vm()
@@ -72,7 +70,7 @@ class Port(VmTest):
         scenarios.allocate_heap(vm)
         wait_for(lambda: launch.query().get("guest-huge", 0) >= 128, what="the map on the port")
 
-        vm.qmp("device_add", driver="virtio-hugepage-pci", id="hugepage")
+        vm.qmp("device_add", driver="virtio-hugepage-pci", id="hugepage", promote=False)
         self.await_both_maps(vm)
         vm.stop_relay()
         vm.unload_driver()

@@ -55,6 +55,7 @@ BOTH_CARRIERS_EMULATED = (
     "avocado/ksm.py:Ksm.test_(only_cold|untouched|a_full_node)",
     "avocado/kvm.py",
     "avocado/liar.py:LiarAndKsm",
+    "avocado/memory_hotplug.py:Hotplug.test_(a_dimm|virtio_mem)",
     "avocado/overcommit.py:Overcommit.test_swap",
     "avocado/scarcity.py",
 )

@@ -41,6 +41,13 @@ def unpack(message: bytes) -> list[Run]:
     return [Run(*fields) for fields in RUN.iter_unpack(message[HEADER.size :])]
 
 
+def _halted_cpu(host: Host) -> list[str | Path]:
+    """Debian's QEMU lacks the qtest accelerator. So it gets firmware that is nothing but HLT."""
+    firmware = host.new_path("bios")
+    host.run(["sh", "-c", rf"head -c 65536 /dev/zero | tr '\0' '\364' >{firmware}"])
+    return ["-accel", host.accel, "-bios", firmware]
+
+
 class QtestGuest(Qemu):
     """With `balloon`, it has a virtio-balloon too."""
 
@@ -63,7 +70,8 @@ class QtestGuest(Qemu):
         )
         board = "pc-i440fx-10.0" if program == paths.QEMU and not launch else "pc"
         own: list[str | Path] = [
-            *("-accel", "qtest", "-object", "qtest,id=qtest,chardev=bus,log=none"),
+            *(_halted_cpu(host) if launch else ("-accel", "qtest")),
+            *("-object", "qtest,id=qtest,chardev=bus,log=none"),
             *("-machine", f"{board},{machine}".rstrip(","), "-m", str(memory_mib), *args),
         ]
         if launch:
