@@ -57,10 +57,10 @@ debian_mirror() {
         die "apt knows no Debian mirror; run 'apt-get update' as root"
 }
 
-# suite_apt SUITE COMMAND ARG...: run apt-get or apt-cache on one Debian suite,
+# suite_apt SUITE COMMAND ARG...: run apt-get or apt-cache on a Debian suite, or on A+B,
 # with a state of its own, so that the system's sources stay as they are.
 suite_apt() {
-    local suite=$1 command=$2 state=$BUILD/apt/$1 mirror
+    local suite=$1 command=$2 state=$BUILD/apt/$1 mirror part
     shift 2
     local options=(
         -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=-
@@ -71,11 +71,10 @@ suite_apt() {
     if ! is_done "apt-$suite" "$(date +%F)"; then
         mirror=$(debian_mirror)
         mkdir -p "$state/lists/partial" "$state/archives/partial"
-        printf '%s [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
-            deb "$mirror" "$suite" deb-src "$mirror" "$suite" >"$state/sources.list"
-        if [[ $suite == *-backports ]]; then
-            sed -i '1{p;s/-backports main/ main/}' "$state/sources.list"
-        fi
+        for part in ${suite//+/ }; do
+            printf '%s [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] %s %s main\n' \
+                deb "$mirror" "$part" deb-src "$mirror" "$part"
+        done >"$state/sources.list"
         logged "apt-$suite" apt-get "${options[@]}" --error-on=any update
         mark_done "apt-$suite" "$(date +%F)"
     fi
