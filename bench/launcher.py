@@ -23,7 +23,11 @@ def compare(label: str, measure: Callable[[Prefix], float], turns: int) -> None:
 
 
 def ioctl(host: Host) -> None:
-    compare("an ioctl, ns", lambda prefix: int(host.run([*prefix, paths.TIMING, "ioctl", "1"])), 21)
+    def percent(prefix: Prefix) -> float:
+        through_libc, bare = map(float, host.run([*prefix, paths.TIMING, "ioctl", "1"]).split())
+        return 100 * through_libc / bare
+
+    compare("an ioctl, in % of the bare system call", percent, 21)
 
 
 def start(_: Host) -> None:

@@ -142,6 +142,22 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
     return vhp_message_build(VHP_LINK_EXPLANATION, &answer, NULL, 0);
 }
 
+VhpFrame *vhp_queried_frame(const VhpTable *table, GBytes *message)
+{
+    VhpMessage parsed = vhp_message_view(message);
+    const VhpView *view;
+    VhpLinkQuery query;
+
+    if (parsed.header.type != VHP_LINK_EXPLAIN_QUERY) {
+        return NULL;
+    }
+    vhp_message_fixed(&parsed, &query);
+    view = vhp_table_view_from(table, query.frame);
+    return view && view->first <= query.frame ?
+               &view->frames[query.frame - view->first] :
+               NULL;
+}
+
 GBytes *vhp_answer_query(const VhpTable *table, VhpPlan *plan,
                          const VhpContext *context, GBytes *message)
 {

@@ -11,6 +11,9 @@
 
 void vhp_receive_heat(VhpTable *table, GBytes *message);
 
+/* The frame that the message asks to have explained, or NULL */
+VhpFrame *vhp_queried_frame(const VhpTable *table, GBytes *message);
+
 /* Returns the answer to a query, or NULL. */
 GBytes *vhp_answer_query(const VhpTable *table, VhpPlan *plan,
                          const VhpContext *context, GBytes *message);

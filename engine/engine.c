@@ -160,9 +160,16 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
 static void answer_daemon(VhpMemory *memory, VhpRound *round)
 {
     for (GList *item = round->from_daemon.head; item; item = item->next) {
-        GBytes *answer = vhp_answer_query(&memory->table, &memory->plan,
-                                          &memory->context, item->data);
+        VhpFrame *frame = vhp_queried_frame(&memory->table, item->data);
+        GBytes *answer;
 
+        /* Frames in base pages are scanned seldom, and may have filled since.
+         */
+        if (frame && !frame->is_static && !memory->cannot_scan) {
+            vhp_memory_rescan(memory, frame, 1);
+        }
+        answer = vhp_answer_query(&memory->table, &memory->plan,
+                                  &memory->context, item->data);
         if (answer) {
             g_queue_push_tail(&round->to_daemon, answer);
             vhp_context_ask_for_heat(&memory->context);

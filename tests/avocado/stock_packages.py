@@ -84,7 +84,7 @@ class StockPackages(VmTest):
         vm.shell.run(f"virtio-hugepage-agent relay /dev/ports/{PORT_NAME} >/dev/console 2>&1 &")
         self.live_through_a_save(vm)
 
-    def run_a_copy_of_itself(self):
+    def run_a_copy_of_itself(self, append=""):
         """In which nothing but the packages starts the driver"""
         debian = self.debian
         debian.serve_ports()
@@ -94,7 +94,7 @@ class StockPackages(VmTest):
             DISK,
             kernel=debian.path(f"/boot/vmlinuz-{release}"),
             initramfs=debian.path(f"/boot/initrd.img-{release}"),
-            append="root=/dev/vda rw systemd.default_timeout_start_sec=600",
+            append="root=/dev/vda rw systemd.default_timeout_start_sec=600 " + append,
         )
         wait_for(
             lambda: vm.shell.run(f"systemctl is-active {UNITS} || true").split(),
@@ -107,7 +107,8 @@ class StockPackages(VmTest):
 
     def test_debian_12(self):
         self.install("12", f"{HOST} {GUEST}", "host", "guest", "dkms")
-        self.run_a_copy_of_itself()
+        # QEMU 7.2's TCG can miss it when another CPU patches the kernel's code.
+        self.run_a_copy_of_itself("nr_cpus=1")
 
     def test_debian_13(self):
         self.install("13", f"{HOST} {GUEST}", "host", "guest", "dkms")

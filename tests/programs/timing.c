@@ -6,7 +6,8 @@
  *   timing plain-fault MIB   the same, in memory that may become huge
  *   timing each-fault MIB    every fault in such memory, one a line
  *   timing collapse MIB      MADV_COLLAPSE of a full frame
- *   timing ioctl MILLIONS    the cheapest ioctl() that succeeds
+ *   timing ioctl MILLIONS    the cheapest ioctl() that succeeds, and the bare
+ * call
  *
  * Or, in "timing stall SECONDS", the longest time for which it could not run.
  */
@@ -17,10 +18,13 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "clock.h"
 #include "pagemap.h"
+
+#define IOCTL_BURST 1000
 
 static uint64_t fault(volatile uint8_t *area, uint64_t bytes)
 {
@@ -67,14 +71,29 @@ static uint64_t collapse(uint8_t *area, uint64_t bytes)
     return (now_ns() - start) * FRAME_BYTES / bytes;
 }
 
-static uint64_t cheapest_ioctl(uint64_t count)
+/*
+ * A machine's speed drifts by more than a library adds. So short bursts take
+ * turns with the bare system call, and the best of each counts.
+ */
+static void cheapest_ioctl(uint64_t count)
 {
-    uint64_t start = now_ns();
+    uint64_t best[2] = { UINT64_MAX, UINT64_MAX };
 
-    for (uint64_t i = 0; i < count; i++) {
-        ioctl(STDOUT_FILENO, FIONCLEX);
+    for (uint64_t turn = 0; turn < count / IOCTL_BURST; turn++) {
+        uint64_t start = now_ns(), took;
+
+        for (int i = 0; i < IOCTL_BURST; i++) {
+            if (turn % 2) {
+                syscall(SYS_ioctl, STDOUT_FILENO, FIONCLEX);
+            } else {
+                ioctl(STDOUT_FILENO, FIONCLEX);
+            }
+        }
+        took = now_ns() - start;
+        best[turn % 2] = took < best[turn % 2] ? took : best[turn % 2];
     }
-    return (now_ns() - start) / count;
+    printf("%.2f %.2f\n", (double)best[0] / IOCTL_BURST,
+           (double)best[1] / IOCTL_BURST);
 }
 
 int main(int argc, char **argv)
@@ -90,7 +109,7 @@ int main(int argc, char **argv)
     } else if (bytes && !strcmp(argv[1], "collapse")) {
         printf("%lu\n", collapse(map_frames(bytes, MADV_NOHUGEPAGE), bytes));
     } else if (bytes && !strcmp(argv[1], "ioctl")) {
-        printf("%lu\n", cheapest_ioctl(bytes));
+        cheapest_ioctl(bytes);
     } else {
         errx(2,
              "usage: timing fault|plain-fault|each-fault|collapse|ioctl COUNT");

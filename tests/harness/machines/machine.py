@@ -2,7 +2,9 @@
 """A QEMU process that boots one of our root file systems."""
 
 import re
+import subprocess
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from harness.base import paths
@@ -32,6 +34,14 @@ def two_nodes(mib: int, first_cpus: str, second_cpus: str = "", backend: str = "
     return args
 
 
+@cache
+def races_with_code_patching(qemu: Path) -> bool:
+    """Before 8.1, one TCG thread can run code that another has replaced, as ftrace does."""
+    text = subprocess.check_output([qemu, "--version"], text=True)
+    major, minor = re.findall(r"version (\d+)\.(\d+)", text)[0]
+    return (int(major), int(minor)) < (8, 1)
+
+
 class Machine(Qemu):
     """Starts at once; wait_for_boot() waits for the shell."""
 
@@ -51,8 +61,11 @@ class Machine(Qemu):
     ) -> None:
         self._console = host.new_path("console.log")
         ports = (*ports, "shell")
+        accel = host.accel
+        if accel == "tcg" and races_with_code_patching(paths.STOCK_QEMU if launch else program):
+            accel += ",thread=single"
         own: list[str | Path] = [
-            *("-no-reboot", "-accel", host.accel, "-cpu", CPU[host.accel], "-smp", str(cpus)),
+            *("-no-reboot", "-accel", accel, "-cpu", CPU[host.accel], "-smp", str(cpus)),
             *("-kernel", kernel.image, "-initrd", initramfs),
             *("-append", f"{KERNEL_OPTIONS} {host.kernel_options} {append}"),
             *("-serial", f"file:{self._console}"),

@@ -104,7 +104,7 @@ class Vm(Machine):
     def stop_relay(self, signal: str = "TERM") -> None:
         self.shell.run(
             f"read -r pid </run/relay.pid; kill -{signal} $pid;"
-            " while [ -e /proc/$pid/exe ]; do sleep 0.1; done"
+            " while grep -qs '^State:.[^Z]' /proc/$pid/status; do sleep 0.1; done"
         )
 
     def unload_driver(self) -> None:

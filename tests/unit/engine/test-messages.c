@@ -152,6 +152,18 @@ static VhpLinkExplanation explain(FakeVm *vm, uint64_t frame)
     return explanation;
 }
 
+static void test_an_explanation_is_fresh(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(8);
+
+    vm->round.inputs.settings.promote = false;
+    fake_vm_run(vm, 30);
+    for (size_t frame = 0; frame < 8; frame++) {
+        fake_fill(&vm->host, frame, 1, false);
+        g_assert_cmpuint(explain(vm, frame).mapped_percent, ==, 100);
+    }
+}
+
 static void test_heat_and_explanations(void)
 {
     g_autoptr(FakeVm) vm = striped_vm();
@@ -216,5 +228,7 @@ int main(int argc, char **argv)
                     test_grant_layout_and_report);
     g_test_add_func("/messages/heat-on-demand",
                     test_heat_is_asked_for_when_it_decides);
+    g_test_add_func("/messages/fresh-explanation",
+                    test_an_explanation_is_fresh);
     return g_test_run();
 }
