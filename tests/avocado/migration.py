@@ -98,16 +98,15 @@ class Migration(VmTest):
     def test_unplug_and_move_to_stock_qemu(self):
         """:avocado: tags=slow"""
         common = {"machine": "type=pc-i440fx-7.2", "cpus": 1}
-        vm = self.busy_vm(device="budget=64M,merge=off", args=["-cpu", "qemu64"], **common)
+        same = ["-cpu", "qemu64", "-m", "1024"]
+        vm = self.busy_vm(device="budget=64M,merge=off", args=same, **common)
         wait_for(lambda: held([vm]) == [32], what="the budget")
         probe = Probe(vm)
         self.assertEqual(probe.advice() & {"hg", "nh", "mg"}, {"nh"})
         vm.qmp("device_del", id="hugepage")
         wait_for(lambda: probe.advice() & {"hg", "nh", "mg"} == {"hg", "mg"}, what="QEMU's advice")
 
-        stock = self.launch(
-            device=None, program=STOCK_QEMU, args=["-cpu", "qemu64", *INCOMING], **common
-        )
+        stock = self.launch(device=None, program=STOCK_QEMU, args=[*same, *INCOMING], **common)
         self.assertNotIn("virtio-hugepage", stock.hmp("device_add help"))
         migration.precopy(vm, stock)
         self.finish(vm, check=False)

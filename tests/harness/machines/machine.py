@@ -35,11 +35,10 @@ def two_nodes(mib: int, first_cpus: str, second_cpus: str = "", backend: str = "
 
 
 @cache
-def races_with_code_patching(qemu: Path) -> bool:
-    """Before 8.1, one TCG thread can run code that another has replaced, as ftrace does."""
+def qemu_version(qemu: Path) -> tuple[int, int]:
     text = subprocess.check_output([qemu, "--version"], text=True)
     major, minor = re.findall(r"version (\d+)\.(\d+)", text)[0]
-    return (int(major), int(minor)) < (8, 1)
+    return int(major), int(minor)
 
 
 class Machine(Qemu):
@@ -62,7 +61,8 @@ class Machine(Qemu):
         self._console = host.new_path("console.log")
         ports = (*ports, "shell")
         accel = host.accel
-        if accel == "tcg" and races_with_code_patching(paths.STOCK_QEMU if launch else program):
+        # An older TCG thread can run code that another has replaced, as ftrace does.
+        if accel == "tcg" and qemu_version(program) < (8, 1):
             accel += ",thread=single"
         own: list[str | Path] = [
             *("-no-reboot", "-accel", accel, "-cpu", CPU[host.accel], "-smp", str(cpus)),

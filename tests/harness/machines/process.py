@@ -39,8 +39,7 @@ class Qemu:
         self.host = host
         self.launch = launch
         if launch:
-            prefix, program = [*prefix, *launch.prefix], paths.STOCK_QEMU
-            args = [*args, *launch.args]
+            prefix, args = [*prefix, *launch.prefix], [*args, *launch.args]
         self._log = host.new_path("qemu.log")
         self.ports: dict[str, Channel] = {name: host.channel() for name in (*channels, "monitor")}
         argv: list[str | Path] = [

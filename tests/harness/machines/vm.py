@@ -12,7 +12,7 @@ from harness.base.waiting import wait_for
 from harness.machines import initramfs
 from harness.machines.host import Host, LocalHost
 from harness.machines.launcher import CARRIER, PORT_NAME, Launch
-from harness.machines.machine import Machine
+from harness.machines.machine import Machine, qemu_version
 from harness.machines.process import device_args, kib_field
 
 SYSFS = "/sys/bus/virtio/drivers/virtio_hugepage/virtio*/hugepage"
@@ -51,14 +51,18 @@ class Vm(Machine):
     ) -> None:
         kernel = kernel or Kernel.for_guests()
         self.has_device = device is not None
-        own = ["-machine", f"pc,{machine}".rstrip(","), "-m", str(kernel.memory_mib(memory_mib))]
+        launch = None
+        if device is not None and carrier == "launcher":
+            launch, program = Launch(host, device, daemon), paths.STOCK_QEMU
+        kib = kernel.memory_mib(memory_mib) << 10
+        # An older TCG loses writes in a live migration, if RAM is a multiple of 256 KiB.
+        if host.accel == "tcg" and qemu_version(program) < (9, 0) and "backend" not in machine:
+            kib += 8
+        own = ["-machine", f"pc,{machine}".rstrip(","), "-m", f"{kib}K"]
         if prealloc:
             own += ["-mem-prealloc"]
         own += args
-        launch = None
-        if device is not None and carrier == "launcher":
-            launch = Launch(host, device, daemon)
-        elif device is not None:
+        if device is not None and not launch:
             own += device_args(device, daemon)
         self._sysfs = RELAY_SYSFS if launch else SYSFS
         super().__init__(

@@ -65,10 +65,10 @@ class QtestGuest(Qemu):
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
     ) -> None:
-        launch = (
-            Launch(host, device, daemon) if device is not None and carrier == "launcher" else None
-        )
-        board = "pc-i440fx-10.0" if program == paths.QEMU and not launch else "pc"
+        launch = None
+        if device is not None and carrier == "launcher":
+            launch, program = Launch(host, device, daemon), paths.STOCK_QEMU
+        board = "pc" if launch else "pc-i440fx-10.0"
         own: list[str | Path] = [
             *(_halted_cpu(host) if launch else ("-accel", "qtest")),
             *("-object", "qtest,id=qtest,chardev=bus,log=none"),
