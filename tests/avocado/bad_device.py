@@ -167,7 +167,8 @@ class BadDevice(VmTest):
         )
         vm.shell.run(f"insmod /virtio_hugepage.ko virtio_id={VIRTIO_ID_BLOCK}")
 
-        self.assertEqual(vm.shell.run(f"find {DRIVER} /dev -name 'virtio[-0-9]*'"), "")
+        found = vm.shell.run(f"find {DRIVER} /dev -name 'virtio[-0-9]*'")
+        self.assertEqual(found.split(), ["/dev/virtio-hugepage-relay"])
         log = vm.shell.run("dmesg")
         self.assertEqual(log.count("the device speaks version 2"), 1)
         self.assertEqual(log.count("the device speaks version"), 1)

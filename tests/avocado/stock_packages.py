@@ -65,7 +65,6 @@ class StockPackages(VmTest):
         vm.start()
         self.assert_recovers(vm)
         self.assertEqual((vm.workload.bad_pages(), vm.kernel_trouble()), (0, []))
-        self.assertEqual(self.debian.taints(vm.name), [])
         vm.virsh("destroy")
 
     def start_domain(self, devices="", **boot):

@@ -24,7 +24,8 @@ def mount(vm: Vm) -> None:
     """A file system on /mnt that needs no disk, since its files are sparse"""
     vm.shell.run(
         f"modprobe -qa {' '.join(MODULES)}; mkdir /mnt && truncate -s 8M /tmp/disk"
-        " && mke2fs -F -b 4096 /tmp/disk && mount -t ext4 -o loop /tmp/disk /mnt"
+        " && mke2fs -F -b 4096 /tmp/disk && losetup /dev/loop0 /tmp/disk"
+        " && mount -t ext4 /dev/loop0 /mnt"
     )
 
 
