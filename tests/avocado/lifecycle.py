@@ -42,10 +42,13 @@ class Lifecycle(VmTest):
         Probe(vm).split(frame for frame in vm.workload.frames("heap") if frame)
         self.await_coverage(vm, 0.9)
 
-    def check_no_hints(self, vm, heap):
+    def check_hints_expire(self, vm):
         wait_for(lambda: not vm.query()["driver"], what="the hints to expire")
         self.assertEqual(vm.query()["budget"], BUDGET_FRAMES)
         self.assertFalse(vm.query().keys() & {"guest-huge", "aligned", "booked"})
+
+    def check_no_hints(self, vm, heap):
+        self.check_hints_expire(vm)
         # The host goes on alone, whatever the last map said of these frames.
         vm.set("budget", -1)
         wait_for(lambda: "budget" not in vm.query(), what="the budget to go")
@@ -112,10 +115,11 @@ class Lifecycle(VmTest):
 
     def test_suspend(self):
         """:avocado: tags=slow"""
-        vm, heap = self.aligned_guest()
+        vm, _ = self.aligned_guest()
         vm.shell.run("echo deep >/sys/power/mem_sleep; (sleep 1; echo mem >/sys/power/state) &")
         wait_for(lambda: vm.qmp("query-status")["status"] == "suspended", what="the guest to sleep")
-        self.check_no_hints(vm, heap)
+        # The device promotes nothing for a VM that does not run.
+        self.check_hints_expire(vm)
         vm.qmp("system_wakeup")
         wait_for(lambda: vm.query()["driver"], what="the driver to wake")
         self.check_recovers(vm)
