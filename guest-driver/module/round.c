@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "base/advice.h"
+#include "base/cost.h"
 #include "base/instance.h"
 #include "base/worker.h"
 #include "booking/book.h"
@@ -23,7 +24,7 @@
 /* Rounds rest this many times as long as their scan and their messages take. */
 #define REST_FACTOR		20
 
-static u64 round_ns;
+static u64 peak_round_ns;
 
 static bool is_placing(void)
 {
@@ -102,7 +103,8 @@ static unsigned long exchange_maps(bool *more)
 		took_ns += vh_read_stopwatch(start);
 	}
 	vh_count(VH_ROUNDS);
-	return max_t(unsigned long, MIN_REST, vh_rest_after(&round_ns, took_ns, REST_FACTOR));
+	took_ns = vh_typical_cost(&peak_round_ns, took_ns);
+	return max_t(unsigned long, MIN_REST, nsecs_to_jiffies(took_ns * REST_FACTOR));
 }
 
 unsigned long vh_stand_in(void)

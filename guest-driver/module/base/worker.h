@@ -54,16 +54,4 @@ struct vh_stopwatch {
 struct vh_stopwatch vh_start_stopwatch(void);
 u64 vh_read_stopwatch(struct vh_stopwatch start);
 
-/*
- * How long a job should rest, in jiffies, to use 1/@factor of the time. One slow
- * run means nothing, because the host may have stopped us in the middle of it.
- */
-static inline unsigned long vh_rest_after(u64 *last_ns, u64 took_ns, unsigned int factor)
-{
-	u64 typical_ns = min(took_ns, *last_ns);
-
-	*last_ns = took_ns;
-	return nsecs_to_jiffies(typical_ns * factor);
-}
-
 #endif

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['census', 'fit', 'tuner', 'victim']
+foreach name : ['census', 'cost', 'fit', 'tuner', 'victim']
   test('module-' + name,
     executable('test-' + name, 'test-' + name + '.c',
       dependencies: glib_dep,
