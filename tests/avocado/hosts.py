@@ -12,6 +12,7 @@ from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import held
 from harness.machines.emulated_host import THP
+from harness.machines.launcher import CARRIER
 from harness.machines.machine import two_nodes
 from harness.machines.probe import HostProbe
 from harness.machines.process import Qemu
@@ -30,6 +31,7 @@ profile {name} flags=(attach_disconnected) {{
   network, signal, unix, ptrace (readby, tracedby),
   /{{lib,lib64,usr}}/** mr,
   {build}/** mr,
+  /**/qemu-system-x86_64 ix,
   /{{dev,tmp}}/** rw,
   {rules}
 }}
@@ -91,6 +93,13 @@ class Hosts(VmTest):
         info = vm.query()
         self.assertEqual((info["promotions"], info["promotion-failures"]), (0, 0))
 
+    def assert_stands_down(self, cause, **options):
+        vm = self.qtest_guest(**options)
+        vm.fill(FRAMES)
+        (line,) = vm.logs().splitlines()
+        self.assertIn("standing down", line)
+        self.assertIn(cause, line)
+
     def test_shared_memory(self):
         backend = ["-object", "memory-backend-memfd,id=ram,size=256M"]
         vm = self.hot_puppet(machine="memory-backend=ram", args=backend)
@@ -137,6 +146,9 @@ class Hosts(VmTest):
     def test_a_kernel_that_is_too_old(self):
         """:avocado: tags=emulated,slow"""
         self.use_emulated_host(memory_mib=1024, kernel=Kernel.find("6.1."))
+        if CARRIER == "launcher":
+            self.assert_stands_down("PAGEMAP_SCAN (Linux 6.7)")
+            return
         vm = self.qtest_guest().drive()
         vm.fill(FRAMES)
         vm.report(Run(FRAMES.start, len(FRAMES), HUGE, HOT))
@@ -193,9 +205,13 @@ class Hosts(VmTest):
             enter = f'echo exec {name.name} >/proc/self/attr/apparmor/exec && exec "$@"'
             return ["sh", "-c", enter, "sh"]
 
-        vm = self.hot_puppet(prefix=confined(""))
-        self.await_state(vm, "unsupported", "/proc/self/pagemap: Permission denied")
-        self.assertIn(f"not allowed to read {THP}", vm.logs())
+        denial = "/proc/self/pagemap: Permission denied"
+        if CARRIER == "launcher":
+            self.assert_stands_down(denial, prefix=confined(""))
+        else:
+            vm = self.hot_puppet(prefix=confined(""))
+            self.await_state(vm, "unsupported", denial)
+            self.assertIn(f"not allowed to read {THP}", vm.logs())
 
         rules = f'include "{paths.APPARMOR_RULES}"'
         vm = self.hot_puppet(prefix=confined(rules), **daemon.vm_options("confined"))

@@ -17,13 +17,16 @@ class Heat(VmTest):
 
     def tells_read_from_unread(self, multi_generation):
         daemon = Daemon(self.host)
-        vm = self.boot(root=page_cache.root_file_system(), driver=False, **daemon.vm_options("vm"))
+        # Debian's 7.3 samples memory by itself, which changes the flags that are compared here.
+        options = daemon.vm_options("vm") | {"append": "damon_stat.enabled=0"}
+        vm = self.boot(root=page_cache.root_file_system(), driver=False, **options)
         vm.shell.run(f"echo {'y' if multi_generation else 'n'} >{page_cache.MGLRU}")
         page_cache.mount(vm)
         hot, cold = CachedFile(vm, "hot", 64), CachedFile(vm, "cold", 64)
         # Empty files take some 64 MiB of slab.
         vm.shell.run("mkdir /tmp/slab && cd /tmp/slab && seq 60000 | xargs touch; cd /")
-        flags = f"dd if=/proc/kpageflags bs=4096 skip={min(cold.whole_frames())} count=1 | md5sum"
+        flags = f"dd if=/proc/kpageflags bs=4096 skip={min(cold.whole_frames())} count=1"
+        flags += " | od -An -v -tx8 | uniq -c"
         before = vm.shell.run(f"2>/dev/null {flags}")
         hot.keep_reading()
         vm.load_driver()

@@ -51,7 +51,7 @@ BOTH_CARRIERS = (
     "avocado/shares.py",
 )
 BOTH_CARRIERS_EMULATED = (
-    "avocado/hosts.py:Hosts.test_(nodes|vfio|locked|apparmor)",
+    "avocado/hosts.py:Hosts.test_(nodes|a_kernel|vfio|locked|apparmor)",
     "avocado/ksm.py:Ksm.test_(only_cold|untouched|a_full_node)",
     "avocado/kvm.py",
     "avocado/liar.py:LiarAndKsm",
