@@ -20,13 +20,11 @@ static int test_claims(void)
 	int ret = 0, tries;
 
 	for (tries = 0; tries < SELF_TEST_TRIES; tries++) {
-		struct page *page = alloc_pages(GFP_NOWAIT | __GFP_MOVABLE | __GFP_NOWARN,
-						VH_FRAME_ORDER);
+		struct page *page = vh_alloc_split_frame();
 
 		/* A fragmented guest has nothing to test with. */
 		if (!page)
 			return 0;
-		split_page(page, VH_FRAME_ORDER);
 		ret = vh_join_frame(page_to_pfn(page));
 		if (!ret) {
 			__free_pages(page, VH_FRAME_ORDER);

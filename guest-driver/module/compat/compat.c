@@ -28,6 +28,17 @@ int vh_alloc_pages_at(unsigned long pfn, unsigned long count)
 	return alloc_contig_range_noprof(pfn, pfn + count, NOT_CMA, CONTIG_GFP);
 }
 
+struct page *vh_alloc_split_frame(void)
+{
+	struct page *page = alloc_pages_node_noprof(NUMA_NO_NODE,
+						    GFP_NOWAIT | __GFP_MOVABLE | __GFP_NOWARN,
+						    VH_FRAME_ORDER);
+
+	if (page)
+		split_page(page, VH_FRAME_ORDER);
+	return page;
+}
+
 bool vh_reports_free_pages(void)
 {
 #ifdef VH_EXPORTS_page_reporting_order
