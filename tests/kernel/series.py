@@ -125,7 +125,9 @@ class Series(VmTest):
     def selftest(self, name, *, driver):
         kernel = Kernel(name)
         root = initramfs.for_guest(kernel, {"/bin/khugepaged": paths.BUILD / "linux/khugepaged"})
-        vm = self.boot(**growth.vm_options(kernel, root=root, args=self.swap_disk()))
+        # One case holds 512 huge pages. With less room, any kernel passes it only by luck.
+        options = growth.vm_options(kernel, root=root, args=self.swap_disk(), memory_mib=1536)
+        vm = self.boot(**options)
         if driver:
             growth.prepare(vm, "booking_timeout=600")
         vm.shell.run("mkswap /dev/vda && swapon /dev/vda")
