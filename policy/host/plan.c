@@ -91,8 +91,10 @@ void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign)
 {
     VhpNodePlan *node = &plan->nodes[finding.node];
     bool huge = vhp_found(finding, VHP_FOUND_HUGE);
-    bool wanted = vhp_found(finding, VHP_FOUND_WANTED);
-    bool active = vhp_found(finding, VHP_FOUND_ACTIVE);
+    /* No budget would help it, and another VM could use its part. */
+    bool left_to_ksm = !huge && finding.verdict == VHP_VERDICT_MERGEABLE;
+    bool wanted = !left_to_ksm && vhp_found(finding, VHP_FOUND_WANTED);
+    bool active = !left_to_ksm && vhp_found(finding, VHP_FOUND_ACTIVE);
 
     if (!finding.flags || vhp_found(finding, VHP_FOUND_STATIC)) {
         return;

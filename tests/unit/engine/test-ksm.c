@@ -54,6 +54,19 @@ static void test_merged_frames_come_back_when_used(void)
     g_assert_cmpuint(vm->round.status.report.unmerges, ==, 20);
 }
 
+static void test_what_is_left_to_ksm_is_no_demand(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+
+    fake_merge(&vm->host, 0, FRAMES);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->round.status.nodes[0].demand, ==, HALF);
+
+    fake_vm_report(vm, HALF, 20, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->round.status.nodes[0].demand, ==, HALF + 20);
+}
+
 static void test_unmerging_stops_short_of_the_limit(void)
 {
     g_autoptr(FakeVm) vm = steered_vm();
@@ -257,5 +270,6 @@ int main(int argc, char **argv)
                     test_a_full_node_stops_only_its_own_backend);
     g_test_add_func("/ksm/a-run", test_a_run_stops_short_of_the_limit);
     g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
+    g_test_add_func("/ksm/no-demand", test_what_is_left_to_ksm_is_no_demand);
     return g_test_run();
 }
