@@ -23,6 +23,8 @@
 
 /* How long QEMU may have to wait for a stand-down */
 #define GATE_POLL_MS 250
+/* QEMU is still making its blocks, and would wait for a round at each. */
+#define FIRST_ROUND_DELAY_MS 50
 
 typedef struct Carrier {
     /* From the command line */
@@ -201,6 +203,7 @@ static void *carrier_thread(void *unused)
     failed = carrier.failure;
     sem_post(&carrier.started);
     if (!failed) {
+        g_usleep(FIRST_ROUND_DELAY_MS * G_TIME_SPAN_MILLISECOND);
         run_until_stand_down();
     }
     g_clear_pointer(&carrier.kernel, vhp_linux_free);
