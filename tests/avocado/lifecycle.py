@@ -126,8 +126,12 @@ class Lifecycle(VmTest):
         self.check_budget(vm)
 
     def guest_with_bookings(self, **options):
-        vm = self.boot(device="promote=off", memory_mib=SMALL_MIB, prealloc=True, **options)
-        scenarios.scatter_host_pages(vm)
+        options |= {"memory_mib": SMALL_MIB, "prealloc": True, "driver": False}
+        vm = self.boot(device="promote=off", **options)
+        probe = scenarios.scatter_host_pages(vm)
+        # Or the driver could book frames whose split it has yet to hear of.
+        wait_for(lambda: vm.query()["host-huge"] <= len(probe.host_huge()) + 1, what="a scan")
+        vm.load_driver()
         self.check_places(vm)
         return vm
 
