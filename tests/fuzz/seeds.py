@@ -72,6 +72,7 @@ SEEDS = {
         + message(Type.MAP_QUERY, Query(7, 30))
         + message(Type.EXPLAIN_QUERY, Query(7))
         + message(Type.EXPLAIN_QUERY, Query(7, 20)),
+        "no-lease": message(Type.WELCOME, link.Welcome(lease_seconds=0)) + b"\xff" * 8,
         "status": request("status", vm="honest"),
         "metrics": request("metrics"),
         "set": request("set", vm="honest", weight="300", budget="8G"),

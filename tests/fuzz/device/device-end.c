@@ -173,12 +173,23 @@ unsigned vhp_carrier_frame_shift(const VhpCarrier *carrier)
     return FAKE_FRAME_SHIFT;
 }
 
+static bool begins_with_welcome(const uint8_t *data, size_t size)
+{
+    VhpLinkWelcome welcome = { 0 };
+    VhpMessage message;
+
+    if (vhp_message_parse(&message, data, size) <= size &&
+        message.header.type == VHP_LINK_WELCOME) {
+        vhp_message_fixed(&message, &welcome);
+    }
+    return welcome.magic == VHP_LINK_MAGIC && welcome.version;
+}
+
 bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
 {
     VhpLink *link = vhp_link_new(NULL, NULL);
     VhpFrame before[FUZZ_FRAMES];
     VhpFrame *frames;
-    bool welcomed;
 
     end.machine = fuzz_machine_new();
     end.said = said;
@@ -195,10 +206,9 @@ bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
         vhp_link_update(link);
     }
     g_assert(!end.dropped || !vhp_link_is_up(link));
-    welcomed = said->len > sizeof(VhpLinkHeader) + sizeof(VhpLinkHello);
     end.on_event(link, CHR_EVENT_CLOSED);
     /* Being turned away must not end the last grant's lease at once. */
-    g_assert(welcomed || end.last_timer_ms);
+    g_assert(begins_with_welcome(data, size) || end.last_timer_ms);
 
     /* Heat is all that a daemon may write into a frame. */
     for (size_t i = 0; i < FUZZ_FRAMES; i++) {
