@@ -8,6 +8,7 @@
 #include "qemu/main-loop.h"
 #include "system/system.h"
 #include "engine/answer.h"
+#include "lib/link-codec.h"
 #include "link.h"
 #include "policy/host/context.h"
 #include "tests/fuzz/ends.h"
