@@ -145,7 +145,13 @@ class BadDevice(VmTest):
                 time.sleep(0.005)
             return sent
 
-        flood(5)
+        # The driver does not rest after its first slow round, so let two go by.
+        warm_up = []
+        wait_for(
+            lambda: warm_up.append(flood(5)) or sum(warm_up) >= 3 * BUFFERS,
+            seconds=180,
+            what="two rounds",
+        )
         before = busy_ticks(vm)
         wait_for(lambda: flood(10) >= BUFFERS, seconds=180, what="the driver to keep listening")
         busy, passed = (now - then for now, then in zip(busy_ticks(vm), before, strict=True))

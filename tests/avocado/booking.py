@@ -87,13 +87,13 @@ class Booking(VmTest):
     def test_the_maps_go_on_while_a_booking_is_held_up(self):
         root = initramfs.for_stress(Kernel.for_guests())
         vm = self.boot(root=root, prealloc=True, device="promote=off")
-        hog = strain.hog_cpu(vm, 1)
-        time.sleep(2)
+        hogs = strain.hog_cpu(vm, 1)
         scenarios.scatter_host_pages(vm)
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
         before = vm.query()["guest-huge"]
         vm.workload.do("alloc heap 128 huge")
         wait_for(lambda: vm.query()["guest-huge"] >= before + 60, seconds=15, what="a new map")
         self.assertEqual(vm.driver_figure("bookings"), 0, "nothing was held up")
-        vm.shell.run(f"kill -INT {hog} && wait {hog}")
+        # Their parent would never get its turn to pass a signal on.
+        vm.shell.run(f"kill -KILL {' '.join(hogs)}")
         scenarios.await_bookings(vm, 64)

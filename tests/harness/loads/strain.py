@@ -9,6 +9,7 @@ from typing import Any
 
 from harness.base import paths
 from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.loads import page_cache
 from harness.loads.agent import Tenant, start_in_background
 from harness.machines import initramfs
@@ -74,15 +75,23 @@ def start_stress(vm: Vm) -> int:
     return start_in_background(vm, f"stress-ng --temp-path /tmp -t 0 {mix} >/tmp/stress.log 2>&1")
 
 
-def hog_cpu(vm: Vm, cpu: int) -> int:
-    """A real-time task that lets nothing else run there, not even the kernel's own work"""
+def hog_cpu(vm: Vm, cpu: int) -> list[str]:
+    """A real-time task that lets nothing else run there, not even the kernel's own work
+
+    Returns the ids of it and its parents.
+    """
     vm.shell.run(
         "sysctl kernel.sched_rt_runtime_us=-1 && mount -t debugfs debug /sys/kernel/debug"
         f" && echo 0 >/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime; dmesg -c"
     )
-    return start_in_background(
+    start_in_background(
         vm, f"stress-ng --temp-path /tmp -q --vm 1 --vm-bytes 1M --taskset {cpu} --sched fifo"
     )
+    # pidof would miss those that rename themselves.
+    names = "cd /proc; grep -sl ^stress-ng [0-9]*/comm | cut -d/ -f1; cd /"
+    pids = wait_for(lambda: vm.shell.run(names).split(), lambda pids: len(pids) == 3, what="a hog")
+    time.sleep(2)
+    return pids
 
 
 def fill_the_atomic_reserve(vm: Vm) -> None:
