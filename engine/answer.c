@@ -112,12 +112,20 @@ static GBytes *answer_map(const VhpTable *table, VhpLinkQuery query)
     return vhp_message_build(VHP_LINK_MAP, &query, runs, nr_runs);
 }
 
+static VhpFrame *find_frame(const VhpTable *table, uint64_t number)
+{
+    const VhpView *view = vhp_table_view_from(table, number);
+
+    return view && view->first <= number ? &view->frames[number - view->first] :
+                                           NULL;
+}
+
 static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
                               const VhpContext *context, VhpLinkQuery query)
 {
     uint64_t number =
         query.frame == VHP_LINK_NONE ? best_unbacked(table) : query.frame;
-    const VhpView *view = vhp_table_view_from(table, number);
+    const VhpFrame *frame = find_frame(table, number);
     VhpLinkExplanation answer = {
         .id = query.id,
         .frame.first = number,
@@ -125,8 +133,7 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
         .horizon_seconds = context->estimator.horizon_seconds,
     };
 
-    if (view && view->first <= number) {
-        const VhpFrame *frame = &view->frames[number - view->first];
+    if (frame) {
         VhpEstimate estimate = vhp_frame_estimate(frame, context);
         uint32_t pages = context->pages_per_frame;
 
@@ -145,17 +152,13 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
 VhpFrame *vhp_queried_frame(const VhpTable *table, GBytes *message)
 {
     VhpMessage parsed = vhp_message_view(message);
-    const VhpView *view;
     VhpLinkQuery query;
 
     if (parsed.header.type != VHP_LINK_EXPLAIN_QUERY) {
         return NULL;
     }
     vhp_message_fixed(&parsed, &query);
-    view = vhp_table_view_from(table, query.frame);
-    return view && view->first <= query.frame ?
-               &view->frames[query.frame - view->first] :
-               NULL;
+    return find_frame(table, query.frame);
 }
 
 GBytes *vhp_answer_query(const VhpTable *table, VhpPlan *plan,
