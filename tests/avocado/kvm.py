@@ -51,6 +51,8 @@ class Kvm(VmTest):
         vm.qmp("migrate", uri="exec:cat >/dev/null")
         self.await_state(vm, "paused", "dirty logging")
         wait_for(lambda: kvm_huge_pages(vm) == 0, what="the EPT to lose its huge pages")
+        if not vm.launch:
+            wait_for(lambda: vm.query()["kvm-huge"] == 0, what="the device to count none")
         self.assert_stays_split(vm)
         vm.qmp("migrate_cancel")
         self.await_coverage(vm, 0.95)
