@@ -146,8 +146,7 @@ def fault() -> None:
         stock = [instructions_per_fault(vm)]
         vm.load_driver()
         counts = {"on a healthy host": instructions_per_fault(vm)}
-        scenarios.scatter_host_pages(vm)
-        scenarios.await_bookings(vm, 160)
+        scenarios.book_scattered_frames(vm, 160)
         counts["while frames are booked"] = instructions_per_fault(vm)
         vm.unload_driver()
         stock.append(instructions_per_fault(vm))

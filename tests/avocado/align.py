@@ -73,9 +73,8 @@ class Place(VmTest):
     def place_twice(self, **options):
         vm = self.boot(device="promote=off", prealloc=True, driver=False, **options)
         vm.load_driver("realign=0")
-        probe = scenarios.scatter_host_pages(vm)
+        probe = scenarios.book_scattered_frames(vm, 160)
         host_huge = len(probe.host_huge())
-        scenarios.await_bookings(vm, 160)
 
         scenarios.allocate_heap(vm)
         first = probe.picture()

@@ -3,11 +3,9 @@
 
 import time
 
-from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, strain
-from harness.machines import initramfs
 from harness.machines.probe import FRAME_BYTES, Probe
 
 
@@ -61,8 +59,7 @@ class Booking(VmTest):
     def test_a_poisoned_frame_is_not_handed_out(self):
         vm = self.boot(**strain.vm_options(driver=True))
         vm.trace_bookings()
-        scenarios.scatter_host_pages(vm)
-        scenarios.await_bookings(vm, 160)
+        scenarios.book_scattered_frames(vm, 160)
         time.sleep(3)
         booked = vm.traced_bookings().keys() & Probe(vm).host_huge()
         frame = min(booked)
@@ -85,15 +82,13 @@ class Booking(VmTest):
         self.assertEqual(strain.atomic_reserve_frames(vm), reserved)
 
     def test_the_maps_go_on_while_a_booking_is_held_up(self):
-        root = initramfs.for_stress(Kernel.for_guests())
-        vm = self.boot(root=root, prealloc=True, device="promote=off")
-        hogs = strain.hog_cpu(vm, 1)
+        vm = self.boot(**strain.vm_options(driver=True))
+        hog = strain.hog_cpu(vm, 1)
         scenarios.scatter_host_pages(vm)
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
         before = vm.query()["guest-huge"]
         vm.workload.do("alloc heap 128 huge")
         wait_for(lambda: vm.query()["guest-huge"] >= before + 60, seconds=15, what="a new map")
         self.assertEqual(vm.driver_figure("bookings"), 0, "nothing was held up")
-        # Their parent would never get its turn to pass a signal on.
-        vm.shell.run(f"kill -KILL {' '.join(hogs)}")
+        vm.shell.run(f"kill -KILL {hog}")
         scenarios.await_bookings(vm, 64)

@@ -14,8 +14,7 @@ class Harm(VmTest):
     def guest_with_bookings(self, **options):
         vm = self.boot(device="promote=off", prealloc=True, **options)
         available = vm.meminfo_mib("MemAvailable")
-        scenarios.scatter_host_pages(vm)
-        scenarios.await_bookings(vm, 160)
+        scenarios.book_scattered_frames(vm, 160)
         # Linux takes its low watermark, some 50 MiB, off what is reclaimable.
         self.assertGreater(vm.meminfo_mib("MemAvailable"), available - 96)
         return vm

@@ -33,8 +33,7 @@ class Kernels(VmTest):
 
         vm.load_driver("realign=0 booking_timeout=600")
         vm.trace_bookings()
-        scenarios.scatter_host_pages(vm)
-        scenarios.await_bookings(vm, 150)
+        scenarios.book_scattered_frames(vm, 150)
         reused = secret & set(vm.traced_bookings())
         self.assertTrue(reused)
         self.assertEqual([frame for frame in reused if not self.is_zeroed(vm, frame)], [])

@@ -22,8 +22,7 @@ class Port(VmTest):
     def placing_vm(self):
         vm = self.boot(driver=False, **PLACING)
         vm.load_driver("realign=0")
-        scenarios.scatter_host_pages(vm)
-        scenarios.await_bookings(vm, 160, seconds=180)
+        scenarios.book_scattered_frames(vm, 160, seconds=180)
         scenarios.allocate_heap(vm)
         coverage = Probe(vm).coverage()
         self.log.info("%.0f%% of the heap was placed", 100 * coverage)

@@ -21,6 +21,7 @@ STOCK_QEMU = (
     else BUILD / "stock" / STOCK_VERSION / "usr/bin/qemu-system-x86_64"
 )
 FRAGMENTER = BUILD / "meson/tests/programs/fragmenter"
+HOG = BUILD / "meson/tests/programs/hog"
 HOSTPROBE = BUILD / "meson/tests/programs/hostprobe"
 LOCATE = BUILD / "meson/tests/programs/locate"
 SHARER = BUILD / "meson/tests/programs/sharer"

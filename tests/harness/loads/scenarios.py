@@ -81,3 +81,21 @@ def await_bookings(vm: Vm, frames: int, seconds: float = 60) -> None:
         seconds=seconds,
         what=f"{frames} bookings",
     )
+
+
+def book_scattered_frames(vm: Vm, frames: int, seconds: float = 60) -> Probe:
+    """Scatters the host's huge pages under a running driver, and awaits its bookings.
+
+    A map from the middle of the splitting has the driver book frames that are split next,
+    so bookings count only after a whole round on the final map.
+    """
+    probe = scatter_host_pages(vm)
+    wait_for(
+        lambda: vm.driver_figure("host_huge") <= len(probe.host_huge()),
+        seconds=seconds,
+        what="the host map",
+    )
+    rounds = vm.driver_figure("rounds")
+    wait_for(lambda: vm.driver_figure("rounds") > rounds, seconds=seconds, what="a round")
+    await_bookings(vm, frames, seconds)
+    return probe

@@ -26,7 +26,7 @@ CHILD_CGROUP = "/sys/fs/cgroup/child"
 def vm_options(kernel: Kernel | None = None, **options: Any) -> dict[str, Any]:
     """For a guest with swap and a file system, on a host that promotes nothing"""
     kernel = kernel or Kernel.for_guests()
-    files = initramfs.guest_files(kernel) | {"/bin/locate": paths.LOCATE}
+    files = initramfs.guest_files(kernel) | {"/bin/locate": paths.LOCATE, "/bin/hog": paths.HOG}
     root = initramfs.build("strain", kernel, files, (*page_cache.MODULES, "zram"))
     own = {"kernel": kernel, "root": root, "device": "promote=off", "prealloc": True}
     return own | {"driver": False} | options
@@ -75,23 +75,15 @@ def start_stress(vm: Vm) -> int:
     return start_in_background(vm, f"stress-ng --temp-path /tmp -t 0 {mix} >/tmp/stress.log 2>&1")
 
 
-def hog_cpu(vm: Vm, cpu: int) -> list[str]:
-    """A real-time task that lets nothing else run there, not even the kernel's own work
-
-    Returns the ids of it and its parents.
-    """
+def hog_cpu(vm: Vm, cpu: int) -> int:
+    """A real-time task that lets nothing else run there, not even the kernel's own work"""
     vm.shell.run(
         "sysctl kernel.sched_rt_runtime_us=-1 && mount -t debugfs debug /sys/kernel/debug"
         f" && echo 0 >/sys/kernel/debug/sched/fair_server/cpu{cpu}/runtime; dmesg -c"
     )
-    start_in_background(
-        vm, f"stress-ng --temp-path /tmp -q --vm 1 --vm-bytes 1M --taskset {cpu} --sched fifo"
-    )
-    # pidof would miss those that rename themselves.
-    names = "cd /proc; grep -sl ^stress-ng [0-9]*/comm | cut -d/ -f1; cd /"
-    pids = wait_for(lambda: vm.shell.run(names).split(), lambda pids: len(pids) == 3, what="a hog")
-    time.sleep(2)
-    return pids
+    pid = start_in_background(vm, f"touch /tmp/hog.log; hog {cpu} >/tmp/hog.log")
+    wait_for(lambda: vm.shell.run("cat /tmp/hog.log"), what="the hog")
+    return pid
 
 
 def fill_the_atomic_reserve(vm: Vm) -> None:
