@@ -8,19 +8,25 @@ from harness.loads.agent import Agent
 from harness.machines.probe import Probe
 
 
+def resident_mib(vm):
+    """Guest RAM alone: TCG's translated code can grow by more than the promotions add."""
+    probe = Probe(vm)
+    return probe.resident_pages(probe.frames) / 256
+
+
 class Recycle(VmTest):
     """:avocado: enable"""
 
     def growth_mib(self, vm):
-        before = vm.rss_mib()
+        before = resident_mib(vm)
         Agent(vm)
         self.await_coverage(vm, 0.95, seconds=240)
-        return vm.rss_mib() - before
+        return resident_mib(vm) - before
 
     def test_on_a_healthy_host(self):
         vm = self.boot(memory_mib=2560)
         scenarios.allocate_base_heap(vm, 1024)
-        size = vm.rss_mib()
+        size = resident_mib(vm)
         self.assertLessEqual(self.growth_mib(vm), 0.08 * size)
         self.assertEqual(vm.driver_state()["state"], "healthy")
         wait_for(
