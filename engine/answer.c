@@ -129,6 +129,7 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
     VhpLinkExplanation answer = {
         .id = query.id,
         .frame.first = number,
+        .obstacle = vhp_table_obstacle_at(table, number),
         .gain_us_per_s = context->estimator.gain_us_per_s,
         .horizon_seconds = context->estimator.horizon_seconds,
     };
@@ -145,6 +146,8 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
         answer.node = frame->node;
         answer.benefit_ns = estimate.benefit_ns;
         answer.cost_ns = estimate.cost_ns;
+    } else if (answer.obstacle) {
+        answer.verdict = VHP_VERDICT_UNMANAGED;
     }
     return vhp_message_build(VHP_LINK_EXPLANATION, &answer, NULL, 0);
 }

@@ -84,8 +84,10 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
         .wrong_frame_size =
             exchange->size_mismatch[0] ? exchange->size_mismatch : NULL,
         .driver = exchange->driver_reported,
+        .limits_hidden = memory->host.limits_hidden,
     };
 
+    vhp_table_count_obstacles(&memory->table, situation.obstacles);
     vhp_context_note_inputs(context, inputs, exchange->driver_reported);
     vhp_memory_note_discards(memory);
     vhp_plan_set_limits(&memory->plan, inputs, context);
@@ -143,8 +145,8 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
 
     vhp_status_describe(&round->status, &engine->memory, &round->inputs,
                         situation);
-    round->status.merge_reason = vhp_merger_reason(&engine->memory);
-    g_strlcpy(report->merge_reason, round->status.merge_reason,
+    g_strlcpy(report->merge_reason,
+              vhp_merger_reason(&engine->memory, &round->inputs),
               sizeof(report->merge_reason));
     if (wants_cpu(engine, &round->inputs.grant)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;

@@ -115,10 +115,18 @@ static bool apply_run(VhpExchange *exchange, const Run *run)
 {
     GuestUpdate update = { exchange->context, run->state, run->heat };
     uint32_t count = GUINT32_FROM_LE(run->count);
+    uint64_t first = GUINT64_FROM_LE(run->first);
+    const VhpLayout *layout = exchange->table->layout;
     uint64_t applied =
-        vhp_table_visit(exchange->table, GUINT64_FROM_LE(run->first), count,
-                        update_frame, &update);
+        vhp_table_visit(exchange->table, first, count, update_frame, &update);
 
+    /* The driver cannot know which frames are of no use to us. */
+    applied +=
+        vhp_layout_count_strays(layout, first, count, VHP_OBSTACLE_OUT_OF_STEP);
+    if (run->state == VHP_GUEST_BASE) {
+        applied +=
+            vhp_layout_count_strays(layout, first, count, VHP_OBSTACLE_PARTIAL);
+    }
     /* A driver cannot tell every unplugged frame from one that is idle. */
     return applied == count ||
            (run->state <= VHP_GUEST_FREE && run->heat <= VHP_HEAT_COLD);

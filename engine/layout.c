@@ -10,6 +10,7 @@ VhpLayout *vhp_layout_new(unsigned frame_shift, GDestroyNotify release_owner)
     *layout = (VhpLayout){
         .backends = g_array_new(false, false, sizeof(VhpBackend)),
         .windows = g_array_new(false, false, sizeof(VhpWindow)),
+        .strays = g_array_new(false, false, sizeof(VhpStray)),
         .frame_shift = frame_shift,
         .release_owner = release_owner,
         .refs = 1,
@@ -38,6 +39,7 @@ void vhp_layout_unref(VhpLayout *layout)
     }
     g_array_unref(layout->backends);
     g_array_unref(layout->windows);
+    g_array_unref(layout->strays);
     g_free(layout);
 }
 
@@ -52,30 +54,83 @@ bool vhp_layout_add_backend(VhpLayout *layout, const VhpBackend *backend)
     return true;
 }
 
+static const VhpStray *stray_at(const VhpLayout *layout, guint index)
+{
+    return &g_array_index(layout->strays, VhpStray, index);
+}
+
+/* Once, however many ranges have a part of it */
+static void add_partial_frame(VhpLayout *layout, uint64_t number)
+{
+    VhpStray stray = { number, 1, NULL, VHP_OBSTACLE_PARTIAL };
+    guint count = layout->strays->len;
+
+    if (!count || stray_at(layout, count - 1)->first != number) {
+        g_array_append_val(layout->strays, stray);
+    }
+}
+
+static void add_whole_frames(VhpLayout *layout, VhpWindow window)
+{
+    VhpStray stray = { window.first, window.count, window.host,
+                       VHP_OBSTACLE_OUT_OF_STEP };
+
+    if ((uintptr_t)window.host % (UINT64_C(1) << layout->frame_shift)) {
+        g_array_append_val(layout->strays, stray);
+    } else {
+        g_array_append_val(layout->windows, window);
+    }
+}
+
 void vhp_layout_add_range(VhpLayout *layout, uint64_t address, uint64_t size,
                           uint8_t *host)
 {
     uint64_t frame_size = UINT64_C(1) << layout->frame_shift;
-    uint64_t skipped = -address % frame_size;
-    VhpWindow window;
+    uint64_t head = MIN(-address % frame_size, size);
+    VhpWindow window = { (address + head) / frame_size,
+                         (size - head) / frame_size, host + head };
 
-    /* Where the two addresses are out of step, no frame can be aligned. */
-    if (size < skipped + frame_size ||
-        ((uintptr_t)host + skipped) % frame_size) {
-        return;
+    if (head) {
+        add_partial_frame(layout, address / frame_size);
     }
-    window.first = (address + skipped) / frame_size;
-    window.count = (size - skipped) / frame_size;
-    window.host = host + skipped;
-    g_array_append_val(layout->windows, window);
+    if (window.count) {
+        add_whole_frames(layout, window);
+    }
+    if ((size - head) % frame_size) {
+        add_partial_frame(layout, window.first + window.count);
+    }
+}
+
+uint64_t vhp_layout_count_strays(const VhpLayout *layout, uint64_t first,
+                                 uint64_t count, VhpObstacle obstacle)
+{
+    uint64_t found = 0;
+
+    for (guint i = 0; layout && i < layout->strays->len; i++) {
+        const VhpStray *stray = stray_at(layout, i);
+        uint64_t from = MAX(first, stray->first);
+        uint64_t to = MIN(first + count, stray->first + stray->count);
+
+        found += stray->obstacle == obstacle && from < to ? to - from : 0;
+    }
+    return found;
 }
 
 bool vhp_layout_equal(const VhpLayout *a, const VhpLayout *b)
 {
     if (a->has_sparse_backend != b->has_sparse_backend ||
         a->backends->len != b->backends->len ||
-        a->windows->len != b->windows->len) {
+        a->windows->len != b->windows->len ||
+        a->strays->len != b->strays->len) {
         return false;
+    }
+    for (guint i = 0; i < a->strays->len; i++) {
+        const VhpStray *x = stray_at(a, i), *y = stray_at(b, i);
+
+        if (x->first != y->first || x->count != y->count ||
+            x->host != y->host) {
+            return false;
+        }
     }
     for (guint i = 0; i < a->backends->len; i++) {
         const VhpBackend *x = backend_at(a, i), *y = backend_at(b, i);

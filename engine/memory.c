@@ -93,6 +93,7 @@ static void judge_frame(VhpMemory *memory, VhpBlock *block, VhpFrame *frame)
     VhpFinding finding;
 
     frame->cramped = block->cramped;
+    frame->unmanaged = block->obstacle || (frame->hidden && block->has_strays);
     vhp_frame_assess(frame, &memory->context);
     finding = vhp_frame_finding(frame, &memory->context);
     /* Under a cap on what is kept from KSM, any change can shift the choice. */
@@ -175,16 +176,23 @@ bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count)
 }
 
 /* Returns what the block's nodes have to spare, or VHP_LINK_NONE if nothing. */
-static uint64_t refresh_block(VhpKernel *kernel, VhpBlock *block)
+static uint64_t refresh_block(VhpMemory *memory, VhpBlock *block)
 {
+    VhpKernel *kernel = memory->kernel;
     uint64_t spare =
         block->backend.hugetlb ?
             VHP_LINK_NONE :
             kernel->ops->spare_on_nodes(kernel, block->backend.host);
     bool cramped = spare < vhp_kernel_frame_size(kernel);
+    bool denied = memory->host.shmem_denied && block->backend.shared &&
+                  !block->backend.hugetlb;
+    VhpObstacle obstacle = block->backend.obstacle ?:
+                               denied              ? VHP_OBSTACLE_SHMEM_DENIED :
+                                                     VHP_OBSTACLE_NONE;
 
-    if (cramped != block->cramped) {
+    if (cramped != block->cramped || obstacle != block->obstacle) {
         block->cramped = cramped;
+        block->obstacle = obstacle;
         vhp_block_review_all(block);
     }
     return cramped ? VHP_LINK_NONE : spare;
@@ -201,7 +209,7 @@ void vhp_memory_refresh_host(VhpMemory *memory)
     vhp_context_note_host(&memory->context, &memory->host);
     spare = memory->host.spare_bytes;
     VHP_FOREACH_BLOCK(block, &memory->table) {
-        spare = vhp_min(spare, refresh_block(memory->kernel, block));
+        spare = vhp_min(spare, refresh_block(memory, block));
     }
     memory->host_fresh_until_ms = vhp_memory_now_ms(memory) + HOST_FRESH_MS;
     memory->host_fresh_for_bytes = spare / RIVAL_SPENDERS;

@@ -242,12 +242,13 @@ bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
     return more;
 }
 
-const char *vhp_merger_reason(const VhpMemory *memory)
+const char *vhp_merger_reason(const VhpMemory *memory, const VhpInputs *inputs)
 {
     VhpMergeFacts facts = {
         .has_mergeable_frames = memory->tally.mergeable,
         .lacks_room = memory->context.memory_tight,
         .ksm_off = memory->host.ksm_off,
+        .setting = inputs->settings.merge,
     };
 
     VHP_FOREACH_BLOCK(block, &memory->table) {

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/status.h"
 
+#include <string.h>
+
 static uint64_t known_if(bool known, uint64_t figure)
 {
     return known ? figure : VHP_LINK_NONE;
@@ -16,6 +18,18 @@ static void report_backing(VhpLinkReport *report, const VhpBacking *backing,
     report->unbacked_sparse_bytes = backing->sparse * page_size;
     report->unbacked_swapped_bytes = backing->swapped * page_size;
     report->unbacked_ksm_bytes = backing->left_to_ksm * page_size;
+}
+
+static void describe_terms(VhpStatus *status, const VhpPlan *plan,
+                           const VhpLinkGrant *terms)
+{
+    status->budget = vhp_plan_budget(plan);
+    status->budget_source =
+        status->budget == plan->own_budget ?
+            VHP_SOURCE_VM :
+            MIN(terms->budget_source ?: VHP_SOURCE_SHARE, VHP_SOURCE_SHARE);
+    status->weight = terms->weight;
+    status->weight_source = MIN(terms->weight_source, VHP_SOURCE_OVERRIDE);
 }
 
 void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
@@ -37,9 +51,11 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     vhp_report_totals(plan, tally, &situation);
     standing = vhp_standing(&situation);
 
-    status->budget = vhp_plan_budget(plan);
+    describe_terms(status, plan, &inputs->grant.terms);
     status->report = (VhpLinkReport){
-        .flags = (driver ? VHP_REPORT_F_DRIVER : 0) |
+        .flags = VHP_REPORT_F_UNMANAGED | (driver ? VHP_REPORT_F_DRIVER : 0) |
+                 (memory->context.ksm_active ? 0 : VHP_REPORT_F_KSM_OFF) |
+                 (situation.limits_hidden ? VHP_REPORT_F_LIMITS_HIDDEN : 0) |
                  (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
                  (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0) |
                  (standing.state == VHP_STATE_CAPPED && situation.cgroup_full ?
@@ -47,7 +63,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
                       0),
         .weight = inputs->settings.weight,
         .state = standing.state,
-        .merge = memory->context.merge,
+        .merge = inputs->settings.merge,
         .heat_source = memory->context.heat_source,
         .own_budget = plan->own_budget,
         .frames = tally->frames,
@@ -62,6 +78,9 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     };
     g_strlcpy(status->report.reason, standing.reason,
               sizeof(status->report.reason));
+    memcpy(status->report.unmanaged, situation.obstacles,
+           sizeof(situation.obstacles));
+    status->report.unmanaged[VHP_OBSTACLE_NONE] = 0;
     if (scanned) {
         report_backing(&status->report, &tally->backing,
                        memory->kernel->page_size);

@@ -10,10 +10,12 @@ typedef struct VhpStatus {
     VhpLinkNodeReport nodes[VHP_LINK_MAX_NODES];
     unsigned nr_nodes;
     uint64_t budget; /* the lowest limit, in frames, or VHP_LINK_NONE */
-    const char *merge_reason; /* static */
+    VhpSource budget_source;
+    uint16_t weight; /* as the daemon counts it, or 0 if none has said */
+    VhpSource weight_source;
 } VhpStatus;
 
-/* Fills in all but merge_reason and the counters, which the jobs keep. */
+/* Fills in all but the merge reason and the counters, which the jobs keep. */
 void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
                          const VhpInputs *inputs, VhpSituation situation);
 

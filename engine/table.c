@@ -42,6 +42,7 @@ static void block_fill(VhpBlock *block, const VhpBackend *backend,
     uint8_t *end = backend->host + backend->size;
 
     block->backend = *backend;
+    block->obstacle = backend->obstacle;
     block->start = backend->host + -(uintptr_t)backend->host % frame_size;
     block->nr_frames =
         block->start < end ? (end - block->start) / frame_size : 0;
@@ -125,6 +126,19 @@ static void hide_unseen_frames(VhpTable *table, uint8_t guest_state)
     }
 }
 
+static bool has_strays(const VhpLayout *layout, const VhpBackend *backend)
+{
+    for (guint i = 0; i < layout->strays->len; i++) {
+        const uint8_t *host = g_array_index(layout->strays, VhpStray, i).host;
+
+        if (host &&
+            (uintptr_t)host - (uintptr_t)backend->host < backend->size) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
 {
     GArray *backends = table->layout->backends;
@@ -139,6 +153,7 @@ static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
             block_fill(&table->blocks[i], backend,
                        vhp_kernel_frame_size(table->kernel), guest_state);
         }
+        table->blocks[i].has_strays = has_strays(table->layout, backend);
     }
 
     table->nr_views = windows->len;
@@ -238,4 +253,33 @@ uint8_t *vhp_table_address_of(const VhpTable *table, const VhpFrame *frame)
 
     return block->start +
            ((size_t)(frame - block->frames) << table->kernel->frame_shift);
+}
+
+VhpObstacle vhp_table_obstacle_at(const VhpTable *table, uint64_t number)
+{
+    const VhpView *view = vhp_table_view_from(table, number);
+
+    if (view && view->first <= number) {
+        return view->block->obstacle;
+    }
+    for (VhpObstacle obstacle = VHP_OBSTACLE_PARTIAL;
+         obstacle <= VHP_OBSTACLE_OUT_OF_STEP; obstacle++) {
+        if (vhp_layout_count_strays(table->layout, number, 1, obstacle)) {
+            return obstacle;
+        }
+    }
+    return VHP_OBSTACLE_NONE;
+}
+
+void vhp_table_count_obstacles(const VhpTable *table,
+                               uint64_t frames[VHP_LINK_MAX_OBSTACLES])
+{
+    for (VhpObstacle obstacle = 0; obstacle < VHP_LINK_MAX_OBSTACLES;
+         obstacle++) {
+        frames[obstacle] =
+            vhp_layout_count_strays(table->layout, 0, UINT64_MAX, obstacle);
+    }
+    for (size_t i = 0; i < table->nr_views; i++) {
+        frames[table->views[i].block->obstacle] += table->views[i].count;
+    }
 }

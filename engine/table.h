@@ -38,6 +38,8 @@ typedef struct VhpBlock {
     VhpChunk *chunks;
     uint64_t nodes; /* that its frames are on */
     bool cramped; /* as its frames are */
+    VhpObstacle obstacle; /* to all of it: its file's, or the host's */
+    bool has_strays; /* the guest sees some of it out of step */
 
     /* merge.h's: what KSM is to see, and the caps that this was chosen under */
     bool *shown;
@@ -121,6 +123,12 @@ uint64_t vhp_table_visit(const VhpTable *table, uint64_t first, uint64_t count,
 
 VhpBlock *vhp_table_block_of(const VhpTable *table, const VhpFrame *frame);
 uint8_t *vhp_table_address_of(const VhpTable *table, const VhpFrame *frame);
+
+/* For a guest's frame number. What is not RAM has none. */
+VhpObstacle vhp_table_obstacle_at(const VhpTable *table, uint64_t number);
+/* VHP_OBSTACLE_NONE gets the frames that are managed. */
+void vhp_table_count_obstacles(const VhpTable *table,
+                               uint64_t frames[VHP_LINK_MAX_OBSTACLES]);
 
 void vhp_table_block_thp(const VhpTable *table, VhpBlock *block, bool blocked);
 

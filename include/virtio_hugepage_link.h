@@ -25,6 +25,7 @@
 #define VHP_LINK_MAX_NODES 64
 #define VHP_LINK_MAX_WINDOWS 1024
 #define VHP_LINK_MAX_RUNS 2048
+#define VHP_LINK_MAX_OBSTACLES 8
 
 /* For a figure that cannot be measured, and for a budget without a limit */
 #define VHP_LINK_NONE UINT64_MAX
@@ -106,6 +107,25 @@ typedef enum VhpCarrierKind {
     VHP_CARRIER_LAUNCHER = 1,
 } VhpCarrierKind;
 
+/* Why a frame of guest RAM can never be promoted */
+typedef enum VhpObstacle {
+    VHP_OBSTACLE_NONE = 0,
+    VHP_OBSTACLE_PARTIAL = 1, /* it does not lie whole in one backend */
+    /* Its guest address, host address and file offset differ modulo its size */
+    VHP_OBSTACLE_OUT_OF_STEP = 2,
+    VHP_OBSTACLE_PRIVATE_FILE = 3,
+    VHP_OBSTACLE_DISK_FILE = 4,
+    VHP_OBSTACLE_SHMEM_DENIED = 5,
+} VhpObstacle;
+
+/* Where a weight or a budget in force comes from */
+typedef enum VhpSource {
+    VHP_SOURCE_VM = 0, /* the device's property, or the launcher's flag */
+    VHP_SOURCE_CONFIG = 1,
+    VHP_SOURCE_OVERRIDE = 2, /* hugepagectl set */
+    VHP_SOURCE_SHARE = 3, /* of the limit, or of scarce huge pages */
+} VhpSource;
+
 #define VHP_REPORT_F_DRIVER (1 << 0) /* a guest driver sends its map */
 #define VHP_REPORT_F_PROMOTE (1 << 1) /* the promote property */
 /* The VM cannot give huge pages up now: it is pinned, locked or paused. */
@@ -116,6 +136,12 @@ typedef enum VhpCarrierKind {
 #define VHP_REPORT_F_WANTS_CPU (1 << 4)
 /* It is capped by its cgroup's memory limit, and not by a budget. */
 #define VHP_REPORT_F_CGROUP_FULL (1 << 5)
+/* The counts of unmanaged frames are there. */
+#define VHP_REPORT_F_UNMANAGED (1 << 6)
+/* KSM does not run, and has none of this VM's pages. */
+#define VHP_REPORT_F_KSM_OFF (1 << 7)
+/* It may not read its memory limits, so it does nothing that takes memory. */
+#define VHP_REPORT_F_LIMITS_HIDDEN (1 << 8)
 
 /* Figures count frames. Those that need a driver are NONE without one. */
 typedef struct VhpLinkReport {
@@ -152,6 +178,7 @@ typedef struct VhpLinkReport {
     uint64_t unbacked_swapped_bytes;
     uint64_t unbacked_ksm_bytes;
     char merge_reason[128]; /* what KSM sees and why, for people too */
+    uint64_t unmanaged[VHP_LINK_MAX_OBSTACLES]; /* frames, by VhpObstacle */
 } VhpLinkReport;
 
 /* The last promotion on this node found no huge page. */
@@ -197,6 +224,10 @@ typedef struct VhpLinkGrant {
     /* For a launcher, each as 1 + its value. These outlast the lease. */
     uint8_t merge; /* VhpMerge */
     uint8_t promote;
+    /* Only to be shown. The first daemons leave the weight at zero. */
+    uint16_t weight;
+    uint8_t weight_source; /* VhpSource */
+    uint8_t budget_source;
     uint16_t reserved2;
 } VhpLinkGrant;
 
@@ -259,6 +290,7 @@ typedef enum VhpVerdict {
     VHP_VERDICT_OVER_BUDGET = 9,
     VHP_VERDICT_BACKING_OFF = 10, /* the last try failed */
     VHP_VERDICT_INHIBITED = 11, /* see the VM's state and reason */
+    VHP_VERDICT_UNMANAGED = 12, /* see the obstacle */
 } VhpVerdict;
 
 typedef struct VhpLinkExplanation {
@@ -267,7 +299,7 @@ typedef struct VhpLinkExplanation {
     uint8_t verdict; /* VhpVerdict */
     uint8_t mapped_percent;
     uint8_t worth; /* the share of the full gain that it would bring, of 255 */
-    uint8_t reserved;
+    uint8_t obstacle; /* VhpObstacle */
     uint32_t node;
     uint32_t gain_us_per_s;
     uint32_t horizon_seconds;

@@ -62,6 +62,14 @@ static const Shape report_shape = SHAPE(VhpLinkReport,
     FIELD(VhpLinkReport, unbacked_sparse_bytes),
     FIELD(VhpLinkReport, unbacked_swapped_bytes),
     FIELD(VhpLinkReport, unbacked_ksm_bytes),
+    FIELD(VhpLinkReport, unmanaged[0]),
+    FIELD(VhpLinkReport, unmanaged[1]),
+    FIELD(VhpLinkReport, unmanaged[2]),
+    FIELD(VhpLinkReport, unmanaged[3]),
+    FIELD(VhpLinkReport, unmanaged[4]),
+    FIELD(VhpLinkReport, unmanaged[5]),
+    FIELD(VhpLinkReport, unmanaged[6]),
+    FIELD(VhpLinkReport, unmanaged[7]),
 );
 
 static const Shape node_report_shape = SHAPE(VhpLinkNodeReport,
@@ -81,6 +89,7 @@ static const Shape grant_shape = SHAPE(VhpLinkGrant,
     FIELD(VhpLinkGrant, cold_seconds),
     FIELD(VhpLinkGrant, max_merge_ranges),
     FIELD(VhpLinkGrant, cpu_permille),
+    FIELD(VhpLinkGrant, weight),
 );
 
 static const Shape node_grant_shape = SHAPE(VhpLinkNodeGrant,

@@ -6,6 +6,14 @@
 
 #define MAX_ORDERS 20
 
+bool vhp_procfs_can_scan(int pagemap)
+{
+    /* It starts with its own size, and asks for an empty range. */
+    uint64_t request[12] = { sizeof(request) };
+
+    return ioctl(pagemap, VHP_PAGEMAP_SCAN, request) >= 0;
+}
+
 char *vhp_procfs_read(const char *root, GError **error, const char *format, ...)
 {
     g_autofree char *name = NULL;

@@ -5,10 +5,16 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/ioctl.h>
 
 #include <glib.h>
 
 #define VHP_THP_FOLDER "sys/kernel/mm/transparent_hugepage"
+/* The build host's headers may not have it yet. */
+#define VHP_PAGEMAP_SCAN _IOWR('f', 16, uint64_t[12])
+
+/* Whether the kernel has that request, for a descriptor of a pagemap */
+bool vhp_procfs_can_scan(int pagemap);
 
 /*
  * Returns the text of a file below @root, without the space around it, or NULL.

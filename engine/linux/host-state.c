@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/linux/host-state.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 #include "engine/linux/pages.h"
 #include "lib/procfs.h"
@@ -16,11 +18,11 @@
 #define MIN_RESERVE_BYTES (64 << 20)
 #define RESERVE_DIVISOR 64
 
-static void note_denial(VhpHostReader *reader, const char *folder,
-                        const char *name)
-{
-    g_autofree char *path = g_build_filename(reader->root, folder, name, NULL);
+/* None of the files is as long. */
+#define MAX_FILE_BYTES 8192
 
+static void note_denial(VhpHostReader *reader, const char *path)
+{
     reader->denials++;
     if (reader->on_denied && !g_quark_try_string(path)) {
         g_quark_from_string(path);
@@ -28,14 +30,45 @@ static void note_denial(VhpHostReader *reader, const char *folder,
     }
 }
 
+static void hold_file(VhpHostReader *reader, const char *path)
+{
+    int fd = g_hash_table_contains(reader->held, path) ?
+                 -1 :
+                 open(path, O_RDONLY | O_CLOEXEC);
+
+    if (fd >= 0) {
+        g_hash_table_insert(reader->held, g_strdup(path), GINT_TO_POINTER(fd));
+    }
+}
+
+/* Linux writes such a file anew for each read from its start. */
+static char *read_held_file(VhpHostReader *reader, const char *path)
+{
+    char text[MAX_FILE_BYTES];
+    ssize_t size = -1;
+    void *fd;
+
+    if (reader->held &&
+        g_hash_table_lookup_extended(reader->held, path, NULL, &fd)) {
+        size = pread(GPOINTER_TO_INT(fd), text, sizeof(text), 0);
+    }
+    return size < 0 ? NULL : g_strstrip(g_strndup(text, size));
+}
+
 static char *read_text(VhpHostReader *reader, const char *folder,
                        const char *name)
 {
+    g_autofree char *path = g_build_filename(reader->root, folder, name, NULL);
     g_autoptr(GError) error = NULL;
     char *text = vhp_procfs_read(reader->root, &error, "%s/%s", folder, name);
 
+    if (text && reader->holding) {
+        hold_file(reader, path);
+    }
     if (g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES)) {
-        note_denial(reader, folder, name);
+        note_denial(reader, path);
+    } else if (!text) {
+        text = read_held_file(reader, path);
     }
     return text;
 }
@@ -72,6 +105,9 @@ static const char *why_thp_is_off(VhpHostReader *reader)
                         (1UL << vhp_host_frame_shift(reader)) / 1024);
     g_autofree char *setting = read_text(reader, size_folder, "enabled");
 
+    if (reader->holding) {
+        g_free(read_text(reader, VHP_THP_FOLDER, "enabled"));
+    }
     if (!setting || vhp_procfs_chose(setting, "inherit")) {
         g_free(setting);
         setting = read_text(reader, VHP_THP_FOLDER, "enabled");
@@ -106,7 +142,8 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
                              read_number(reader, folder, "memory.high", ""));
     uint64_t used, cache;
 
-    if (limit == VHP_LINK_NONE) {
+    /* A limit may be set later. */
+    if (limit == VHP_LINK_NONE && !reader->holding) {
         return limit;
     }
     /* Under a limit, an unknown use leaves no room. */
@@ -121,8 +158,14 @@ static uint64_t cgroups_room(VhpHostReader *reader)
 {
     g_autofree char *groups = read_text(reader, "proc/self", "cgroup");
     g_autofree char *group = vhp_procfs_cgroup(groups);
+    g_autofree char *proc = g_build_filename(reader->root, "proc/self", NULL);
     uint64_t room = VHP_LINK_NONE;
 
+    /* In another root, only the files of our first cgroup can be read. */
+    if (reader->held_cgroup && g_strcmp0(group, reader->held_cgroup) != 0 &&
+        !g_file_test(proc, G_FILE_TEST_EXISTS)) {
+        reader->denials++;
+    }
     for (char *end = group ? strchr(group, '\0') : NULL; end;
          end = strrchr(group, '/')) {
         *end = '\0';
@@ -156,8 +199,8 @@ static void read_spare_memory(VhpHostReader *reader, VhpHostState *host)
     uint64_t room = vhp_min(available, cgroups_room(reader));
 
     /* A limit that we may not read could be close. */
-    host->borrowable_bytes =
-        reader->denials == denials_before ? less_reserve(room, 0) : 0;
+    host->limits_hidden = reader->denials != denials_before;
+    host->borrowable_bytes = host->limits_hidden ? 0 : less_reserve(room, 0);
     host->spare_bytes = vhp_min(
         host->borrowable_bytes,
         less_reserve(available, meminfo_bytes(meminfo, "", "MemTotal", 0)));
@@ -210,7 +253,9 @@ uint64_t vhp_host_spare_on_nodes(VhpHostReader *reader, uint64_t nodes)
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
 {
     uint64_t merged = read_number(reader, "proc/self", "ksm_merging_pages", "");
+    g_autofree char *shmem = read_text(reader, VHP_THP_FOLDER, "shmem_enabled");
 
+    host->shmem_denied = vhp_procfs_chose(shmem, "deny");
     host->thp_off = why_thp_is_off(reader);
     host->ksm_off = why_ksm_is_off(reader);
     host->merged_bytes =
@@ -218,4 +263,32 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
     host->max_mappings =
         read_number(reader, "proc/sys/vm", "max_map_count", "");
     read_spare_memory(reader, host);
+}
+
+static void close_file(void *fd)
+{
+    close(GPOINTER_TO_INT(fd));
+}
+
+void vhp_host_hold_files(VhpHostReader *reader)
+{
+    g_autofree char *groups = NULL;
+    VhpHostState host;
+
+    reader->held =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_file);
+    reader->holding = true;
+    vhp_host_read_state(reader, &host);
+    if (vhp_host_has_several_nodes(reader)) {
+        vhp_host_spare_on_nodes(reader, UINT64_MAX >> 1);
+    }
+    groups = read_text(reader, "proc/self", "cgroup");
+    reader->held_cgroup = vhp_procfs_cgroup(groups);
+    reader->holding = false;
+}
+
+void vhp_host_release_files(VhpHostReader *reader)
+{
+    g_clear_pointer(&reader->held, g_hash_table_unref);
+    g_clear_pointer(&reader->held_cgroup, g_free);
 }

@@ -3,6 +3,8 @@
 #ifndef VHP_HOST_STATE_H
 #define VHP_HOST_STATE_H
 
+#include <glib.h>
+
 #include "policy/host/inputs.h"
 
 /* Hears of each file that we may not read, once in the life of the process. */
@@ -12,7 +14,18 @@ typedef struct VhpHostReader {
     const char *root; /* of /proc and /sys */
     VhpDeniedFunc *on_denied; /* may be NULL */
     unsigned denials;
+    /* From vhp_host_hold_files() */
+    GHashTable *held; /* descriptors by path */
+    char *held_cgroup;
+    bool holding;
 } VhpHostReader;
+
+/*
+ * Keeps each file open that the functions below read, for when QEMU has changed
+ * its root. Not their folders: those would lead out of the new root.
+ */
+void vhp_host_hold_files(VhpHostReader *reader);
+void vhp_host_release_files(VhpHostReader *reader);
 
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host);
 /* What those nodes have to spare, together */

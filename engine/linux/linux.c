@@ -140,6 +140,7 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
     Linux *self = g_new0(Linux, 1);
 
     self->reader = (VhpHostReader){ .root = "/", .on_denied = on_denied };
+    vhp_host_hold_files(&self->reader);
     self->has_several_nodes = vhp_host_has_several_nodes(&self->reader);
     self->pagemap = vhp_pagemap_open(&self->cannot_scan);
     self->kernel = (VhpKernel){
@@ -158,6 +159,7 @@ void vhp_linux_free(VhpKernel *kernel)
     if (self->pagemap >= 0) {
         close(self->pagemap);
     }
+    vhp_host_release_files(&self->reader);
     g_free(self->cannot_scan);
     g_free(self);
 }

@@ -9,6 +9,7 @@
 #include <glib.h>
 
 #include "engine/linux/pages.h"
+#include "lib/procfs.h"
 
 /* The PAGEMAP_SCAN ioctl, which the build host's headers may not have yet */
 typedef struct ScanRegion {
@@ -42,13 +43,12 @@ G_STATIC_ASSERT(_IOC_SIZE(VHP_PAGEMAP_SCAN) == sizeof(ScanRequest));
 
 int vhp_pagemap_open(char **reason)
 {
-    ScanRequest nothing = { .size = sizeof(nothing) };
     int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 
     if (fd < 0) {
         *reason = g_strdup_printf("cannot open /proc/self/pagemap: %s",
                                   g_strerror(errno));
-    } else if (ioctl(fd, VHP_PAGEMAP_SCAN, &nothing) < 0) {
+    } else if (!vhp_procfs_can_scan(fd)) {
         *reason = g_strdup("the host kernel lacks PAGEMAP_SCAN (Linux 6.7)");
         close(fd);
         fd = -1;

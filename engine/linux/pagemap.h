@@ -3,11 +3,7 @@
 #ifndef VHP_PAGEMAP_H
 #define VHP_PAGEMAP_H
 
-#include <sys/ioctl.h>
-
 #include "engine/kernel.h"
-
-#define VHP_PAGEMAP_SCAN _IOWR('f', 16, uint64_t[12])
 
 /* Returns the descriptor to scan with, or -1 and a reason. */
 int vhp_pagemap_open(char **reason);

@@ -64,6 +64,10 @@ void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
     context->cold_seconds = terms->cold_seconds ?: VHP_DEFAULT_COLD_SECONDS;
     context->heat_source = heat_source(inputs, driver_reported);
     context->merge = inputs->settings.merge;
+    /* A frame that KSM got now could never be taken back when it turns hot. */
+    if (context->limits_hidden && context->merge == VHP_MERGE_COLD) {
+        context->merge = VHP_MERGE_OFF;
+    }
     context->ram_has_history = conditions->ram_has_history;
     context->ram_is_read = !conditions->running || conditions->dirty_logging ||
                            conditions->incoming || conditions->reads_unseen;
@@ -85,6 +89,7 @@ void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
     bool has_merged = host->merged_bytes && host->merged_bytes != VHP_LINK_NONE;
 
     context->ksm_active = !host->ksm_off || has_merged;
+    context->limits_hidden = host->limits_hidden;
     context->memory_tight = host->spare_bytes < vhp_frame_bytes(context);
     context->memory_exhausted =
         context->memory_tight &&

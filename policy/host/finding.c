@@ -9,7 +9,8 @@ static unsigned flag_if(bool holds, unsigned flag)
 VhpFinding vhp_frame_finding(const VhpFrame *frame, const VhpContext *context)
 {
     bool huge = frame->host == VHP_HOST_HUGE;
-    bool lacking = frame->mapped && !huge && frame->guest != VHP_GUEST_FREE;
+    bool lacking = frame->mapped && !huge && !frame->unmanaged &&
+                   frame->guest != VHP_GUEST_FREE;
     bool demotable =
         huge && !frame->is_static && vhp_frame_may_demote(frame, context);
     unsigned flags = VHP_FOUND_FRAME;

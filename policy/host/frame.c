@@ -149,12 +149,16 @@ static bool may_be_in_use(const VhpFrame *frame)
 
 bool vhp_frame_busy(const VhpFrame *frame)
 {
-    return frame->host != VHP_HOST_UNBACKED && frame->guest != VHP_GUEST_FREE &&
-           frame->guest != VHP_GUEST_BOOKED && may_be_in_use(frame);
+    return !frame->unmanaged && frame->host != VHP_HOST_UNBACKED &&
+           frame->guest != VHP_GUEST_FREE && frame->guest != VHP_GUEST_BOOKED &&
+           may_be_in_use(frame);
 }
 
 bool vhp_frame_wanted(const VhpFrame *frame)
 {
+    if (frame->unmanaged) {
+        return false;
+    }
     switch (frame->guest) {
     case VHP_GUEST_FREE:
         return false;
@@ -186,6 +190,9 @@ static uint8_t worth_of_heat(const VhpFrame *frame)
 
 static FrameClass class_of(const VhpFrame *frame)
 {
+    if (frame->unmanaged) {
+        return CLASS_WORTHLESS;
+    }
     /*
      * Treat it as if KSM had split it. Otherwise the guest could learn from its
      * remaining budget whether KSM found a duplicate.
@@ -353,6 +360,9 @@ VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
                              (!frame->exposed || frame->mergeable))) {
         return VHP_VERDICT_HUGE;
     }
+    if (frame->unmanaged) {
+        return VHP_VERDICT_UNMANAGED;
+    }
     if (!vhp_frame_wanted(frame) && !vhp_frame_busy(frame) &&
         !restorable(frame, context)) {
         return VHP_VERDICT_UNWANTED;
@@ -427,6 +437,10 @@ bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context)
     }
     if (context->merge == VHP_MERGE_OFF || frame->guest == VHP_GUEST_BOOKED) {
         return false;
+    }
+    /* It has no huge page that KSM could spoil. */
+    if (frame->unmanaged) {
+        return true;
     }
     if (frame->heat == VHP_HEAT_UNKNOWN) {
         return frame->mergeable && frame->guest != VHP_GUEST_HUGE &&

@@ -77,6 +77,7 @@ typedef struct VhpFrame {
     bool is_static:1; /* on hugetlbfs */
     bool hidden:1; /* unplugged, or otherwise not in the guest's map */
     bool cramped:1; /* the nodes that it is bound to have no memory to spare */
+    bool unmanaged:1; /* a huge page here is impossible, or of no use */
     bool swapped:1; /* some of its pages are in swap */
     unsigned host:2;
     uint8_t node;
@@ -115,6 +116,7 @@ typedef struct VhpContext {
     /* The host or the VMM's cgroup has no memory to spare. */
     bool memory_tight;
     bool memory_exhausted; /* not even for a moment */
+    bool limits_hidden; /* so memory will always count as exhausted */
     /*
      * The VMM itself may be reading all of RAM, as for a migration or a dump.
      */

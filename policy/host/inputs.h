@@ -16,6 +16,7 @@ typedef struct VhpSettings {
     uint16_t weight;
     int merge; /* VhpMerge */
     bool promote;
+    bool legacy_transport; /* no driver can use the device */
 } VhpSettings;
 
 /* What the VMM is doing with guest RAM */
@@ -70,6 +71,8 @@ typedef struct VhpInputs {
 typedef struct VhpHostState {
     const char *thp_off; /* why no huge page may be made, or NULL */
     const char *ksm_off; /* why KSM is taken to be off, or NULL */
+    bool shmem_denied; /* not even a collapse may give it huge pages */
+    bool limits_hidden; /* we may not read them, so nothing is spare */
     uint64_t merged_bytes; /* of this process, or VHP_LINK_NONE */
     /* What can be added before the host or one of our cgroups runs short */
     uint64_t spare_bytes;

@@ -92,6 +92,11 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     if (!facts->allowed) {
         return "mem-merge is off";
     }
+    if (context->merge == VHP_MERGE_OFF && facts->setting == VHP_MERGE_COLD &&
+        context->limits_hidden) {
+        return "KSM gets nothing: with the memory limits unknown, nothing "
+               "could be taken back";
+    }
     if (context->merge == VHP_MERGE_OFF) {
         return facts->has_mergeable_frames && facts->lacks_room ?
                    "merge is off, but there is no memory to unmerge into" :

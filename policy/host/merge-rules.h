@@ -64,6 +64,7 @@ typedef struct VhpMergeFacts {
     bool has_mergeable_frames;
     bool lacks_room; /* on the host, or on some backend's nodes */
     const char *ksm_off;
+    VhpMerge setting; /* which the context may have overruled */
 } VhpMergeFacts;
 
 /* Says what KSM sees of the VM, and why. */

@@ -8,6 +8,7 @@ host_policy = files(
   'frame.c',
   'merge-ranges.c',
   'merge-rules.c',
+  'obstacle.c',
   'outcome.c',
   'plan.c',
   'report.c',

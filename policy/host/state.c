@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/state.h"
 
+#include "policy/host/obstacle.h"
+
 /* KVM maps a frame only once it is touched, so ask for many and wait. */
 #define DOUBT_FRAMES 16
 #define DOUBT_SECONDS 10
@@ -12,13 +14,22 @@ static VhpStanding because(VhpState state, const char *reason)
     return (VhpStanding){ state, reason };
 }
 
+static VhpStanding obstruction(const VhpSituation *s)
+{
+    return because(VHP_STATE_UNSUPPORTED,
+                   vhp_obstacle_words(vhp_main_obstacle(s->obstacles)).reason);
+}
+
 static VhpStanding inhibition(const VhpSituation *s)
 {
     if (s->cannot_scan) {
         return because(VHP_STATE_UNSUPPORTED, s->cannot_scan);
     }
-    if (s->all_static) {
+    if (s->all_static && !vhp_main_obstacle(s->obstacles)) {
         return because(VHP_STATE_STATIC, "all RAM is on hugetlbfs");
+    }
+    if (!s->obstacles[VHP_OBSTACLE_NONE] && vhp_main_obstacle(s->obstacles)) {
+        return obstruction(s);
     }
     if (s->incoming) {
         return because(VHP_STATE_PAUSED,
@@ -69,6 +80,11 @@ static const char *why_settled(const VhpBacking *b)
 
 VhpStanding vhp_standing(const VhpSituation *s)
 {
+    if (s->over_budget && s->obstacles[VHP_OBSTACLE_DISK_FILE]) {
+        return because(VHP_STATE_CAPPED,
+                       "it is over budget, but its RAM is a file outside "
+                       "tmpfs, whose file system decides on huge pages");
+    }
     if (vhp_inhibited(s)) {
         return inhibition(s);
     }
@@ -100,8 +116,21 @@ VhpStanding vhp_standing(const VhpSituation *s)
         return because(VHP_STATE_PROMOTING,
                        "frames in use are waiting to be tried again");
     }
+    if (vhp_main_obstacle(s->obstacles)) {
+        return obstruction(s);
+    }
+    if (s->limits_hidden) {
+        return because(VHP_STATE_UNSUPPORTED,
+                       "QEMU may not read its cgroup's memory limits, so it "
+                       "fills no gap and unmerges nothing");
+    }
     if (s->wrong_frame_size) {
         return because(VHP_STATE_UNSUPPORTED, s->wrong_frame_size);
+    }
+    if (!s->driver && s->legacy_transport) {
+        return because(VHP_STATE_NO_DRIVER,
+                       "no driver can use a legacy transport: add -global "
+                       "virtio-mmio.force-legacy=false");
     }
     if (!s->driver) {
         return because(VHP_STATE_NO_DRIVER,
@@ -132,6 +161,7 @@ void vhp_situation_note_inputs(VhpSituation *situation, const VhpInputs *inputs,
     situation->dirty_logging = conditions->dirty_logging;
     situation->pinned = conditions->pinned;
     situation->promote = inputs->settings.promote;
+    situation->legacy_transport = inputs->settings.legacy_transport;
     situation->running = conditions->running;
     situation->kvm_maps_none =
         vhp_kvm_maps_none(watch, conditions->kvm_huge,

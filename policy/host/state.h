@@ -22,6 +22,9 @@ typedef struct VhpSituation {
     bool running;
     bool kvm_maps_none;
     bool driver;
+    bool legacy_transport;
+    bool limits_hidden;
+    uint64_t obstacles[VHP_LINK_MAX_OBSTACLES]; /* the frames that have each */
 
     /* What the round's plan found */
     bool starved;

@@ -4,6 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "policy/host/obstacle.h"
+
 /* Every guest has a few frames that cannot be helped. */
 #define NOTEWORTHY_BYTES (UINT64_C(16) << 20)
 #define NOTEWORTHY_DIVISOR 20
@@ -95,6 +97,15 @@ static const char *step_for_guest(const VhpLinkReport *report)
 
 const char *vhp_next_step(const VhpLinkReport *report)
 {
+    VhpObstacle obstacle = vhp_main_obstacle(report->unmanaged);
+
+    if (obstacle) {
+        return vhp_obstacle_words(obstacle).fix;
+    }
+    if (report->flags & VHP_REPORT_F_LIMITS_HIDDEN) {
+        return "let its QEMU read /proc/meminfo and its cgroup's memory files, "
+               "with our SELinux module or AppArmor rules";
+    }
     if (report->flags & VHP_REPORT_F_CGROUP_FULL) {
         return "raise its cgroup's memory limit: a promotion takes 2 MiB for a moment";
     }

@@ -17,6 +17,7 @@ HEADER = struct.Struct("<4H")
 REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE, REPORT_BACKING = 1, 2, 4, 8
 REPORT_WANTS_CPU = 16
 NODE_STARVED = 1
+REPORT_UNMANAGED, REPORT_KSM_OFF = 64, 128
 NODE_GRANT_SOFT = 1
 GRANT_HAND_OVER, GRANT_DISTRUST, GRANT_HOST_HEAT = 1, 2, 4
 
@@ -68,7 +69,7 @@ class Welcome(Record):
 
 @dataclass
 class Report(Record):
-    FORMAT = "<IHBBB7x15Q128s6Q128s"
+    FORMAT = "<IHBBB7x15Q128s6Q128s8x2Q40x"
     flags: int = REPORT_DRIVER | REPORT_PROMOTE
     weight: int = 100
     state: int = 0
@@ -97,6 +98,8 @@ class Report(Record):
     unbacked_swapped_bytes: int = 0
     unbacked_ksm_bytes: int = 0
     merge_reason: bytes = b""
+    partial: int = 0
+    out_of_step: int = 0
 
 
 @dataclass
@@ -113,7 +116,7 @@ class NodeReport(Record):
 
 @dataclass
 class Grant(Record):
-    FORMAT = "<5I5BxH2B2x"
+    FORMAT = "<5I5BxH2BH2B2x"
     flags: int = 0
     gain_us_per_s: int = 0
     horizon_seconds: int = 0
@@ -127,6 +130,9 @@ class Grant(Record):
     cpu_permille: int = 0
     merge: int = 0
     promote: int = 0
+    weight: int = 0
+    weight_source: int = 0
+    budget_source: int = 0
 
 
 @dataclass

@@ -137,7 +137,7 @@ static void test_shared_memory_is_mapped_again(void)
     fake_vm_run(vm, 5);
     g_assert_cmpuint(vm->round.status.report.unbacked_bytes, ==,
                      FRAMES * FAKE_FRAME_SIZE);
-    g_assert_cmpstr(vm->round.status.merge_reason, ==,
+    g_assert_cmpstr(vm->round.status.report.merge_reason, ==,
                     "KSM cannot merge shared memory or hugetlbfs");
 }
 

@@ -27,7 +27,7 @@ static void test_only_cold_frames_are_shown(void)
 
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, HALF), ==, 0);
     g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF);
-    g_assert_cmpstr(vm->round.status.merge_reason, ==,
+    g_assert_cmpstr(vm->round.status.report.merge_reason, ==,
                     "KSM sees only cold frames");
 
     fake_vm_report(vm, 0, 10, VHP_GUEST_HUGE, COLD);
@@ -37,6 +37,27 @@ static void test_only_cold_frames_are_shown(void)
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, HALF), ==, 10);
 
     fake_vm_stop(vm);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, FRAMES);
+}
+
+static void test_with_hidden_limits_ksm_gets_nothing(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+    const VhpLinkReport *report = &vm->round.status.report;
+
+    vm->host.host.ksm_off = NULL;
+    vm->host.host.limits_hidden = true;
+    vm->host.host.spare_bytes = vm->host.host.borrowable_bytes = 0;
+    fake_fill(&vm->host, 0, FRAMES, true);
+    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, COLD);
+    fake_vm_run(vm, 60);
+    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, 0);
+    g_assert_cmpint(report->merge, ==, VHP_MERGE_COLD);
+    g_assert_nonnull(strstr(report->merge_reason, "limits unknown"));
+    g_assert_nonnull(strstr(report->reason, "may not read its cgroup"));
+
+    vm->host.host.limits_hidden = false;
+    fake_vm_run(vm, 5);
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, FRAMES);
 }
 
@@ -77,7 +98,7 @@ static void test_unmerging_stops_short_of_the_limit(void)
     vm->round.inputs.settings.merge = VHP_MERGE_OFF;
     fake_vm_run(vm, 10);
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, HALF - 7);
-    g_assert_cmpstr(vm->round.status.merge_reason, ==,
+    g_assert_cmpstr(vm->round.status.report.merge_reason, ==,
                     "merge is off, but there is no memory to unmerge into");
 
     vm->host.host.spare_bytes = FRAMES * FAKE_FRAME_SIZE;
@@ -224,8 +245,8 @@ static void test_a_full_node_stops_only_its_own_backend(void)
     fake_vm_run(vm, 5);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, HALF), ==, HALF);
     g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF - 7);
-    g_assert_nonnull(
-        strstr(vm->round.status.merge_reason, "no memory to unmerge into"));
+    g_assert_nonnull(strstr(vm->round.status.report.merge_reason,
+                            "no memory to unmerge into"));
 }
 
 static void test_a_mixed_region_is_withheld(void)
@@ -271,5 +292,7 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/a-run", test_a_run_stops_short_of_the_limit);
     g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
     g_test_add_func("/ksm/no-demand", test_what_is_left_to_ksm_is_no_demand);
+    g_test_add_func("/ksm/hidden-limits",
+                    test_with_hidden_limits_ksm_gets_nothing);
     return g_test_run();
 }

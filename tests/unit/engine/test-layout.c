@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* RAM that comes, goes and moves while the engine runs. */
+#include <string.h>
+
 #include "fake-vm.h"
 
 #define FRAMES 300
@@ -110,7 +112,8 @@ static void test_merging_is_forbidden_later(void)
     fake_vm_plug(vm, backend, 0);
     fake_vm_run(vm, 1);
     g_assert_cmpuint(vm->round.status.report.mergeable, ==, 0);
-    g_assert_cmpstr(vm->round.status.merge_reason, ==, "mem-merge is off");
+    g_assert_cmpstr(vm->round.status.report.merge_reason, ==,
+                    "mem-merge is off");
 }
 
 static void test_hugetlbfs_is_left_alone(void)
@@ -129,6 +132,54 @@ static void test_hugetlbfs_is_left_alone(void)
     }
 }
 
+static void test_strays_are_counted_and_left_alone(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+    VhpBackend odd = fake_backend(100, 100), file = fake_backend(200, 50);
+    const VhpLinkReport *report = &vm->round.status.report;
+
+    fake_vm_plug(vm, fake_backend(0, 100), 0);
+    vhp_layout_add_backend(vm->round.layout, &odd);
+    vhp_layout_add_range(vm->round.layout, 100 * FAKE_FRAME_SIZE + 4096,
+                         odd.size, odd.host);
+    file.obstacle = VHP_OBSTACLE_PRIVATE_FILE;
+    fake_vm_plug(vm, file, 250);
+    fake_fill(&vm->host, 0, 250, false);
+    fake_vm_report(vm, 0, 100, VHP_GUEST_HUGE, HOT);
+    fake_vm_report(vm, 100, 1, VHP_GUEST_BASE, HOT);
+    fake_vm_report(vm, 101, 99, VHP_GUEST_HUGE, HOT);
+    fake_vm_report(vm, 250, 50, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 10);
+
+    g_assert_cmpuint(report->promotions, ==, 100);
+    g_assert_cmpuint(report->rejected_requests, ==, 0);
+    g_assert_cmpuint(report->unmanaged[VHP_OBSTACLE_PARTIAL], ==, 2);
+    g_assert_cmpuint(report->unmanaged[VHP_OBSTACLE_OUT_OF_STEP], ==, 99);
+    g_assert_cmpuint(report->unmanaged[VHP_OBSTACLE_PRIVATE_FILE], ==, 50);
+    g_assert_cmpuint(vm->round.status.nodes[0].demand, ==, 100);
+    g_assert_cmpint(report->state, ==, VHP_STATE_UNSUPPORTED);
+    g_assert_nonnull(strstr(report->reason, "out of step"));
+}
+
+static void test_shared_memory_is_denied_for_a_while(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+    const VhpLinkReport *report = &vm->round.status.report;
+    VhpBackend shared = fake_backend(0, 10);
+
+    shared.shared = true;
+    shared.merge_allowed = shared.starts_mergeable = false;
+    fake_vm_plug(vm, shared, 0);
+    fake_fill(&vm->host, 0, 10, false);
+    vm->host.host.shmem_denied = true;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 0);
+    g_assert_nonnull(strstr(report->reason, "shmem_enabled"));
+    vm->host.host.shmem_denied = false;
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(report->promotions, ==, 10);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -142,5 +193,8 @@ int main(int argc, char **argv)
                     test_merging_is_forbidden_later);
     g_test_add_func("/layout/hugetlbfs-is-left-alone",
                     test_hugetlbfs_is_left_alone);
+    g_test_add_func("/layout/strays", test_strays_are_counted_and_left_alone);
+    g_test_add_func("/layout/shmem-denied",
+                    test_shared_memory_is_denied_for_a_while);
     return g_test_run();
 }

@@ -190,6 +190,34 @@ static void test_spare_memory_on_nodes(void *fixture, const void *data)
                      (200 + 1024 - 2 * 96 - 128) * MIB);
 }
 
+static void test_files_outlast_a_change_of_root(void *fixture, const void *data)
+{
+    g_autofree char *cgroup = g_build_filename(root, "proc/self/cgroup", NULL);
+    g_autofree char *moved = g_strconcat(root, "-moved", NULL);
+    VhpHostReader reader = { .root = root };
+    VhpHostState host;
+    FILE *file;
+
+    after_writing(VHP_THP_FOLDER "/enabled", "always [madvise] never\n");
+    after_writing("proc/meminfo", "MemAvailable: 1048576 kB\n");
+    after_writing("proc/self/cgroup", "0::/a\n");
+    vhp_host_hold_files(&reader);
+    file = fopen(cgroup, "r+e");
+    g_assert_cmpint(rename(root, moved), ==, 0);
+    vhp_host_read_state(&reader, &host);
+    g_assert_null(host.thp_off);
+    g_assert_cmpuint(host.spare_bytes, ==, (1024 - 64) * MIB);
+
+    /* The limits of another cgroup cannot be seen from there. */
+    fputs("0::/b\n", file);
+    fclose(file);
+    vhp_host_read_state(&reader, &host);
+    g_assert_true(host.limits_hidden);
+    g_assert_cmpuint(host.spare_bytes, ==, 0);
+    rename(moved, root);
+    vhp_host_release_files(&reader);
+}
+
 static void test_allowed_nodes(void)
 {
     VhpMemoryPolicy first = vhp_numa_policy_for_node(MPOL_BIND, 0);
@@ -214,6 +242,8 @@ int main(int argc, char **argv)
                       test_the_reserve_grows_with_ram, remove_root);
     g_test_add_vtable("/linux/nodes", 0, NULL, make_root,
                       test_spare_memory_on_nodes, remove_root);
+    g_test_add_vtable("/linux/chroot", 0, NULL, make_root,
+                      test_files_outlast_a_change_of_root, remove_root);
     g_test_add_func("/linux/allowed-nodes", test_allowed_nodes);
     return g_test_run();
 }
