@@ -10,6 +10,7 @@ lib_lib = static_library('lib',
   'port.c',
   'procfs.c',
   'qemu-args.c',
+  'qemu-memory.c',
   'text.c',
   dependencies: [wire_dep, lib_headers_dep],
 )

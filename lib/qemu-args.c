@@ -36,7 +36,7 @@ static char *next_part(const char **at)
 static char *json_property(const char *object, const char *name)
 {
     g_autofree char *pattern =
-        g_strdup_printf("[\"']%s[\"']\\s*:\\s*[\"']([^\"']*)", name);
+        g_strdup_printf("[\"']%s[\"']\\s*:\\s*(?|[\"']([^\"']*)|(\\d+))", name);
     g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
 

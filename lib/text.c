@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define DIGITS "0123456789"
+
 static bool is_harmless(gunichar c)
 {
     switch (g_unichar_type(c)) {
@@ -41,6 +43,25 @@ size_t vhp_text_width(const char *text)
     return width;
 }
 
+char *vhp_text_shorten(const char *text, size_t width)
+{
+    g_autoptr(GString) head = g_string_new(NULL);
+    const char *tail = text;
+
+    if (vhp_text_width(text) <= width) {
+        return g_strdup(text);
+    }
+    while (vhp_text_width(tail) > width / 2) {
+        tail = g_utf8_next_char(tail);
+    }
+    g_string_append_len(head, text, tail - text);
+    while (vhp_text_width(head->str) + 1 + vhp_text_width(tail) > width) {
+        g_string_truncate(head,
+                          g_utf8_prev_char(head->str + head->len) - head->str);
+    }
+    return g_strconcat(head->str, "~", tail, NULL);
+}
+
 bool vhp_parse_number(const char *text, uint64_t min, uint64_t max,
                       uint64_t *number, GError **error)
 {
@@ -65,42 +86,58 @@ static int unit_shift(const char *unit)
     const char *prefix = strchr(prefixes, g_ascii_tolower(*unit));
 
     if (!prefix || (unit[1] && g_ascii_strcasecmp(unit + 1, "b") != 0 &&
+                    g_ascii_strcasecmp(unit + 1, "i") != 0 &&
                     g_ascii_strcasecmp(unit + 1, "ib") != 0)) {
         return -1;
     }
     return 10 * (int)(prefix - prefixes + 1);
 }
 
+bool vhp_parse_bytes(const char *text, uint64_t *bytes, GError **error)
+{
+    size_t whole = strspn(text, DIGITS);
+    size_t fraction = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+    size_t length = whole + (fraction ? 1 + fraction : 0);
+    int shift = unit_shift(text + length + strspn(text + length, " \t"));
+    g_autofree char *number = g_strndup(text, length);
+
+    if (!whole || shift < 0) {
+        return vhp_fail(error,
+                        "'%s' is not a size: use a number with K, M, G or T, "
+                        "such as 512M or 1.5G, or 'none'",
+                        text);
+    }
+
+    /* A double holds every whole number up to the largest size. */
+    double value =
+        g_ascii_strtod(number, NULL) * (double)(UINT64_C(1) << shift);
+
+    if (value > (double)VHP_MAX_SIZE_BYTES) {
+        return vhp_fail(error, "'%s' is more than the largest size, 128T",
+                        text);
+    }
+    *bytes = value > 0 && value < 1 ? 1 : (uint64_t)value;
+    return true;
+}
+
 bool vhp_parse_frames(const char *text, uint64_t *frames, GError **error)
 {
+    uint64_t bytes;
+
     if (!g_ascii_strcasecmp(text, "none")) {
         *frames = UINT64_MAX;
         return true;
     }
-
-    size_t digits = strspn(text, "0123456789");
-    int shift = unit_shift(text + digits + strspn(text + digits, " \t"));
-
-    if (!digits || shift < 0) {
-        return vhp_fail(error,
-                        "'%s' is not a size: use a whole number with K, M, G "
-                        "or T, such as 512M, or 'none'",
-                        text);
+    if (!vhp_parse_bytes(text, &bytes, error)) {
+        return false;
     }
-
-    uint64_t number = g_ascii_strtoull(text, NULL, 10);
-
-    if (number > VHP_MAX_SIZE_BYTES >> shift) {
-        return vhp_fail(error, "'%s' is more than the largest size, 128T",
-                        text);
-    }
-    if (number && number << shift < VHP_FRAME_BYTES) {
+    if (bytes && bytes < VHP_FRAME_BYTES) {
         return vhp_fail(error,
                         "'%s' is less than one huge page (2M): is the unit "
                         "missing?",
                         text);
     }
-    *frames = number << shift >> VHP_FRAME_SHIFT;
+    *frames = bytes >> VHP_FRAME_SHIFT;
     return true;
 }
 

@@ -27,10 +27,16 @@ char *vhp_text_clean(const char *text, size_t size);
 /* The number of terminal columns that clean @text takes */
 size_t vhp_text_width(const char *text);
 
+/* Fits clean @text in @width columns, of one or more. It keeps both ends. */
+char *vhp_text_shorten(const char *text, size_t width);
+
 bool vhp_parse_number(const char *text, uint64_t min, uint64_t max,
                       uint64_t *number, GError **error);
 
-/* Reads a size such as "256M" as whole frames; "none" is UINT64_MAX. */
+/* Reads a size such as "256M", "1.5G" or "8Gi". Units are powers of 1024. */
+bool vhp_parse_bytes(const char *text, uint64_t *bytes, GError **error);
+
+/* Reads such a size as whole frames; "none" is UINT64_MAX. */
 bool vhp_parse_frames(const char *text, uint64_t *frames, GError **error);
 
 char *vhp_format_bytes(uint64_t bytes);

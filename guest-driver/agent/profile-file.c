@@ -245,12 +245,28 @@ static bool is_heading(const Cells *cells)
            (cells->count == 1 && !strcasecmp(cells->text[0], "sep="));
 }
 
+/* It needs a space beside it, unlike a spreadsheet's errors, such as #REF!. */
+static void drop_comment(char *line)
+{
+    bool quoted = false;
+
+    for (char *at = line; *at; at++) {
+        quoted ^= *at == '"';
+        if (*at == '#' && !quoted &&
+            (at[1] == ' ' || !at[1] || (at > line && at[-1] == ' '))) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
 static bool read_line(void *opaque, char *line, VhpTextError *error)
 {
     VhpProfile *profile = opaque;
     Cells cells;
     VhpRow row;
 
+    drop_comment(line);
     if (!split_cells(&cells, line, error)) {
         return false;
     }

@@ -17,15 +17,6 @@
 /* What vhp_parse_frames() returns goes to the policy as it is. */
 G_STATIC_ASSERT(VHP_MAX_SIZE_BYTES == VHP_MAX_FRAMES * VHP_FRAME_BYTES);
 
-typedef struct Rule {
-    char *label;
-    char *where;
-    char *cgroup;
-    char *name;
-    char *uuid;
-    VhpVmSettings settings;
-} Rule;
-
 /* Those from KIND_PATTERN on are kept as text. */
 typedef enum Kind {
     KIND_NUMBER,
@@ -42,7 +33,7 @@ typedef enum Kind {
 typedef struct Option {
     const char *section;
     const char *key;
-    size_t offset; /* in a Rule for [vm], else in the VhpConfig */
+    size_t offset; /* in a VhpRule for [vm], else in the VhpConfig */
     Kind kind;
     uint64_t preset;
     uint64_t min;
@@ -50,7 +41,7 @@ typedef struct Option {
 } Option;
 
 #define AT(field) offsetof(VhpConfig, field)
-#define IN_RULE(field) offsetof(Rule, field)
+#define IN_RULE(field) offsetof(VhpRule, field)
 
 static const Option options[] = {
     { "daemon", "version", AT(version), KIND_NUMBER, VHP_CONFIG_VERSION, 1,
@@ -124,9 +115,10 @@ static const char *const merge_words[] = { "cold", "all", "off", NULL };
 
 typedef struct Loader {
     VhpConfig *config;
-    Rule *rule; /* of the current section */
+    VhpRule *rule; /* of the current section */
     const char *where; /* of the current line */
-    char *threshold_where[2]; /* the last mapped-* and used-* lines */
+    GHashTable *lines; /* the last line that set each field, by its address */
+    GHashTable *fields_in_file; /* those that the current file has set */
 } Loader;
 
 static bool is_for_rule(const Option *option)
@@ -143,23 +135,12 @@ static void preset(void *base, bool rule)
     }
 }
 
-static void rule_free(void *data)
-{
-    Rule *rule = data;
-
-    g_free(rule->label);
-    g_free(rule->where);
-    g_free(rule->cgroup);
-    g_free(rule->name);
-    g_free(rule->uuid);
-    g_free(rule);
-}
-
 void vhp_config_free(VhpConfig *config)
 {
     g_free(config->listen);
     g_free(config->textfile);
     g_ptr_array_unref(config->rules);
+    g_ptr_array_unref(config->warnings);
     g_ptr_array_unref(config->files);
     g_free(config);
 }
@@ -176,7 +157,7 @@ bool vhp_parse_address(const char *text, struct sockaddr_storage *address,
 
     *address = (struct sockaddr_storage){ 0 };
     if (vhp_parse_number(colon ? colon + 1 : text, 1, 65535, &port, NULL)) {
-        if (inet_pton(AF_INET, host, &v4->sin_addr) == 1) {
+        if (!*host || inet_pton(AF_INET, host, &v4->sin_addr) == 1) {
             v4->sin_family = AF_INET;
             v4->sin_port = htons(port);
             return true;
@@ -190,7 +171,8 @@ bool vhp_parse_address(const char *text, struct sockaddr_storage *address,
             }
         }
     }
-    return vhp_fail(error, "'%s' is not PORT, IPV4:PORT, [IPV6]:PORT or 'off'",
+    return vhp_fail(error,
+                    "'%s' is not PORT, :PORT, IPV4:PORT, [IPV6]:PORT or 'off'",
                     text);
 }
 
@@ -287,7 +269,7 @@ static bool open_rule(Loader *loader, const VhpKeyfileEntry *entry,
     if (rules->len == MAX_RULES) {
         return vhp_fail(error, "more than %d [vm] sections", MAX_RULES);
     }
-    loader->rule = g_new0(Rule, 1);
+    loader->rule = g_new0(VhpRule, 1);
     loader->rule->label = g_strdup(entry->label);
     loader->rule->where = g_strdup(loader->where);
     preset(loader->rule, true);
@@ -311,17 +293,43 @@ static bool open_section(Loader *loader, const VhpKeyfileEntry *entry,
     return vhp_fail(error, "unknown section [%s]", entry->section);
 }
 
+G_GNUC_PRINTF(2, 3)
+static void warn(const Loader *loader, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    g_ptr_array_add(loader->config->warnings, g_strdup_vprintf(format, args));
+    va_end(args);
+}
+
+/* A drop-in is there to replace values, but seldom means to pick other VMs. */
+static void note_line(Loader *loader, const Option *option, void *field,
+                      const char *value)
+{
+    const char *before = g_hash_table_lookup(loader->lines, field);
+    bool again_in_file = !g_hash_table_add(loader->fields_in_file, field);
+    bool selects = is_for_rule(option) && option->kind >= KIND_PATTERN;
+
+    if (before && selects && g_strcmp0(*(char **)field, value) != 0) {
+        warn(loader,
+             "%s: this %s replaces that of %s, and gets all settings of [vm "
+             "%s]: give each section a label of its own",
+             loader->where, option->key, before, loader->rule->label);
+    } else if (again_in_file) {
+        warn(loader, "%s: this %s replaces that of %s", loader->where,
+             option->key, before);
+    }
+    g_hash_table_insert(loader->lines, field, g_strdup(loader->where));
+}
+
 static bool apply(Loader *loader, const Option *option,
                   const VhpKeyfileEntry *entry, GError **error)
 {
     void *base = is_for_rule(option) ? (void *)loader->rule : loader->config;
     void *field = G_STRUCT_MEMBER_P(base, option->offset);
-    bool used = g_str_has_prefix(option->key, "used-");
 
-    if (used || g_str_has_prefix(option->key, "mapped-")) {
-        g_free(loader->threshold_where[used]);
-        loader->threshold_where[used] = g_strdup(loader->where);
-    }
+    note_line(loader, option, field, entry->value);
     if (option->kind < KIND_PATTERN ?
             parse_figure(option, entry->value, field, error) :
             parse_text(option, entry->value, field, error)) {
@@ -355,21 +363,71 @@ static bool take_entry(const VhpKeyfileEntry *entry, const char *where,
                     entry->section, known->str);
 }
 
+static bool check_threshold(const Loader *loader, const char *name,
+                            const uint64_t *on, const uint64_t *off,
+                            GError **error)
+{
+    const char *where = g_hash_table_lookup(loader->lines, off) ?:
+                            g_hash_table_lookup(loader->lines, on);
+
+    return *off <= *on ||
+           vhp_fail(error, "%s: %s-off-percent is above %s-on-percent", where,
+                    name, name);
+}
+
+static void warn_if_idle(const Loader *loader, const void *field, bool idle,
+                         const char *without)
+{
+    const char *where = g_hash_table_lookup(loader->lines, field);
+
+    if (where && idle) {
+        warn(loader, "%s: this has no effect without %s", where, without);
+    }
+}
+
+/* A value that only restates the default is worth no warning. */
+static void review_sections(const Loader *loader)
+{
+    static const struct {
+        const char *section;
+        const char *key; /* the start of those that depend on the switch */
+        const char *switch_name;
+    } dependent[] = {
+        { "compaction", "", "enabled = yes" },
+        { "heat", "", "an observer" },
+        { "metrics", "textfile-", "a textfile" },
+    };
+    const VhpConfig *config = loader->config;
+    bool off[] = { !config->compact, config->observe == VHP_OBSERVE_OFF,
+                   !config->textfile };
+
+    for (const Option *option = options; option->key; option++) {
+        const uint64_t *field = G_STRUCT_MEMBER_P(config, option->offset);
+
+        for (size_t i = 0; i < G_N_ELEMENTS(dependent); i++) {
+            if (g_str_equal(option->section, dependent[i].section) &&
+                g_str_has_prefix(option->key, dependent[i].key) &&
+                option->kind <= KIND_SIZE) {
+                warn_if_idle(loader, field, off[i] && *field != option->preset,
+                             dependent[i].switch_name);
+            }
+        }
+    }
+}
+
 static bool check_whole(const Loader *loader, GError **error)
 {
     const VhpConfig *config = loader->config;
 
-    if (config->mapped_off_percent > config->mapped_on_percent) {
-        return vhp_fail(error,
-                        "%s: mapped-off-percent is above mapped-on-percent",
-                        loader->threshold_where[0]);
+    if (!check_threshold(loader, "mapped", &config->mapped_on_percent,
+                         &config->mapped_off_percent, error) ||
+        !check_threshold(loader, "used", &config->used_on_percent,
+                         &config->used_off_percent, error)) {
+        return false;
     }
-    if (config->used_off_percent > config->used_on_percent) {
-        return vhp_fail(error, "%s: used-off-percent is above used-on-percent",
-                        loader->threshold_where[1]);
-    }
+    review_sections(loader);
     for (guint i = 0; i < config->rules->len; i++) {
-        const Rule *rule = config->rules->pdata[i];
+        const VhpRule *rule = config->rules->pdata[i];
 
         if (!rule->cgroup && !rule->name && !rule->uuid) {
             return vhp_fail(error,
@@ -377,6 +435,12 @@ static bool check_whole(const Loader *loader, GError **error)
                             "or uuid",
                             rule->where, rule->label);
         }
+        vhp_rule_review(rule, config->warnings);
+    }
+    for (guint i = 0; i < config->warnings->len; i++) {
+        g_autofree char *raw = config->warnings->pdata[i];
+
+        config->warnings->pdata[i] = vhp_text_clean(raw, SIZE_MAX);
     }
     return true;
 }
@@ -414,21 +478,26 @@ static bool list_files(GPtrArray *files, const char *path, GError **error)
 VhpConfig *vhp_config_load(const char *path, GError **error)
 {
     VhpConfig *config = g_new0(VhpConfig, 1);
-    Loader loader = { .config = config };
+    g_autoptr(GHashTable) lines =
+        g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    g_autoptr(GHashTable) in_file = g_hash_table_new(NULL, NULL);
+    Loader loader = { .config = config,
+                      .lines = lines,
+                      .fields_in_file = in_file };
 
     preset(config, false);
-    config->rules = g_ptr_array_new_with_free_func(rule_free);
+    config->rules = g_ptr_array_new_with_free_func(vhp_rule_free);
+    config->warnings = g_ptr_array_new_with_free_func(g_free);
     config->files = g_ptr_array_new_with_free_func(g_free);
 
     bool ok = list_files(config->files, path, error);
 
     for (guint i = 0; ok && i < config->files->len; i++) {
+        g_hash_table_remove_all(in_file);
         ok = vhp_config_file_read(config->files->pdata[i], take_entry, &loader,
                                   error);
     }
     ok = ok && check_whole(&loader, error);
-    g_free(loader.threshold_where[0]);
-    g_free(loader.threshold_where[1]);
     if (!ok) {
         g_clear_pointer(&config, vhp_config_free);
     }
@@ -490,7 +559,7 @@ char *vhp_config_dump(const VhpConfig *config)
         dump_option(out, option, config);
     }
     for (guint i = 0; i < config->rules->len; i++) {
-        const Rule *rule = config->rules->pdata[i];
+        const VhpRule *rule = config->rules->pdata[i];
         g_autofree char *label = vhp_keyfile_quote(rule->label);
 
         g_string_append_printf(out, "\n[vm %s]\n", label);
@@ -499,42 +568,4 @@ char *vhp_config_dump(const VhpConfig *config)
         }
     }
     return g_string_free(out, false);
-}
-
-static bool matches(const char *pattern, const char *text)
-{
-    return !pattern || g_pattern_match_simple(pattern, text ? text : "");
-}
-
-static void overlay(uint64_t *value, uint64_t with)
-{
-    if (with != VHP_UNSET) {
-        *value = with;
-    }
-}
-
-VhpVmSettings vhp_config_for_vm(const VhpConfig *config, const char *cgroup,
-                                const char *name, const char *uuid)
-{
-    VhpVmSettings settings = { .weight = VHP_UNSET,
-                               .max_weight = VHP_MAX_WEIGHT,
-                               .budget = VHP_UNLIMITED,
-                               .trust_guest = true,
-                               .merge = VHP_UNSET,
-                               .promote = VHP_UNSET };
-
-    for (guint i = 0; i < config->rules->len; i++) {
-        const Rule *rule = config->rules->pdata[i];
-
-        if (matches(rule->cgroup, cgroup) && matches(rule->name, name) &&
-            matches(rule->uuid, uuid)) {
-            overlay(&settings.weight, rule->settings.weight);
-            overlay(&settings.max_weight, rule->settings.max_weight);
-            overlay(&settings.budget, rule->settings.budget);
-            overlay(&settings.trust_guest, rule->settings.trust_guest);
-            overlay(&settings.merge, rule->settings.merge);
-            overlay(&settings.promote, rule->settings.promote);
-        }
-    }
-    return settings;
 }

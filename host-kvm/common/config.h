@@ -6,12 +6,10 @@
 #include <sys/socket.h>
 
 #include "endpoint.h"
+#include "rules.h"
 
 #define VHP_CONFIG_VERSION 1
 #define VHP_MIN_SAMPLE_MS 100
-
-/* For a number that nothing has set, and that has no fixed default */
-#define VHP_UNSET (UINT64_MAX - 1)
 
 typedef enum VhpObserve {
     VHP_OBSERVE_OFF,
@@ -19,16 +17,6 @@ typedef enum VhpObserve {
     VHP_OBSERVE_DAMON,
     VHP_OBSERVE_IDLE_PAGES,
 } VhpObserve;
-
-typedef struct VhpVmSettings {
-    uint64_t weight;
-    uint64_t max_weight;
-    uint64_t budget;
-    uint64_t trust_guest;
-    /* For a launched VM, unless they are VHP_UNSET */
-    uint64_t merge;
-    uint64_t promote;
-} VhpVmSettings;
 
 /* Sizes are in frames. Every number is 64 bits wide, for one parser's sake. */
 typedef struct VhpConfig {
@@ -64,7 +52,8 @@ typedef struct VhpConfig {
     char *textfile;
     uint64_t textfile_seconds;
 
-    GPtrArray *rules; /* the [vm] sections */
+    GPtrArray *rules; /* VhpRule */
+    GPtrArray *warnings; /* clean lines, about what will not do as meant */
     GPtrArray *files; /* the paths that were read */
 } VhpConfig;
 
@@ -76,16 +65,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpConfig, vhp_config_free)
 /* Every setting in force, as a file that would give the same */
 char *vhp_config_dump(const VhpConfig *config);
 
-/* Applies the matching [vm] sections in order. Unknown texts are NULL. */
-VhpVmSettings vhp_config_for_vm(const VhpConfig *config, const char *cgroup,
-                                const char *name, const char *uuid);
-
 /* Reads a value as the [vm] section's @key, which must be a number, size or
  * word. */
 bool vhp_parse_vm_setting(const char *key, const char *text, uint64_t *value,
                           GError **error);
 
-/* Reads "PORT" (on loopback), "ADDRESS:PORT" or "[ADDRESS]:PORT". */
+/* Reads "PORT" (on loopback), ":PORT" (on all), "ADDRESS:PORT" or
+ * "[ADDRESS]:PORT". */
 bool vhp_parse_address(const char *text, struct sockaddr_storage *address,
                        GError **error);
 

@@ -122,3 +122,30 @@ JsonObject *vhp_json_object(JsonObject *object, const char *key)
 
     return node ? json_node_get_object(node) : NULL;
 }
+
+void vhp_json_set_texts(JsonObject *object, const char *key,
+                        const GPtrArray *texts)
+{
+    JsonArray *array = vhp_json_add_array(object, key);
+
+    for (guint i = 0; i < texts->len; i++) {
+        json_array_add_string_element(array, texts->pdata[i]);
+    }
+}
+
+GPtrArray *vhp_json_texts(JsonObject *object, const char *key)
+{
+    JsonNode *node = json_object_get_member(object, key);
+    JsonArray *array =
+        node && JSON_NODE_HOLDS_ARRAY(node) ? json_node_get_array(node) : NULL;
+    GPtrArray *texts = g_ptr_array_new();
+
+    for (guint i = 0; array && i < json_array_get_length(array); i++) {
+        JsonNode *item = json_array_get_element(array, i);
+
+        if (json_node_get_value_type(item) == G_TYPE_STRING) {
+            g_ptr_array_add(texts, (char *)json_node_get_string(item));
+        }
+    }
+    return texts;
+}

@@ -26,6 +26,10 @@ bool vhp_json_flag(JsonObject *object, const char *key);
 JsonObject *vhp_json_object(JsonObject *object, const char *key);
 
 /* Adds an empty array, or an empty object to one. The parent owns it. */
+void vhp_json_set_texts(JsonObject *object, const char *key,
+                        const GPtrArray *texts);
+/* The strings in that array. They belong to @object. */
+GPtrArray *vhp_json_texts(JsonObject *object, const char *key);
 JsonArray *vhp_json_add_array(JsonObject *object, const char *key);
 JsonObject *vhp_json_append(JsonArray *array);
 

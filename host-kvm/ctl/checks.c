@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "checks.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "client.h"
 #include "host.h"
@@ -52,27 +55,29 @@ static char *choice(const Exam *exam, const char *name)
     return vhp_procfs_choice(text);
 }
 
+/* Vendors backport features, so the version number says little. */
 static void check_kernel(Exam *exam)
 {
     g_autofree char *release =
         vhp_procfs_read(exam->root, NULL, "proc/sys/kernel/osrelease");
-    char *dot;
+    g_autofree char *path =
+        g_build_filename(exam->root, "proc/self/pagemap", NULL);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-    if (!release) {
-        note(exam, "unknown", NULL, "the kernel's version cannot be read");
+    if (fd < 0) {
+        note(exam, "unknown", NULL, "/proc/self/pagemap cannot be opened: %s",
+             g_strerror(errno));
         return;
     }
-
-    uint64_t major = g_ascii_strtoull(release, &dot, 10);
-    uint64_t minor = *dot ? g_ascii_strtoull(dot + 1, NULL, 10) : 0;
-
-    if (major > 6 || (major == 6 && minor >= 7)) {
-        note(exam, "pass", NULL, "Linux %s", release);
+    if (vhp_procfs_can_scan(fd)) {
+        note(exam, "pass", NULL, "Linux %s has PAGEMAP_SCAN",
+             release ?: "here");
     } else {
         note(exam, "fail",
              "boot Linux 6.7 or later, or one with that backported",
-             "Linux %s predates PAGEMAP_SCAN", release);
+             "Linux %s lacks PAGEMAP_SCAN", release ?: "here");
     }
+    close(fd);
 }
 
 /* Newer kernels have a setting for each size, which beats the general one. */
@@ -247,6 +252,8 @@ static void check_daemon(Exam *exam, const VhpCtl *ctl)
 {
     g_autoptr(GError) error = NULL;
     g_autoptr(JsonObject) status = vhp_ask(ctl, "status", NULL, &error);
+    g_autoptr(GPtrArray) warnings =
+        status ? vhp_json_texts(status, "config_warnings") : NULL;
 
     exam->check = "daemon";
     if (!status) {
@@ -256,6 +263,9 @@ static void check_daemon(Exam *exam, const VhpCtl *ctl)
         note(exam, "warn", "correct the file, and reload",
              "the last reload was refused: %s",
              vhp_json_text(status, "reload_error"));
+    } else if (warnings->len) {
+        note(exam, "warn", "see hugepagectl check-config", "%s",
+             (char *)warnings->pdata[0]);
     } else if (vhp_json_text(status, "observer_error")) {
         note(
             exam, "warn",
@@ -280,15 +290,24 @@ int vhp_huge_percent(JsonObject *vm)
 static void check_vms(Exam *exam, const GPtrArray *vms)
 {
     unsigned unreadable = 0;
+    unsigned obstructed = 0;
     unsigned poor = 0;
 
     exam->check = "vms";
     for (guint i = 0; i < vms->len; i++) {
-        int percent = vhp_huge_percent(vms->pdata[i]);
+        JsonObject *vm = vms->pdata[i];
+        int percent = vhp_huge_percent(vm);
 
-        unreadable +=
-            vhp_json_figure(vms->pdata[i], "ram_bytes") == VHP_LINK_NONE;
-        poor += percent >= 0 && percent < WELL_BACKED_PERCENT;
+        unreadable += vhp_json_figure(vm, "ram_bytes") == VHP_LINK_NONE;
+        if (vhp_json_text(vm, "obstacle")) {
+            note(exam, "warn", vhp_json_text(vm, "fix"),
+                 "%s (pid %" G_GUINT64_FORMAT ") cannot be helped: %s",
+                 vhp_json_text(vm, "name") ?: "a VM",
+                 vhp_json_figure(vm, "pid"), vhp_json_text(vm, "reason"));
+            obstructed++;
+        } else {
+            poor += percent >= 0 && percent < WELL_BACKED_PERCENT;
+        }
     }
     if (unreadable) {
         note(exam, "unknown", "run as root",
@@ -300,7 +319,7 @@ static void check_vms(Exam *exam, const GPtrArray *vms)
             "virtio-hugepage can help these: start their QEMU through virtio-hugepage-run, or give them the device",
             "%u of %u VMs have under %d%% of their resident RAM host-huge",
             poor, vms->len, WELL_BACKED_PERCENT);
-    } else if (!unreadable) {
+    } else if (!unreadable && !obstructed) {
         note(exam, "pass", NULL,
              vms->len ? "no VM lacks host huge pages" : "no QEMU is running");
     }

@@ -6,7 +6,9 @@
 
 #include "endpoint.h"
 
-#define TIMEOUT_SECONDS 20
+/* The daemon answers at once, unless it has to ask a VM. */
+#define TIMEOUT_SECONDS 4
+#define QUERY_TIMEOUT_SECONDS 20
 #define MAX_REPLY (256 << 20)
 
 JsonObject *vhp_request_new(const char *command, const char *vm)
@@ -23,9 +25,10 @@ JsonObject *vhp_request_new(const char *command, const char *vm)
 }
 
 static bool exchange(int fd, const struct sockaddr_un *address,
-                     const char *line, GString *reply, GError **error)
+                     const char *line, int seconds, GString *reply,
+                     GError **error)
 {
-    struct timeval timeout = { .tv_sec = TIMEOUT_SECONDS };
+    struct timeval timeout = { .tv_sec = seconds };
     char bytes[16384];
 
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
@@ -46,10 +49,14 @@ static bool exchange(int fd, const struct sockaddr_un *address,
         if (size < 0 && errno == EINTR) {
             continue;
         }
+        if (size < 0 && errno == EAGAIN) {
+            return vhp_fail(
+                error,
+                "the daemon did not answer in %d seconds; is it stopped?",
+                seconds);
+        }
         if (size <= 0) {
-            return vhp_fail(error, size && errno == EAGAIN ?
-                                       "the daemon did not answer in time" :
-                                       "the daemon hung up");
+            return vhp_fail(error, "the daemon hung up");
         }
         g_string_append_len(reply, bytes, size);
         if (bytes[size - 1] == '\n') {
@@ -59,8 +66,8 @@ static bool exchange(int fd, const struct sockaddr_un *address,
     return vhp_fail(error, "the daemon's reply is longer than 256 MiB");
 }
 
-JsonObject *vhp_request_send(const VhpCtl *ctl, JsonObject *request,
-                             GError **error)
+static JsonObject *send_and_wait(const VhpCtl *ctl, JsonObject *request,
+                                 int seconds, GError **error)
 {
     g_autofree char *text = vhp_json_print(request, false);
     g_autofree char *line = g_strconcat(text, "\n", NULL);
@@ -78,7 +85,7 @@ JsonObject *vhp_request_send(const VhpCtl *ctl, JsonObject *request,
         return NULL;
     }
 
-    bool ok = exchange(fd, &address, line, received, error);
+    bool ok = exchange(fd, &address, line, seconds, received, error);
 
     close(fd);
     if (!ok) {
@@ -97,6 +104,23 @@ JsonObject *vhp_request_send(const VhpCtl *ctl, JsonObject *request,
         return NULL;
     }
     return g_steal_pointer(&reply);
+}
+
+JsonObject *vhp_request_send(const VhpCtl *ctl, JsonObject *request,
+                             GError **error)
+{
+    return send_and_wait(ctl, request, TIMEOUT_SECONDS, error);
+}
+
+JsonObject *vhp_query_send(const VhpCtl *ctl, JsonObject *request,
+                           GError **error)
+{
+    /* First find out quickly whether the daemon answers at all. */
+    g_autoptr(JsonObject) status =
+        vhp_ask(ctl, "status", vhp_json_text(request, "vm"), error);
+
+    return status ? send_and_wait(ctl, request, QUERY_TIMEOUT_SECONDS, error) :
+                    NULL;
 }
 
 JsonObject *vhp_ask(const VhpCtl *ctl, const char *command, const char *vm,

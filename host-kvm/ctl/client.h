@@ -16,4 +16,8 @@ JsonObject *vhp_request_send(const VhpCtl *ctl, JsonObject *request,
 JsonObject *vhp_ask(const VhpCtl *ctl, const char *command, const char *vm,
                     GError **error);
 
+/* For a request that the daemon passes on to a VM, and so may take longer */
+JsonObject *vhp_query_send(const VhpCtl *ctl, JsonObject *request,
+                           GError **error);
+
 #endif

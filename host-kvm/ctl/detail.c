@@ -44,6 +44,20 @@ static void print_memory_in_use(JsonObject *vm)
     print_cause(vm, "unbacked_sparse_bytes", " is in frames with gaps");
 }
 
+static void print_obstacles(JsonObject *vm)
+{
+    g_autoptr(GPtrArray) obstacles = vhp_json_objects(vm, "obstacles");
+
+    for (guint i = 0; i < obstacles->len; i++) {
+        JsonObject *obstacle = obstacles->pdata[i];
+        g_autofree char *why =
+            g_strconcat(": ", vhp_shown(obstacle, "reason"), NULL);
+
+        vhp_print_row("unmanaged", vhp_show_frames(obstacle, "frames", "-"),
+                      why);
+    }
+}
+
 void vhp_print_detail(JsonObject *vm)
 {
     const char *merge_reason = vhp_json_text(vm, "merge_reason");
@@ -51,12 +65,15 @@ void vhp_print_detail(JsonObject *vm)
     printf("%s: %s: %s\n", vhp_shown(vm, "name"), vhp_shown(vm, "state"),
            vhp_shown(vm, "reason"));
     print_memory_in_use(vm);
-    vhp_print_row("weight", vhp_show_number(vm, "weight"), "");
+    print_obstacles(vm);
+    vhp_print_row("weight", vhp_show_number(vm, "weight"),
+                  vhp_show_source(vm, "weight_source"));
     vhp_print_row("demand", vhp_show_frames(vm, "demand", "-"), "");
     vhp_print_row("active", vhp_show_frames(vm, "active", "-"), "");
     vhp_print_row("held", vhp_show_frames(vm, "held", "-"), "");
     vhp_print_row("guaranteed", vhp_show_frames(vm, "guaranteed", "-"), "");
-    vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"), "");
+    vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"),
+                  vhp_show_source(vm, "budget_source"));
     vhp_print_row("heat from", g_strdup(vhp_shown(vm, "heat_source")), "");
     vhp_print_row("merge", g_strdup(vhp_shown(vm, "merge")), "");
     if (merge_reason && *merge_reason) {

@@ -21,7 +21,7 @@ static JsonObject *ask_about_frame(const VhpCtl *ctl, const char *command,
         vhp_json_set_figure(request, "frame", frame);
     }
 
-    g_autoptr(JsonObject) reply = vhp_request_send(ctl, request, error);
+    g_autoptr(JsonObject) reply = vhp_query_send(ctl, request, error);
 
     if (reply && !vhp_json_object(reply, "vm")) {
         g_set_error(error, VHP_ERROR, 0, "the daemon's reply names no VM");
@@ -75,9 +75,13 @@ bool vhp_command_map(const VhpCtl *ctl, char **args, GError **error)
 
     const char *name = vhp_shown(vhp_json_object(map, "vm"), "name");
     g_autoptr(GPtrArray) runs = vhp_json_objects(map, "runs");
+    VhpShadeFunc *of_pages =
+        vhp_json_flag(vhp_json_object(map, "vm"), "ksm_off") ?
+            vhp_shade_without_ksm :
+            vhp_shade_of_pages;
     g_autoptr(VhpPicture) picture =
         vhp_picture_new(runs, ctl->svg ? SVG_CELLS : TEXT_CELLS,
-                        ctl->heat ? vhp_shade_of_heat : vhp_shade_of_pages);
+                        ctl->heat ? vhp_shade_of_heat : of_pages);
     g_autofree char *text = ctl->svg ?
                                 vhp_picture_svg(picture, name) :
                                 vhp_picture_text(picture, name, ctl->colour);
@@ -102,6 +106,7 @@ static const char *verdict_meaning(const char *verdict)
         { "backing-off",
           "the last promotion failed, and the device is waiting" },
         { "inhibited", "the VM's state forbids promotion" },
+        { "unmanaged", "it can never be promoted" },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(meanings); i++) {
@@ -178,7 +183,11 @@ bool vhp_command_explain(const VhpCtl *ctl, char **args, GError **error)
     vhp_print_detail(vm);
     if (frame) {
         print_frame(frame, vhp_shown(reply, "verdict"));
-    } else {
+    }
+    if (vhp_json_text(reply, "obstacle")) {
+        printf("That frame can never be promoted: %s.\n",
+               vhp_shown(reply, "reason"));
+    } else if (!frame) {
         puts(args[1] ? "That frame is not RAM." :
                        "No frame lacks a huge page.");
     }

@@ -3,6 +3,9 @@
 
 #include <stdio.h>
 
+#define GAP 2
+#define MIN_FIRST_WIDTH 8
+
 struct VhpTable {
     GStrv headings;
     guint columns;
@@ -53,6 +56,23 @@ char *vhp_show_number(JsonObject *object, const char *key)
                g_strdup_printf("%" G_GUINT64_FORMAT, number);
 }
 
+const char *vhp_show_source(JsonObject *object, const char *key)
+{
+    static const char *const sources[][2] = {
+        { "vm", " (the VM's own)" },
+        { "config", " (from the configuration)" },
+        { "override", " (from hugepagectl set)" },
+        { "share", " (its share)" },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
+        if (g_str_equal(vhp_shown(object, key), sources[i][0])) {
+            return sources[i][1];
+        }
+    }
+    return "";
+}
+
 VhpTable *vhp_table_new(const char *headings)
 {
     VhpTable *table = g_new(VhpTable, 1);
@@ -84,16 +104,39 @@ void vhp_table_add_text(VhpTable *table, JsonObject *object, const char *key)
     vhp_table_add(table, g_strdup(vhp_shown(object, key)));
 }
 
-char *vhp_table_render(const VhpTable *table)
+static size_t *column_widths(const VhpTable *table)
 {
     size_t *widths = g_new0(size_t, table->columns);
-    GString *out = g_string_new(NULL);
 
     for (guint i = 0; i < table->cells->len; i++) {
         size_t width = vhp_text_width(table->cells->pdata[i]);
 
         widths[i % table->columns] = MAX(widths[i % table->columns], width);
     }
+    return widths;
+}
+
+void vhp_table_fit(VhpTable *table, size_t width)
+{
+    g_autofree size_t *widths = column_widths(table);
+    size_t others = 0;
+
+    for (guint i = 1; i < table->columns; i++) {
+        others += GAP + widths[i];
+    }
+    for (guint i = 0; i < table->cells->len; i += table->columns) {
+        g_autofree char *whole = table->cells->pdata[i];
+
+        table->cells->pdata[i] = vhp_text_shorten(
+            whole, MAX(width, others + MIN_FIRST_WIDTH) - others);
+    }
+}
+
+char *vhp_table_render(const VhpTable *table)
+{
+    size_t *widths = column_widths(table);
+    GString *out = g_string_new(NULL);
+
     for (guint i = 0; i < table->cells->len; i++) {
         const char *cell = table->cells->pdata[i];
         guint column = i % table->columns;

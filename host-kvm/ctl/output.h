@@ -26,6 +26,9 @@ char *vhp_show_bytes(uint64_t bytes, const char *absent);
 char *vhp_show_frames(JsonObject *object, const char *key, const char *absent);
 char *vhp_show_number(JsonObject *object, const char *key);
 
+/* Such as " (from the configuration)", or nothing */
+const char *vhp_show_source(JsonObject *object, const char *key);
+
 typedef struct VhpTable VhpTable;
 
 /* Headings are separated by tabs. One that starts with '>' aligns right. */
@@ -36,6 +39,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpTable, vhp_table_free)
 /* Fills the next cell, row by row, and frees @owned. */
 void vhp_table_add(VhpTable *table, char *owned);
 void vhp_table_add_text(VhpTable *table, JsonObject *object, const char *key);
+/* Shortens the first column, if that helps the rows to fit in @width. */
+void vhp_table_fit(VhpTable *table, size_t width);
 char *vhp_table_render(const VhpTable *table);
 
 #endif

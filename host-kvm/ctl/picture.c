@@ -43,7 +43,7 @@ static const struct {
     [VHP_SHADE_UNBACKED] = { '.', VHP_DIM, "#eeeeee", "no host memory" },
 };
 
-VhpShade vhp_shade_of_pages(JsonObject *run)
+VhpShade vhp_shade_without_ksm(JsonObject *run)
 {
     const char *host = vhp_shown(run, "host");
     const char *guest = vhp_shown(run, "guest");
@@ -54,13 +54,18 @@ VhpShade vhp_shade_of_pages(JsonObject *run)
                g_str_equal(guest, "unknown") ? VHP_SHADE_HOST_HUGE :
                                                VHP_SHADE_HOST_ONLY;
     }
-    if (vhp_json_flag(run, "mergeable") && g_str_equal(host, "base")) {
-        return VHP_SHADE_MERGEABLE;
-    }
     if (g_str_equal(guest, "huge")) {
         return VHP_SHADE_GUEST_ONLY;
     }
     return g_str_equal(host, "base") ? VHP_SHADE_BASE : VHP_SHADE_UNBACKED;
+}
+
+VhpShade vhp_shade_of_pages(JsonObject *run)
+{
+    return vhp_json_flag(run, "mergeable") &&
+                   g_str_equal(vhp_shown(run, "host"), "base") ?
+               VHP_SHADE_MERGEABLE :
+               vhp_shade_without_ksm(run);
 }
 
 VhpShade vhp_shade_of_heat(JsonObject *run)

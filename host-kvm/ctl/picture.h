@@ -42,7 +42,7 @@ typedef struct VhpPicture {
 
 /* The two views of one of the admin protocol's run objects */
 typedef VhpShade VhpShadeFunc(JsonObject *run);
-VhpShadeFunc vhp_shade_of_pages;
+VhpShadeFunc vhp_shade_without_ksm, vhp_shade_of_pages;
 VhpShadeFunc vhp_shade_of_heat;
 
 VhpPicture *vhp_picture_new(const GPtrArray *runs, uint64_t max_cells,

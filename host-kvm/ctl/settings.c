@@ -35,8 +35,8 @@ bool vhp_command_set(const VhpCtl *ctl, char **args, GError **error)
     g_autofree char *weight = vhp_show_number(reply, "weight");
     g_autofree char *budget = vhp_show_frames(reply, "budget", "none");
 
-    printf("%s: weight %s, own budget %s\n", vhp_shown(reply, "name"), weight,
-           budget);
+    printf("%s: weight %s%s, own budget %s\n", vhp_shown(reply, "name"), weight,
+           vhp_show_source(reply, "weight_source"), budget);
     return true;
 }
 
@@ -64,12 +64,18 @@ bool vhp_command_check_config(const VhpCtl *ctl, char **args, GError **error)
     if (!ctl->json) {
         printf("# The configuration is valid. Files read: %u\n%s",
                config->files->len, text);
+        /* Last, so that they are seen. The output stays a valid file. */
+        for (guint i = 0; i < config->warnings->len; i++) {
+            printf("%s# Warning: %s\n", i ? "" : "\n",
+                   (char *)config->warnings->pdata[i]);
+        }
         return true;
     }
 
     g_autoptr(JsonObject) document = vhp_document_new();
     JsonArray *files = vhp_json_add_array(document, "files");
 
+    vhp_json_set_texts(document, "warnings", config->warnings);
     for (guint i = 0; i < config->files->len; i++) {
         g_autofree char *path =
             vhp_text_clean(config->files->pdata[i], SIZE_MAX);

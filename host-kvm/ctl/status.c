@@ -8,6 +8,24 @@
 #include "detail.h"
 #include "output.h"
 
+#define MAX_NOTES 5
+
+static void append_notes(GString *out, JsonObject *status, const char *key,
+                         const char *before, const char *after)
+{
+    g_autoptr(GPtrArray) texts = vhp_json_texts(status, key);
+
+    for (guint i = 0; i < MIN(texts->len, MAX_NOTES); i++) {
+        g_autofree char *clean = vhp_text_clean(texts->pdata[i], SIZE_MAX);
+
+        g_string_append_printf(out, "%s%s%s\n", before, clean, after);
+    }
+    if (texts->len > MAX_NOTES) {
+        g_string_append_printf(out, "And %u more; --json has them all\n",
+                               texts->len - MAX_NOTES);
+    }
+}
+
 static void append_summary(GString *out, JsonObject *status)
 {
     g_autoptr(GPtrArray) nodes = vhp_json_objects(status, "nodes");
@@ -36,6 +54,8 @@ static void append_summary(GString *out, JsonObject *status)
         g_string_append_printf(out, "The last reload was refused: %s\n",
                                vhp_shown(status, "reload_error"));
     }
+    append_notes(out, status, "config_warnings", "Warning: ", "");
+    append_notes(out, status, "unmatched_sections", "[vm ", "] matches no VM");
     if (vhp_json_text(status, "observer_error")) {
         g_string_append_printf(out, "Heat is not observed: %s\n",
                                vhp_shown(status, "observer_error"));
@@ -45,14 +65,18 @@ static void append_summary(GString *out, JsonObject *status)
 #define COMMON_HEADINGS                                                        \
     "VM\tSTATE\t>WEIGHT\t>ALIGNED\t>GUEST-ONLY\t>HOST-ONLY\t>HELD\t>BUDGET\t"
 
-static void add_common_cells(VhpTable *table, JsonObject *vm)
+static void add_common_cells(VhpTable *table, JsonObject *vm, bool wide)
 {
     vhp_table_add_text(table, vm, "name");
     vhp_table_add_text(table, vm, "state");
-    vhp_table_add(table, vhp_show_number(vm, "weight"));
+    if (wide) {
+        vhp_table_add(table, vhp_show_number(vm, "weight"));
+    }
     vhp_table_add(table, vhp_show_frames(vm, "aligned", "-"));
-    vhp_table_add(table, vhp_show_frames(vm, "guest_only", "-"));
-    vhp_table_add(table, vhp_show_frames(vm, "host_only", "-"));
+    if (wide) {
+        vhp_table_add(table, vhp_show_frames(vm, "guest_only", "-"));
+        vhp_table_add(table, vhp_show_frames(vm, "host_only", "-"));
+    }
     vhp_table_add(table, vhp_show_frames(vm, "held", "-"));
     vhp_table_add(table, vhp_show_frames(vm, "budget", "none"));
 }
@@ -89,7 +113,7 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
     for (guint i = 0; i < vms->len; i++) {
         JsonObject *vm = vms->pdata[i];
 
-        add_common_cells(table, vm);
+        add_common_cells(table, vm, true);
         add_size(table, vm, "merged_bytes");
         add_size(table, vm, "backed_bytes");
         add_size(table, vm, "unbacked_bytes");
@@ -139,11 +163,16 @@ static int compare_held(const void *a, const void *b)
     return (left < right) - (left > right);
 }
 
-static GString *render_top(JsonObject *status, Screen *screen)
+/* With fewer columns, top leaves out the weight and the misaligned memory. */
+#define WIDE_SCREEN 120
+
+static GString *render_top(JsonObject *status, Screen *screen, size_t width)
 {
     g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
-    g_autoptr(VhpTable) table =
-        vhp_table_new(COMMON_HEADINGS ">UNBACKED\t>PROMOTE/S\t>DEMOTE/S");
+    g_autoptr(VhpTable) table = vhp_table_new(
+        width < WIDE_SCREEN ?
+            "VM\tSTATE\t>ALIGNED\t>HELD\t>BUDGET\t>UNBACKED\t>PROMOTE/S\t>DEMOTE/S" :
+            COMMON_HEADINGS ">UNBACKED\t>PROMOTE/S\t>DEMOTE/S");
     g_autoptr(GHashTable) last = screen->vms;
     int64_t now_us = g_get_monotonic_time();
     double seconds = (double)(now_us - screen->time_us) / G_USEC_PER_SEC;
@@ -157,20 +186,30 @@ static GString *render_top(JsonObject *status, Screen *screen)
         char *key = identity(vm);
         JsonObject *before = last ? g_hash_table_lookup(last, key) : NULL;
 
-        add_common_cells(table, vm);
+        add_common_cells(table, vm, width >= WIDE_SCREEN);
         add_size(table, vm, "unbacked_bytes");
         vhp_table_add(table, show_rate(before, vm, "promotions", seconds));
         vhp_table_add(table, show_rate(before, vm, "demotions", seconds));
         g_hash_table_insert(screen->vms, key, json_object_ref(vm));
     }
+    vhp_table_fit(table, width);
     return render(status, table, vms->len);
+}
+
+/* Without a terminal, it is zero by zero. */
+static struct winsize screen_size(void)
+{
+    struct winsize size;
+
+    return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 ? (struct winsize){ 0 } :
+                                                         size;
 }
 
 static void draw(const char *text)
 {
-    struct winsize size;
+    struct winsize size = screen_size();
 
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || size.ws_row < 2) {
+    if (size.ws_row < 2) {
         puts(text);
         return;
     }
@@ -185,6 +224,33 @@ static void draw(const char *text)
     fputs("\033[J\033[?7h", stdout);
 }
 
+static void show_status(const VhpCtl *ctl, JsonObject *status, Screen *screen)
+{
+    if (ctl->json) {
+        g_autofree char *line = vhp_json_print(status, false);
+
+        puts(line);
+    } else {
+        g_autoptr(GString) text =
+            render_top(status, screen, screen_size().ws_col ?: SIZE_MAX);
+
+        draw(text->str);
+    }
+}
+
+/* With --json it goes to standard error, so that every line is a status. */
+static void show_absence(const VhpCtl *ctl, const GError *cause)
+{
+    g_autofree char *clean = vhp_text_clean(cause->message, SIZE_MAX);
+    g_autofree char *text = g_strdup_printf("Trying again: %s\n", clean);
+
+    if (ctl->json) {
+        fputs(text, stderr);
+    } else {
+        draw(text);
+    }
+}
+
 bool vhp_command_top(const VhpCtl *ctl, char **args, GError **error)
 {
     Screen screen = { 0 };
@@ -192,22 +258,23 @@ bool vhp_command_top(const VhpCtl *ctl, char **args, GError **error)
 
     for (int64_t shown = 0; ok && (!ctl->count || shown < ctl->count);
          shown++) {
+        g_autoptr(GError) cause = NULL;
+
         if (shown) {
             g_usleep((gulong)(ctl->interval * G_USEC_PER_SEC));
         }
 
-        g_autoptr(JsonObject) status = vhp_ask(ctl, "status", NULL, error);
+        /* A daemon that has answered once is taken to be restarting. */
+        bool must_answer = !shown || shown + 1 == ctl->count;
+        g_autoptr(JsonObject) status =
+            vhp_ask(ctl, "status", NULL, must_answer ? error : &cause);
 
-        if (status && ctl->json) {
-            g_autofree char *line = vhp_json_print(status, false);
-
-            puts(line);
-        } else if (status) {
-            g_autoptr(GString) text = render_top(status, &screen);
-
-            draw(text->str);
+        if (status) {
+            show_status(ctl, status, &screen);
+        } else if (cause) {
+            show_absence(ctl, cause);
         }
-        ok = status && fflush(stdout) == 0;
+        ok = (status || cause) && fflush(stdout) == 0 && !ferror(stdout);
     }
     g_clear_pointer(&screen.vms, g_hash_table_unref);
     return ok;

@@ -5,68 +5,65 @@
 
 #include "host.h"
 #include "lib/qemu-args.h"
+#include "mappings.h"
+#include "policy/host/obstacle.h"
 
-static uint64_t bytes_in(const char *line, const char *key)
+static bool has_qemus_name(const char *name)
 {
-    uint64_t kib;
-
-    return vhp_procfs_field(line, key, &kib) ? kib << 10 : 0;
+    return g_str_has_prefix(name, "qemu-system") ||
+           g_str_equal(name, "qemu-kvm") || g_str_equal(name, "kvm");
 }
 
-/*
- * QEMU marks guest RAM "don't fork" and "huge". Its buffer of translated code
- * is marked too, but is executable.
- */
-static bool is_guest_ram(const char *flags)
+static bool looks_like_qemu(const char *root, int pid, const char *file)
 {
-    return (strstr(flags, " dc") || strstr(flags, " hg") ||
-            strstr(flags, " ht")) &&
-           !strstr(flags, " ex") && !strstr(flags, " io");
+    g_autofree char *text =
+        vhp_procfs_read(root, NULL, "proc/%d/%s", pid, file);
+
+    return text && vhp_mappings_look_like_qemu(text);
 }
 
-VhpRamUsage vhp_survey_smaps(const char *smaps)
+/* Another user's mappings cannot be read, but the command line can. */
+static bool is_qemu(const char *root, int pid, const char *comm,
+                    const char *cmdline)
 {
-    g_auto(GStrv) lines = g_strsplit(smaps, "\n", -1);
-    VhpRamUsage total = { 0 };
-    VhpRamUsage one = { 0 };
+    g_autofree char *program = g_path_get_basename(cmdline);
 
-    for (char **line = lines; *line; line++) {
-        one.size += bytes_in(*line, "Size");
-        one.resident += bytes_in(*line, "Rss");
-        one.huge += bytes_in(*line, "AnonHugePages") +
-                    bytes_in(*line, "ShmemPmdMapped") +
-                    bytes_in(*line, "FilePmdMapped");
-        one.hugetlb += bytes_in(*line, "Shared_Hugetlb") +
-                       bytes_in(*line, "Private_Hugetlb");
-        if (!g_str_has_prefix(*line, "VmFlags:")) {
-            continue;
-        }
-        if (is_guest_ram(*line)) {
-            total.size += one.size;
-            total.resident += one.resident + one.hugetlb;
-            total.huge += one.huge + one.hugetlb;
-            total.hugetlb += one.hugetlb;
-        }
-        one = (VhpRamUsage){ 0 };
+    return has_qemus_name(comm) || has_qemus_name(program) ||
+           (looks_like_qemu(root, pid, "maps") &&
+            looks_like_qemu(root, pid, "smaps"));
+}
+
+static void describe_obstacle(JsonObject *vm, const char *status,
+                              const VhpRamUsage *ram)
+{
+    VhpObstacleWords words = { 0 };
+    uint64_t enabled;
+
+    if (vhp_procfs_field(status, "THP_enabled", &enabled) && !enabled &&
+        !(ram->hugetlb && ram->hugetlb == ram->resident)) {
+        words = (VhpObstacleWords){
+            "thp-disabled",
+            "transparent huge pages are disabled for its process",
+            "start it from a parent that has not set PR_SET_THP_DISABLE",
+        };
+    } else if (ram->private_file) {
+        words = vhp_obstacle_words(VHP_OBSTACLE_PRIVATE_FILE);
     }
-    return total;
+    vhp_json_set_text(vm, "obstacle", words.name);
+    vhp_json_set_text(vm, "reason", words.reason);
+    vhp_json_set_text(vm, "fix", words.fix);
 }
 
-static void describe_vm(JsonObject *vm, const char *root, int pid)
+static void describe_vm(JsonObject *vm, const char *root, int pid,
+                        const char *status, const char *cmdline, size_t size)
 {
-    g_autofree char *path = g_strdup_printf("%s/proc/%d/cmdline", root, pid);
-    g_autofree char *cmdline = NULL;
-    gsize size = 0;
-
-    g_file_get_contents(path, &cmdline, &size, NULL);
-
-    g_autofree char *name = cmdline ? vhp_qemu_name(cmdline, size) : NULL;
+    g_autofree char *name = vhp_qemu_name(cmdline, size);
     g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
     VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
-                        VHP_LINK_NONE };
+                        VHP_LINK_NONE, 0 };
 
     if (smaps) {
-        ram = vhp_survey_smaps(smaps);
+        ram = vhp_mappings_guest_ram(smaps, cmdline, size);
     }
     vhp_json_set_text(vm, "name", name);
     vhp_json_set_figure(vm, "pid", pid);
@@ -74,6 +71,29 @@ static void describe_vm(JsonObject *vm, const char *root, int pid)
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);
     vhp_json_set_figure(vm, "host_huge_bytes", ram.huge);
     vhp_json_set_figure(vm, "hugetlb_bytes", ram.hugetlb);
+    describe_obstacle(vm, status, &ram);
+}
+
+static void survey_process(const char *root, int pid, JsonArray *vms,
+                           GHashTable *others)
+{
+    g_autofree char *path = g_strdup_printf("%s/proc/%d/cmdline", root, pid);
+    g_autofree char *comm = vhp_procfs_read(root, NULL, "proc/%d/comm", pid);
+    g_autofree char *status =
+        vhp_procfs_read(root, NULL, "proc/%d/status", pid);
+    g_autofree char *cmdline = NULL;
+    gsize size = 0;
+
+    if (!comm || (status && strstr(status, "\nState:\tZ"))) {
+        return;
+    }
+    g_file_get_contents(path, &cmdline, &size, NULL);
+    if (is_qemu(root, pid, comm, cmdline ?: "")) {
+        describe_vm(vhp_json_append(vms), root, pid, status, cmdline ?: "",
+                    size);
+    } else {
+        g_hash_table_add(others, g_steal_pointer(&comm));
+    }
 }
 
 static int compare_pids(const void *a, const void *b)
@@ -105,18 +125,6 @@ void vhp_survey_processes(const char *root, JsonArray *vms, GHashTable *others)
     g_autoptr(GArray) pids = list_pids(root);
 
     for (guint i = 0; i < pids->len; i++) {
-        int pid = g_array_index(pids, int, i);
-        g_autofree char *comm =
-            vhp_procfs_read(root, NULL, "proc/%d/comm", pid);
-
-        if (!comm) {
-            continue;
-        }
-        if (g_str_has_prefix(comm, "qemu-system") ||
-            g_str_equal(comm, "qemu-kvm") || g_str_equal(comm, "kvm")) {
-            describe_vm(vhp_json_append(vms), root, pid);
-        } else {
-            g_hash_table_add(others, g_steal_pointer(&comm));
-        }
+        survey_process(root, g_array_index(pids, int, i), vms, others);
     }
 }

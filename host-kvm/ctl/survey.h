@@ -5,16 +5,6 @@
 
 #include "document.h"
 
-/* Totals of the mappings that are guest RAM, in bytes */
-typedef struct VhpRamUsage {
-    uint64_t size;
-    uint64_t resident;
-    uint64_t huge;
-    uint64_t hugetlb;
-} VhpRamUsage;
-
-VhpRamUsage vhp_survey_smaps(const char *smaps);
-
 /*
  * Adds an object to @vms for each QEMU, and the name of every other program
  * that runs to the set @others.

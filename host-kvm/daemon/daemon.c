@@ -27,6 +27,13 @@ static void wake_observer(void *observer)
     vhp_observer_wake(observer);
 }
 
+static void log_warnings(const VhpConfig *config)
+{
+    for (guint i = 0; i < config->warnings->len; i++) {
+        g_warning("%s", (char *)config->warnings->pdata[i]);
+    }
+}
+
 static bool start(VhpDaemon *daemon, GError **error)
 {
     VhpFleet *fleet = &daemon->fleet;
@@ -38,6 +45,7 @@ static bool start(VhpDaemon *daemon, GError **error)
     if (!fleet->config || !lock_runtime_dir(daemon, error)) {
         return false;
     }
+    log_warnings(fleet->config);
     if (!vhp_host_memory(options->root, &fleet->memory, &unknown)) {
         g_warning("the host's free memory is unknown: %s", unknown->message);
     }
@@ -118,6 +126,7 @@ bool vhp_daemon_reload(VhpDaemon *daemon, GError **error)
     }
     vhp_config_free(fleet->config);
     fleet->config = g_steal_pointer(&config);
+    log_warnings(fleet->config);
     for (guint i = 0; i < fleet->vms->len; i++) {
         vhp_vm_configure(fleet->vms->pdata[i], fleet->config);
     }

@@ -16,8 +16,8 @@ groups:
           summary: The host has no huge page for {{ $labels.domain }}.
       - alert: HugepageVmMisaligned
         expr: >-
-          virtio_hugepage_vm_guest_only_frames > 64
-          and virtio_hugepage_vm_guest_only_frames > virtio_hugepage_vm_aligned_frames
+          virtio_hugepage_vm_guest_only_bytes > 128 * 2^20
+          and virtio_hugepage_vm_guest_only_bytes > virtio_hugepage_vm_aligned_bytes
         for: 30m
         labels: {severity: info}
         annotations:
@@ -32,14 +32,22 @@ groups:
           summary: >-
             Over a quarter of the memory that {{ $labels.domain }} uses has no host huge page;
             hugepagectl status with its name says what would help.
+      - alert: HugepageVmUnmanaged
+        expr: virtio_hugepage_vm_unmanaged_bytes > virtio_hugepage_vm_memory_bytes / 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            Over a tenth of the RAM of {{ $labels.domain }} can never be promoted;
+            hugepagectl status with its name has the fix.
       - alert: HugepageVmOverBudget
-        expr: virtio_hugepage_vm_held_frames > virtio_hugepage_vm_budget_frames + 8
+        expr: virtio_hugepage_vm_held_bytes > virtio_hugepage_vm_budget_bytes + 16 * 2^20
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.domain }} does not give up huge pages."
       - alert: HugepageHandOverFailing
-        expr: increase(virtio_hugepage_node_vanished_frames_total[30m]) > 2
+        expr: increase(virtio_hugepage_node_vanished_bytes_total[30m]) > 4 * 2^20
         labels: {severity: info}
         annotations:
           summary: Huge pages given up on node {{ $labels.node }} do not reach other VMs.

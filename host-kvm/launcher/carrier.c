@@ -254,11 +254,15 @@ static const char *read_command_line(int argc, char **argv)
 {
     g_autoptr(GString) line = g_string_new(NULL);
     const char *uuid, *icount;
+    GArray *backends;
 
     for (int i = 1; i < argc; i++) {
         g_string_append_len(line, argv[i], (gssize)strlen(argv[i]) + 1);
     }
     carrier.daemon.name = vhp_qemu_name(line->str, line->len);
+    backends = vhp_qemu_backends(line->str, line->len);
+    vhp_gate_lock()->map.named_backends = backends;
+    vhp_gate_unlock();
     uuid = vhp_qemu_option(line->str, line->len, "uuid");
     parse_uuid(carrier.daemon.uuid,
                uuid && g_uuid_string_is_valid(uuid) ? uuid : NULL);

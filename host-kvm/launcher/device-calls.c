@@ -7,8 +7,8 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
-#include "engine/linux/pagemap.h"
 #include "interpose.h"
+#include "lib/procfs.h"
 
 /*
  * The build host's headers may lack these. The first starts as its older form

@@ -7,6 +7,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "engine/linux/backing-file.h"
 #include "interpose.h"
 #include "lib/text.h"
 
@@ -68,6 +69,10 @@ static void note_mapping(VhpRamBlock block, int fd)
         block.device = file.st_dev;
         block.inode = file.st_ino;
         block.hugetlb = system.f_type == HUGETLBFS_MAGIC;
+        block.obstacle = block.hugetlb ?
+                             VHP_OBSTACLE_NONE :
+                             vhp_file_obstacle(fd, block.shared, block.offset,
+                                               VHP_FRAME_BYTES);
     }
     fits = vhp_ram_add_block(&vhp_gate_lock()->map, block);
     vhp_gate_unlock();

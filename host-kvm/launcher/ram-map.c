@@ -70,6 +70,21 @@ void vhp_ram_remove_block(VhpRamMap *map, VhpRamBlock *block)
             (&map->blocks[map->nr_blocks] - block) * sizeof(*block));
 }
 
+static bool is_named_as_device_memory(VhpRamMap *map, const VhpRamBlock *block)
+{
+    const GArray *named = map->named_backends;
+    const VhpQemuBackend *next =
+        named && map->nr_named_seen < named->len ?
+            &g_array_index(named, VhpQemuBackend, map->nr_named_seen) :
+            NULL;
+
+    if (!next || next->size != block->size) {
+        return false;
+    }
+    map->nr_named_seen++;
+    return !next->is_ram;
+}
+
 void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
 {
     if (advice == MADV_MERGEABLE || advice == MADV_UNMERGEABLE) {
@@ -78,15 +93,19 @@ void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
          * Only a backend has a merge property, which is applied to the finished
          * block.
          */
-        block->is_backend |= block->advised;
+        block->is_backend |= block->advised && !block->is_device_memory;
         return;
     }
     block->no_thp = advice == MADV_NOHUGEPAGE;
-    if (!block->advised && !block->no_thp) {
+    if (block->advised || block->no_thp) {
+        return;
+    }
+    block->advised = true;
+    block->is_device_memory = is_named_as_device_memory(map, block);
+    if (!block->is_device_memory) {
         /*
          * Backends are made before the board's firmware, and devices after it.
          */
-        block->advised = true;
         block->is_backend =
             !map->has_firmware && block->size >= MIN_BACKEND_BYTES;
         map->has_firmware |= block->size < MIN_BACKEND_BYTES;
@@ -114,7 +133,7 @@ static void find_ram_in_slots(VhpRamMap *map)
          slot++) {
         VhpRamBlock *block = vhp_ram_find(map, slot->host, slot->size);
 
-        if (!holds_ram(slot, &low_end)) {
+        if (block->is_device_memory || !holds_ram(slot, &low_end)) {
             continue;
         }
         /*
@@ -170,12 +189,15 @@ bool vhp_ram_knows_addresses(const VhpRamMap *map)
 {
     size_t backends = 0, size = 0;
 
+    if (map->has_kvm) {
+        return true;
+    }
     for (const VhpRamBlock *block = map->blocks;
          block < map->blocks + map->nr_blocks; block++) {
         backends += block->is_backend;
         size += block->is_backend ? block->size : 0;
     }
-    return map->has_kvm || (backends == 1 && size <= MIN_LOW_MEMORY);
+    return backends == 1 && size <= MIN_LOW_MEMORY;
 }
 
 static bool is_in_guest_ram(const VhpRamMap *map, const VhpSlot *slot)
@@ -230,7 +252,8 @@ VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift)
                                block->hugetlb,
                                block->shared,
                                mergeable,
-                               mergeable };
+                               mergeable,
+                               block->obstacle };
 
         if (!is_guest_ram(map, block)) {
             continue;

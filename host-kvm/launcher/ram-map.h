@@ -9,6 +9,7 @@
 #include <sys/types.h>
 
 #include "engine/layout.h"
+#include "lib/qemu-memory.h"
 
 #define VHP_MAX_RAM_BLOCKS 1024
 #define VHP_MAX_SLOTS 2048
@@ -23,11 +24,13 @@ typedef struct VhpRamBlock {
     dev_t device;
     ino_t inode;
     uint64_t offset;
+    VhpObstacle obstacle;
 
     uint64_t serial; /* unlike any other block's */
     bool advised; /* QEMU has asked for huge pages, as for each of its blocks */
     bool mergeable;
     bool is_backend; /* main memory or a DIMM, and not a device's own */
+    bool is_device_memory; /* the command line says so, whatever it seems */
     bool had_slot; /* it has been in the guest's RAM, as KVM sees it */
     /* For postcopy, or a background snapshot */
     bool no_thp;
@@ -51,6 +54,9 @@ typedef struct VhpRamMap {
     VhpSlot slots[VHP_MAX_SLOTS]; /* ascending */
     size_t nr_slots;
     uint64_t last_serial;
+    /* The command line's, in QEMU's order; and how many it has mapped */
+    const GArray *named_backends;
+    size_t nr_named_seen;
     bool has_firmware;
     bool has_kvm;
 } VhpRamMap;

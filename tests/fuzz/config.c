@@ -52,7 +52,8 @@ static void read_as_daemon(const uint8_t *data, size_t size, GBytes *wide)
     }
 
     g_autofree char *dump = vhp_config_dump(config);
-    VhpVmSettings vm = vhp_config_for_vm(config, "/machine.slice", "db", NULL);
+    VhpVmSettings vm =
+        vhp_rules_apply(config->rules, "/machine.slice", "db", NULL);
 
     /* The policy divides by these, and counts on its products fitting. */
     g_assert_true(config->tau_percent >= 1 && config->tau_percent <= 100);

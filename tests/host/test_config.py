@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The configuration, through check-config and reloads."""
 
+import json
 import re
 import subprocess
 
@@ -35,7 +36,8 @@ class Config(Rig):
     def test_output_reads_back_the_same(self):
         output = self.check("[vm ' a ']\nname =#b\ncgroup = \"'c'\"")
         self.assertIn('[vm " a "]\ncgroup = "\'c\'"\nname = "#b"', output)
-        self.assertEqual(self.check(output), output)
+        # A warning names its line, which differs.
+        self.assertEqual(*(text.split("# Warning")[0] for text in (self.check(output), output)))
 
     def test_errors_name_file_line_and_cause(self):
         for content, message in {
@@ -54,6 +56,51 @@ class Config(Rig):
         daemon = subprocess.run(self.daemon_command(), capture_output=True, timeout=PATIENCE)
         self.assertEqual(daemon.returncode, 1)
         self.assertIn(b"daemon.conf:2: listen", daemon.stderr)
+
+    def warnings(self, content):
+        self.write("daemon.conf", content)
+        return json.loads(self.ctl("--json", "check-config", self.config))["warnings"]
+
+    def test_sizes_as_people_write_them(self):
+        for size, read in {"1.5G": "1536M", "8Gi": "8192M", "0.5 GiB": "512M"}.items():
+            self.assertIn(f"limit = {read}\n", self.check(f"[shares]\nlimit = {size}"))
+
+    def test_a_label_used_twice_is_pointed_out(self):
+        twice = "[vm db]\nname = web1\nbudget = 8M\n[vm DB]\nname = web2\n"
+        (warning,) = self.warnings(twice)
+        self.assertRegex(warning, r"conf:5: this name replaces that of \S+conf:2, .*\[vm db\]")
+        output = self.check(twice)
+        self.assertIn("[vm db]\nname = web2\nbudget = 8M\n\n# Warning: ", output)
+        self.start(config=twice)
+        self.assertIn(warning, self.log())
+        self.assertIn(warning, self.ctl("status"))
+
+    def test_what_can_have_no_effect_is_pointed_out(self):
+        for line, warning in {
+            "cgroup = machine.slice/*": "matches no VM: .* cgroup = /machine.slice/[*]$",
+            "cgroup = /sys/fs/cgroup/machine.slice/*": "mount point.* = /machine.slice/[*]$",
+            "cgroup = /machine.slice/": "cgroup = /machine.slice/[*]$",
+            "name = web1, web2": "not as a list",
+            "name = web[0-9]": "no regular expression",
+            "name = a\nmax-weight = 5": "above its max-weight",
+            "name = a\nweight = 8": ":4: this weight replaces that of .*:2$",
+            "name = a\n[vm idle]\nname = b": r"\[vm idle\] sets nothing",
+            "name = a\n[compaction]\nbatch = 2M": ":5: .* without enabled = yes",
+            "name = a\n[heat]\nobserve = off\nsample-ms = 500": "without an observer",
+            "name = a\n[metrics]\ntextfile-seconds = 5": "without a textfile",
+        }.items():
+            self.assertRegex(*self.warnings(f"[vm x]\nweight = 9\n{line}"), warning)
+        self.write("daemon.conf.d/a.conf", "[shares]\nlimit = 4M\n[vm db]\nname = db*")
+        self.assertEqual(self.warnings(CLEAN), [])
+
+    def test_status_shows_sections_that_miss(self):
+        self.start(config=CLEAN + "[vm web]\nname = web*\nmerge = off")
+        self.assertEqual(self.status()["unmatched_sections"], ["db", "web"])
+        self.add(b"web1")
+        shown = self.ctl("status")
+        self.assertRegex(
+            shown, r"\[vm web\] sets merge .* the device.*\n\[vm db\] matches no VM\n\n"
+        )
 
     def test_drop_ins_apply_in_order(self):
         self.write("daemon.conf.d/20-b.conf", "[shares]\nlimit = 8M\n[vm db]\nweight = 5")

@@ -3,10 +3,15 @@
 
 import json
 import os
+import re
+import signal
+import subprocess
+import termios
 import uuid
+from pathlib import Path
 from xml.etree import ElementTree
 
-from rig import Rig
+from rig import CTL, PATIENCE, Rig
 
 from harness.peers import link
 from harness.peers.link import Type
@@ -60,6 +65,82 @@ class Commands(Rig):
         self.assertIn(" HhWwCcUu.\n", self.ctl("map", "vm", "--heat"))
         self.assertIn("hot, not backed: 2M", self.ctl("map", "vm", "--heat", "--svg"))
         self.assertIn("--heat goes with map", self.ctl("status", "--heat", status=2))
+
+    def test_without_ksm_nothing_is_left_to_it(self):
+        for flags, legend in ((0, "left to KSM"), (link.REPORT_KSM_OFF, "base pages")):
+            vm = self.add(legend.encode(), flags=flags)
+            vm.answer = lambda kind, query, vm=vm: vm.link.send(
+                Type.MAP, link.Query(query.id, link.NONE), [link.Run(0, 4, 1, 0, 0, 1)]
+            )
+            self.assertRegex(self.ctl("map", legend), f"8M . {legend}\n$")
+
+    def test_unmanaged_memory_has_its_cause_and_fix(self):
+        self.add(b"odd", flags=link.REPORT_UNMANAGED, partial=2, out_of_step=256)
+        self.add(b"old")
+        self.assertRegex(
+            self.ctl("status", "odd"),
+            r"(?s)unmanaged +4M: .*unmanaged +512M: .*out of step.*next step .*multiple of 2 MiB",
+        )
+        self.assertEqual([vm["unmanaged"] for vm in self.status()["vms"]], [258, None])
+
+    def test_each_setting_says_where_it_is_from(self):
+        vm = self.add(b"vm", weight=50)
+        self.assertIn("50 (the VM's own)", self.ctl("status", "vm"))
+        self.reload("[shares]\nlimit = 64M\n[vm all]\nname = *\nmax-weight = 20")
+        self.until_held(32)
+        self.assertRegex(self.ctl("status", "vm"), r"(?s)20 .from the conf.*64M .its share")
+        self.assertIn("900 (from hugepagectl set)", self.ctl("set", "vm", "weight=900"))
+        self.until(lambda: (vm.grant.weight, vm.grant.weight_source) == (900, 2))
+
+    def test_a_vm_gets_its_plain_name_when_its_twin_leaves(self):
+        for _ in ("source", "target"):
+            self.add(b"vm", uuid=b"same")
+        self.assertRegex(self.status()["vms"][1]["name"], r"^vm#\d+$")
+        self.devices.pop(0).link.close()
+        self.until(lambda: [vm["name"] for vm in self.status()["vms"]] == ["vm"])
+
+    def start_top(self, output, *args):
+        command = [CTL, *self.places(), "top", "--interval=0.1", *args]
+        top = self.enterContext(subprocess.Popen(command, stdout=output, stderr=subprocess.PIPE))
+        self.addCleanup(top.kill)
+        return top
+
+    def test_top_outlasts_the_daemon(self):
+        screen = self.dir / "screen"
+        top = self.start_top(self.enterContext(screen.open("w")))
+        self.until(lambda: "VMs: 0" in screen.read_text())
+        self.stop()
+        self.until(lambda: "Trying again" in screen.read_text())
+        self.start()
+        self.add(b"newcomer")
+        self.until(lambda: "newcomer" in screen.read_text())
+        self.assertIsNone(top.poll())
+
+    def test_top_fails_when_it_cannot_write(self):
+        for vm in range(60):
+            self.add(b"%d" % vm)
+        for args in ((), ("--json",)):
+            top = self.start_top(self.enterContext(Path("/dev/full").open("w")), *args)
+            self.assertEqual(top.wait(PATIENCE), 1)
+            self.assertIn(b"cannot write", top.stderr.read())
+
+    def test_top_fits_a_terminal(self):
+        self.add(b"instance-0f8fad5b-d9cb-469f-a165-7086", state=8, aligned=1001)
+        ours, theirs = os.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        termios.tcsetwinsize(theirs, (24, 80))
+        self.assertEqual(self.start_top(theirs, "--count=1").wait(PATIENCE), 0)
+        screen = re.sub(r"\x1b\[[?\d]*[A-Za-z]", "", os.read(ours, 4096).decode())
+        self.assertRegex(screen, r"DEMOTE/S\r\ninst\S*~\S*7086 +unsupported ")
+        self.assertLessEqual(max(map(len, screen.splitlines())), 80)
+
+    def test_a_stopped_daemon_is_soon_given_up(self):
+        self.daemon.send_signal(signal.SIGSTOP)
+        try:
+            self.assertIn("in 4 seconds; is it stopped?", self.ctl("map", "vm", status=1))
+        finally:
+            self.daemon.send_signal(signal.SIGCONT)
 
     def test_naming_a_vm(self):
         identity = uuid.uuid4()
@@ -127,13 +208,23 @@ class Doctor(Rig):
         self.assertIsNone(json.loads(self.ctl("doctor", "--json"))["vms"][1]["host_huge_bytes"])
 
         self.write(THP, "always madvise [never]")
-        self.write("root/proc/sys/kernel/osrelease", "6.1.0")
+        self.write("root/proc/self/pagemap", "")
         self.assertEqual(self.ctl("doctor", status=1).count("FAIL"), 2)
         self.assertIn("is virtio-hugepaged running?", self.ctl("status", status=1))
 
     def findings(self, check):
         checks = json.loads(self.ctl("doctor", "--json", status=1))["checks"]
         return [f"{c['result']} {c['finding']}: {c['fix']}" for c in checks if c["check"] == check]
+
+    def test_the_kernel_is_judged_by_what_it_can_do(self):
+        self.write("root/proc/sys/kernel/osrelease", "6.12.1")
+        self.assertRegex(*self.findings("kernel"), "^unknown")
+        pagemap = self.write("root/proc/self/pagemap", "")
+        self.assertRegex(*self.findings("kernel"), "^fail Linux 6.12.1 lacks PAGEMAP_SCAN")
+        self.write("root/proc/sys/kernel/osrelease", "5.14.0-503.el9")
+        pagemap.unlink()
+        pagemap.symlink_to("/proc/self/pagemap")
+        self.assertRegex(*self.findings("kernel"), "^pass Linux 5.14")
 
     def test_each_tuner_is_named_with_its_conflict(self):
         self.write("root/proc/9/comm", "untuned\n")

@@ -77,35 +77,28 @@ class Metrics(Rig):
             self.assertTrue(used)
             self.assertEqual(used - exported, set())
 
-    def test_only_a_vm_that_stays_unbacked_raises_the_alert(self):
-        def vm(name, backed, unbacked):
-            return [
-                {"series": f'virtio_hugepage_vm_{key}_bytes{{domain="{name}"}}', "values": values}
-                for key, values in (("backed", backed), ("unbacked", unbacked))
-            ]
+    def test_frames_and_thousandths_have_twins_in_base_units(self):
+        samples = dict(line.rsplit(" ", 1) for line in self.ctl("metrics").splitlines())
+        twins = {"vm_frames": "vm_memory_bytes", "_frames": "_bytes", "_permille": "_ratio"}
+        seen = set()
+        for sample, value in samples.items():
+            if (old := next((old for old in twins if old in sample), None)) and sample[0] != "#":
+                factor = 0.001 if old == "_permille" else 2 << 20
+                self.assertEqual(
+                    float(samples[sample.replace(old, twins[old])]), int(value) * factor
+                )
+                seen.add(old)
+        self.assertEqual(seen, set(twins))
+        for name in ("alerts.yml", "dashboard.json"):
+            self.assertNotRegex((DATA / name).read_text(), "_frames|_permille")
 
-        gib = 1 << 30
-        firing = 'ALERTS{alertname="HugepageVmUnbacked",alertstate="firing"}'
-        test = {
-            "interval": "1m",
-            "input_series": [
-                *vm("stuck", f"{gib}x20", f"{gib}x20"),
-                *vm("mended", f"{gib}x20", f"{gib}x10 0x10"),
-                *vm("mostly-backed", f"{8 * gib}x20", f"{gib}x20"),
-                *vm("idle", "0x20", f"{gib // 16}x20"),
-            ],
-            "promql_expr_test": [
-                {
-                    "expr": f"count by (domain) ({firing})",
-                    "eval_time": "20m",
-                    "exp_samples": [{"labels": '{domain="stuck"}', "value": 1}],
-                }
-            ],
-        }
-        rules = {"rule_files": [str(DATA / "alerts.yml")], "tests": [test]}
-        subprocess.run(
-            ["promtool", "test", "rules", self.write("test.yml", json.dumps(rules))], check=True
+    def test_every_address(self):
+        port = free_port()
+        self.reload(f"[metrics]\nlisten = :{port}")
+        self.assertIn(
+            f" 00000000:{port:04X} ", Path(f"/proc/{self.daemon.pid}/net/tcp").read_text()
         )
+        self.assertEqual(self.get(port, "/metrics")[0], 200)
 
     def test_promtool_accepts_everything(self):
         panels = json.loads((DATA / "dashboard.json").read_text())["panels"]

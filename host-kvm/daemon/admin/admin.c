@@ -151,6 +151,8 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
 
     vhp_json_set_text(document, "name", vm->domain);
     vhp_json_set_figure(document, "weight", vhp_vm_weight(vm));
+    vhp_json_set_text(document, "weight_source",
+                      vhp_source_name(vhp_vm_weight_source(vm)));
     vhp_json_set_figure(document, "budget",
                         MIN(vm->settings.budget, vm->report.own_budget));
     reply(client, document);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "policy/arith.h"
+#include "policy/host/obstacle.h"
 
 #define NONE VHP_LINK_NONE
 
@@ -30,20 +31,6 @@ static void add_report(VhpLinkNodeReport *sum, const VhpLinkNodeReport *report)
     sum->held_idle += report->held_idle;
 }
 
-static uint64_t budget_in_force(const VhpVm *vm)
-{
-    uint64_t sum = 0;
-
-    for (guint i = 0; i < vm->nodes->len; i++) {
-        if (VHP_VM_NODE(vm, i)->budget == VHP_UNLIMITED) {
-            return vm->report.own_budget;
-        }
-        sum += VHP_VM_NODE(vm, i)->budget;
-    }
-    return vm->nodes->len ? MIN(sum, vm->report.own_budget) :
-                            vm->report.own_budget;
-}
-
 size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
                       VhpFigure out[VHP_MAX_FIGURES])
 {
@@ -60,6 +47,9 @@ size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
     const VhpFigure figures[] = {
         { "weight", "", "Weight in force.", vhp_vm_weight(vm) },
         { "frames", "", "Frames of guest memory.", report->frames },
+        { "unmanaged", "_frames", "Frames that can never be promoted.",
+          known_if(report->flags & VHP_REPORT_F_UNMANAGED,
+                   vhp_unmanaged_frames(report->unmanaged)) },
         { "backed_bytes", "", "Memory in use that is in host huge pages.",
           known_if(backing, report->backed_bytes) },
         { "backed_aligned_bytes", "",
@@ -103,7 +93,7 @@ size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
         { "active", "_frames", "The part of the demand that is in use.",
           sum.active },
         { "budget", "_frames", "Host-huge frames that the VM may hold.",
-          budget_in_force(vm) },
+          vhp_vm_budget(vm) },
         { "guaranteed", "_frames", "The VM's guaranteed part of the limit.",
           shared ? vm->claim.guaranteed : NONE },
         { "promotions", "_total", "Frames made host-huge.",

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "admin/metrics.h"
 
+#include <string.h>
+
 #include "admin/figures.h"
 #include "admin/status.h"
 
@@ -36,13 +38,76 @@ static void print_heading(GString *out, const char *name, const char *help)
         name, g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
+static void print_text(GString *out, const char *name, const char *labels,
+                       const char *value)
+{
+    g_string_append_printf(out, PREFIX "%s%s%s%s %s\n", name,
+                           *labels ? "{" : "", labels, *labels ? "}" : "",
+                           value);
+}
+
 static void print_sample(GString *out, const char *name, const char *labels,
                          uint64_t value)
 {
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+
     if (value <= INT64_MAX) {
-        g_string_append_printf(out, PREFIX "%s%s%s%s %" G_GUINT64_FORMAT "\n",
-                               name, *labels ? "{" : "", labels,
-                               *labels ? "}" : "", value);
+        g_snprintf(text, sizeof(text), "%" G_GUINT64_FORMAT, value);
+        print_text(out, name, labels, text);
+    }
+}
+
+static void print_real(GString *out, const char *name, const char *labels,
+                       double value)
+{
+    char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+    print_text(out, name, labels,
+               g_ascii_formatd(text, sizeof(text), "%.15g", value));
+}
+
+/* Prometheus's own units, which stand beside the frames and the thousandths */
+typedef struct Unit {
+    const char *ending;
+    const char *replacement;
+    const char *help;
+    double factor;
+} Unit;
+
+static const Unit units[] = {
+    { "vm_frames", "vm_memory_bytes", "in bytes", VHP_FRAME_BYTES },
+    { "_frames", "_bytes", "in bytes", VHP_FRAME_BYTES },
+    { "_frames_total", "_bytes_total", "in bytes", VHP_FRAME_BYTES },
+    { "_permille", "_ratio", "from 0 to 1", 0.001 },
+    { 0 },
+};
+
+static void print_in_base_unit(GString *out, const char *name,
+                               const Table *table, size_t column)
+{
+    const Unit *unit = units;
+
+    while (unit->ending && !g_str_has_suffix(name, unit->ending)) {
+        unit++;
+    }
+    if (!unit->ending) {
+        return;
+    }
+
+    g_autofree char *twin =
+        g_strdup_printf("%.*s%s", (int)(strlen(name) - strlen(unit->ending)),
+                        name, unit->replacement);
+    g_autofree char *help =
+        g_strdup_printf("The same as " PREFIX "%s, %s.", name, unit->help);
+
+    print_heading(out, twin, help);
+    for (guint i = 0; i < table->rows->len; i++) {
+        const Row *row = &g_array_index(table->rows, Row, i);
+
+        if (row->values[column] <= INT64_MAX) {
+            print_real(out, twin, row->labels,
+                       (double)row->values[column] * unit->factor);
+        }
     }
 }
 
@@ -60,6 +125,7 @@ static void print_table(GString *out, const char *scope, Table *table)
 
             print_sample(out, name, row->labels, row->values[i]);
         }
+        print_in_base_unit(out, name, table, i);
     }
     for (guint j = 0; j < table->rows->len; j++) {
         g_free(g_array_index(table->rows, Row, j).labels);
@@ -97,8 +163,6 @@ static void print_vms(GString *out, const VhpOverview *overview, Table *table)
 
 static void print_health(GString *out, const VhpOverview *overview)
 {
-    char seconds[G_ASCII_DTOSTR_BUF_SIZE];
-
     print_heading(out, "build_info", "The daemon's version.");
     print_sample(out, "build_info", "version=\"" VHP_VERSION "\"", 1);
     print_heading(out, "reload_failed", "1 if the last reload was refused.");
@@ -107,10 +171,11 @@ static void print_health(GString *out, const VhpOverview *overview)
     print_sample(out, "observer_failed", "",
                  vhp_observer_error(overview->observer) != NULL);
     print_heading(out, "round_cpu_seconds_total", "CPU time spent in rounds.");
-    g_string_append_printf(
-        out, PREFIX "round_cpu_seconds_total %s\n",
-        g_ascii_formatd(seconds, sizeof(seconds), "%.6f",
-                        (double)overview->rounds->cpu_ns / 1e9));
+    print_real(out, "round_cpu_seconds_total", "",
+               (double)overview->rounds->cpu_ns / 1e9);
+    print_heading(out, "config_warnings", "Warnings about the configuration.");
+    print_sample(out, "config_warnings", "",
+                 overview->fleet->config->warnings->len);
 }
 
 GString *vhp_metrics_print(VhpOverview *overview)

@@ -2,6 +2,7 @@
 #include "admin/status.h"
 
 #include "admin/figures.h"
+#include "policy/host/obstacle.h"
 #include "policy/share/next-step.h"
 
 /* A newer device may send values that we have no name for. */
@@ -13,19 +14,25 @@ static const char *const states[] = { "settled",  "promoting", "capped",
                                       "pinned",   "static",    "unsupported",
                                       "no-driver" };
 static const char *const carriers[] = { "device", "launcher" };
+static const char *const sources[] = { "vm", "config", "override", "share" };
 static const char *const merges[] = { "cold", "all", "off" };
 static const char *const heat_sources[] = { "none", "guest", "host" };
 static const char *const host_states[] = { "unbacked", "base", "huge" };
 static const char *const guest_states[] = { "base", "free", "booked", "huge" };
 static const char *const verdicts[] = {
-    "no-frame",  "huge",        "promote",     "unwanted",
-    "sparse",    "swapped",     "mergeable",   "too-costly",
-    "no-credit", "over-budget", "backing-off", "inhibited"
+    "no-frame",    "huge",      "promote",    "unwanted",  "sparse",
+    "swapped",     "mergeable", "too-costly", "no-credit", "over-budget",
+    "backing-off", "inhibited", "unmanaged"
 };
 
 const char *vhp_state_name(unsigned state)
 {
     return NAME(states, state);
+}
+
+const char *vhp_source_name(VhpSource source)
+{
+    return sources[source];
 }
 
 static void set_figures(JsonObject *object, const VhpFigure *figures,
@@ -45,6 +52,27 @@ static void describe_vm_node(JsonObject *object, const VhpVmNode *node)
     vhp_json_set_figure(object, "budget", node->budget);
     json_object_set_boolean_member(object, "starved",
                                    node->report.flags & VHP_NODE_F_STARVED);
+}
+
+static void describe_obstacle(JsonObject *object, unsigned obstacle)
+{
+    VhpObstacleWords words = vhp_obstacle_words(obstacle);
+
+    vhp_json_set_text(object, "obstacle", words.name);
+    vhp_json_set_text(object, "reason", words.reason);
+    vhp_json_set_text(object, "fix", words.fix);
+}
+
+static void describe_obstacles(JsonArray *array, const VhpLinkReport *report)
+{
+    for (unsigned i = VHP_OBSTACLE_NONE + 1; i < VHP_LINK_MAX_OBSTACLES; i++) {
+        if (report->unmanaged[i]) {
+            JsonObject *object = vhp_json_append(array);
+
+            describe_obstacle(object, i);
+            vhp_json_set_figure(object, "frames", report->unmanaged[i]);
+        }
+    }
 }
 
 static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
@@ -76,7 +104,16 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
                                    report->flags & VHP_REPORT_F_PROMOTE);
     json_object_set_boolean_member(object, "irrevocable",
                                    report->flags & VHP_REPORT_F_IRREVOCABLE);
+    json_object_set_boolean_member(object, "ksm_off",
+                                   report->flags & VHP_REPORT_F_KSM_OFF);
     set_figures(object, figures, vhp_vm_figures(fleet, vm, figures));
+    vhp_json_set_text(object, "weight_source",
+                      vhp_source_name(vhp_vm_weight_source(vm)));
+    vhp_json_set_text(object, "budget_source",
+                      vhp_vm_budget(vm) == VHP_LINK_NONE ?
+                          NULL :
+                          vhp_source_name(vhp_vm_budget_source(vm)));
+    describe_obstacles(vhp_json_add_array(object, "obstacles"), report);
 
     JsonArray *nodes = vhp_json_add_array(object, "nodes");
 
@@ -84,6 +121,34 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
         describe_vm_node(vhp_json_append(nodes), VHP_VM_NODE(vm, i));
     }
     return object;
+}
+
+static void describe_config(JsonObject *document, const VhpFleet *fleet)
+{
+    const VhpConfig *config = fleet->config;
+    g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GPtrArray) unmatched = g_ptr_array_new();
+
+    for (guint i = 0; i < config->warnings->len; i++) {
+        g_ptr_array_add(warnings, g_strdup(config->warnings->pdata[i]));
+    }
+    for (guint i = 0; i < config->rules->len; i++) {
+        const VhpRule *rule = config->rules->pdata[i];
+
+        if (!vhp_fleet_has_match(fleet, rule, false)) {
+            g_ptr_array_add(unmatched, rule->label);
+        } else if ((rule->settings.merge != VHP_UNSET ||
+                    rule->settings.promote != VHP_UNSET) &&
+                   !vhp_fleet_has_match(fleet, rule, true)) {
+            g_ptr_array_add(
+                warnings,
+                g_strdup_printf("[vm %s] sets merge or promote, but its VMs "
+                                "have the device, whose properties decide",
+                                rule->label));
+        }
+    }
+    vhp_json_set_texts(document, "config_warnings", warnings);
+    vhp_json_set_texts(document, "unmatched_sections", unmatched);
 }
 
 static JsonObject *describe_daemon(VhpOverview *overview)
@@ -96,6 +161,7 @@ static JsonObject *describe_daemon(VhpOverview *overview)
     vhp_json_set_figure(document, "frame_bytes", VHP_FRAME_BYTES);
     set_figures(document, figures, vhp_daemon_figures(overview, figures));
     vhp_json_set_text(document, "reload_error", overview->reload_error);
+    describe_config(document, overview->fleet);
     vhp_json_set_text(document, "observer",
                       vhp_observer_name(overview->observer));
     vhp_json_set_text(document, "observer_error",
@@ -179,7 +245,12 @@ static void describe_explanation(JsonObject *document, const VhpMessage *answer)
 
     vhp_message_fixed(answer, &why);
     vhp_json_set_text(document, "verdict", NAME(verdicts, why.verdict));
-    if (why.verdict == VHP_VERDICT_NO_FRAME) {
+    if (why.obstacle) {
+        describe_obstacle(document, why.obstacle);
+    }
+    /* The device keeps no record of a frame that is in no window. */
+    if (why.verdict == VHP_VERDICT_NO_FRAME ||
+        (why.obstacle && !why.frame.count)) {
         json_object_set_null_member(document, "frame");
         return;
     }

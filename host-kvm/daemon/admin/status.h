@@ -7,6 +7,7 @@
 #include "admin/overview.h"
 
 const char *vhp_state_name(unsigned state);
+const char *vhp_source_name(VhpSource source);
 
 /* With @only, the other VMs are left out. */
 GString *vhp_status_print(VhpOverview *overview, const VhpVm *only);

@@ -17,12 +17,43 @@ static bool domain_is_taken(const VhpFleet *fleet, const VhpVm *vm)
     for (guint i = 0; i < fleet->vms->len; i++) {
         const VhpVm *other = fleet->vms->pdata[i];
 
-        if (g_str_equal(other->domain, vm->domain) &&
+        if (other != vm && g_str_equal(other->domain, vm->domain) &&
             !g_strcmp0(other->uuid, vm->uuid)) {
             return true;
         }
     }
     return false;
+}
+
+static void choose_domain(const VhpFleet *fleet, VhpVm *vm)
+{
+    g_free(vm->domain);
+    vm->domain = *vm->name ? g_strdup(vm->name) :
+                             g_strdup_printf("pid-%d", vm->peer.pid);
+    while (domain_is_taken(fleet, vm)) {
+        g_autofree char *taken = vm->domain;
+
+        vm->domain = g_strdup_printf("%s#%" G_GUINT64_FORMAT, taken, vm->id);
+    }
+}
+
+/* As when a VM migrates within the host. The one that came first gets it. */
+static void pass_on_domain(const VhpFleet *fleet, const VhpVm *leaver)
+{
+    VhpVm *heir = NULL;
+
+    for (guint i = 0; i < fleet->vms->len; i++) {
+        VhpVm *vm = fleet->vms->pdata[i];
+
+        if (g_str_equal(vm->name, leaver->domain) &&
+            !g_strcmp0(vm->uuid, leaver->uuid) &&
+            (!heir || vm->id < heir->id)) {
+            heir = vm;
+        }
+    }
+    if (heir) {
+        choose_domain(fleet, heir);
+    }
 }
 
 /* Reconnecting must not wipe out what a VM was given, or has lost. */
@@ -56,13 +87,7 @@ void vhp_fleet_add(VhpFleet *fleet, VhpVm *vm)
 {
     guint position = fleet->vms->len;
 
-    vm->domain = *vm->name ? g_strdup(vm->name) :
-                             g_strdup_printf("pid-%d", vm->peer.pid);
-    while (domain_is_taken(fleet, vm)) {
-        g_autofree char *taken = vm->domain;
-
-        vm->domain = g_strdup_printf("%s#%" G_GUINT64_FORMAT, taken, vm->id);
-    }
+    choose_domain(fleet, vm);
     /* A node that a grant leaves out would have no limit. */
     for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
         if (fleet->memory.nodes & VHP_NODE_BIT(node)) {
@@ -91,6 +116,21 @@ void vhp_fleet_remove(VhpFleet *fleet, VhpVm *vm)
     keep_records(vm);
     vhp_registry_leave(fleet->registry, vm->entry);
     g_ptr_array_remove(fleet->vms, vm);
+    pass_on_domain(fleet, vm);
+}
+
+bool vhp_fleet_has_match(const VhpFleet *fleet, const VhpRule *rule,
+                         bool launched)
+{
+    for (guint i = 0; i < fleet->vms->len; i++) {
+        const VhpVm *vm = fleet->vms->pdata[i];
+
+        if ((!launched || vm->report.carrier == VHP_CARRIER_LAUNCHER) &&
+            vhp_rule_selects(rule, vm->cgroup, vm->name, vm->uuid)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 VhpVm *vhp_fleet_find(const VhpFleet *fleet, const char *text, GError **error)

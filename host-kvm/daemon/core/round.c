@@ -61,8 +61,13 @@ static void send_grant(VhpVm *vm, const VhpConfig *config,
         .max_unmerged_percent = config->max_unmerged_percent,
         .merge = setting_for_launcher(vm->settings.merge),
         .promote = setting_for_launcher(vm->settings.promote),
+        .weight = share->weight,
+        .weight_source = vhp_vm_weight_source(vm),
     };
     size_t count = vhp_division_grant(division, share, &fixed, items);
+
+    fixed.budget_source = vhp_vm_budget_source(vm);
+
     g_autoptr(GBytes) bytes =
         vhp_message_build(VHP_LINK_GRANT, &fixed, items, count);
 

@@ -43,7 +43,8 @@ VhpVmNode *vhp_vm_ensure_node(VhpVm *vm, uint32_t node)
 
 void vhp_vm_configure(VhpVm *vm, const VhpConfig *config)
 {
-    vm->settings = vhp_config_for_vm(config, vm->cgroup, vm->name, vm->uuid);
+    vm->settings =
+        vhp_rules_apply(config->rules, vm->cgroup, vm->name, vm->uuid);
     if (vm->entry->weight != VHP_UNSET) {
         vm->settings.weight = vm->entry->weight;
         vm->settings.max_weight = VHP_MAX_WEIGHT;
@@ -67,6 +68,45 @@ uint32_t vhp_vm_weight(const VhpVm *vm)
         weight = vm->report.weight ? vm->report.weight : VHP_DEFAULT_WEIGHT;
     }
     return MIN(weight, vm->settings.max_weight);
+}
+
+VhpSource vhp_vm_weight_source(const VhpVm *vm)
+{
+    if (vm->entry->weight != VHP_UNSET) {
+        return VHP_SOURCE_OVERRIDE;
+    }
+    return vm->settings.weight != VHP_UNSET ||
+                   vhp_vm_weight(vm) < vm->report.weight ?
+               VHP_SOURCE_CONFIG :
+               VHP_SOURCE_VM;
+}
+
+uint64_t vhp_vm_budget(const VhpVm *vm)
+{
+    uint64_t sum = 0;
+
+    for (guint i = 0; i < vm->nodes->len; i++) {
+        if (VHP_VM_NODE(vm, i)->budget == VHP_UNLIMITED) {
+            return vm->report.own_budget;
+        }
+        sum += VHP_VM_NODE(vm, i)->budget;
+    }
+    return vm->nodes->len ? MIN(sum, vm->report.own_budget) :
+                            vm->report.own_budget;
+}
+
+VhpSource vhp_vm_budget_source(const VhpVm *vm)
+{
+    uint64_t budget = vhp_vm_budget(vm);
+
+    if (budget == vm->report.own_budget) {
+        return VHP_SOURCE_VM;
+    }
+    if (budget != vm->settings.budget) {
+        return VHP_SOURCE_SHARE;
+    }
+    return vm->entry->budget != VHP_UNSET ? VHP_SOURCE_OVERRIDE :
+                                            VHP_SOURCE_CONFIG;
 }
 
 void vhp_vm_send(VhpVm *vm, VhpLinkType type, const void *fixed,

@@ -52,7 +52,12 @@ VhpVmNode *vhp_vm_ensure_node(VhpVm *vm, uint32_t node);
 
 /* Call when the configuration or an override has changed. */
 void vhp_vm_configure(VhpVm *vm, const VhpConfig *config);
+
+/* What is in force, and where it comes from */
 uint32_t vhp_vm_weight(const VhpVm *vm);
+VhpSource vhp_vm_weight_source(const VhpVm *vm);
+uint64_t vhp_vm_budget(const VhpVm *vm);
+VhpSource vhp_vm_budget_source(const VhpVm *vm);
 
 void vhp_vm_send(VhpVm *vm, VhpLinkType type, const void *fixed,
                  const void *items, size_t nr_items);

@@ -46,6 +46,8 @@ static void test_forms_read_alike(void)
         "huge,heap,1234567\reager,mmap,1,addr,>,0X1000,len,=,8\r\x1a",
         " HUGE ,\tHeap,\xc2\xa0"
         "1234567\n# why\nEager, mmap, 1, ADDR, >, 0x1000, len, =, 8\n",
+        "huge,heap,1234567 # the \"cache; it's hot\n"
+        "eager,mmap,1,addr,>,0x1000,len,=,0x8,# why, and how\n",
         "sep=;\nPolicy;Section;Benefit\nhuge;heap;1.234.567;;;;;;\n;;;;\n"
         "eager;mmap;1,00;addr;>;0x1000;len;'=;8\n",
         "\"huge\",\"heap\",\"1,234,567\",,,\n"

@@ -3,7 +3,7 @@
 #include "output.h"
 #include "picture.h"
 #include "lib/qemu-args.h"
-#include "survey.h"
+#include "mappings.h"
 
 static void test_picture_scales(void)
 {
@@ -35,17 +35,63 @@ static void test_table_aligns_wide_text(void)
     g_assert_cmpstr(text, ==, "VM     N\n\u65e5\u672c  10\n");
 }
 
+#define MIB (UINT64_C(1) << 20)
+
+/* Maps downwards from *@top, as Linux does. A block ends in a guard page. */
+static void map(GString *smaps, uint64_t *top, uint64_t mib, const char *rest,
+                bool guarded)
+{
+    uint64_t end = *top - (guarded ? 2 * MIB : 0);
+    g_autofree char *guard = g_strdup_printf(
+        "%lx-%lx ---p 0 00:00 0\nSize: 4 kB\nVmFlags: mr\n", end, end + 4096);
+    g_autofree char *text = g_strdup_printf(
+        "%lx-%lx rw-p 0 00:00 0\nSize: %lu kB\nRss: %lu kB\n%s\n%s",
+        end - mib * MIB, end, mib << 10, mib << 10, rest, guarded ? guard : "");
+
+    g_string_prepend(smaps, text);
+    *top = end - mib * MIB;
+}
+
 static void test_smaps_counts_guest_ram_only(void)
 {
-    VhpRamUsage ram = vhp_survey_smaps(
-        "Size: 64 kB\nRss: 32 kB\nAnonHugePages: 16 kB\nVmFlags: rd wr dc hg\n"
-        "Size: 99 kB\nRss: 99 kB\nAnonHugePages: 99 kB\nVmFlags: rd wr ex hg\n"
-        "Size: 99 kB\nRss: 99 kB\nAnonHugePages: 99 kB\nVmFlags: rd wr\n"
-        "Size: 8 kB\nRss: 0 kB\nPrivate_Hugetlb: 8 kB\nVmFlags: rd wr ht\n");
+    static const char fixed[] =
+        "qemu\0-m\0size=65536k\0-object\0"
+        "{\"qom-type\":\"memory-backend-ram\",\"id\":\"a\",\"size\":67108864}\0"
+        "-device\0{\"driver\":\"ivshmem-plain\",\"memdev\":\"a\"}";
+    static const char growing[] = "qemu\0-m\00064,slots=1,maxmem=1G";
+    g_autoptr(GString) smaps = g_string_new(NULL);
+    uint64_t top = UINT64_C(1) << 46;
+    VhpRamUsage ram;
 
-    g_assert_cmpuint(ram.size, ==, 72 << 10);
-    g_assert_cmpuint(ram.resident, ==, 40 << 10);
-    g_assert_cmpuint(ram.huge, ==, 24 << 10);
+    map(smaps, &top, 64, "VmFlags: rd wr ex hg", true);
+    map(smaps, &top, 64, "VmFlags: rd wr hg", true);
+    g_assert_false(vhp_mappings_look_like_qemu(smaps->str));
+    /* Advice has cut the RAM in two. Then come video memory and a DIMM. */
+    map(smaps, &top, 60, "AnonHugePages: 2048 kB\nVmFlags: rd wr dc nh", true);
+    map(smaps, &top, 4, "AnonHugePages: 4096 kB\nVmFlags: rd wr dc hg", false);
+    map(smaps, &top, 16, "VmFlags: rd wr dc hg", true);
+    map(smaps, &top, 256, "VmFlags: rd wr dc hg", true);
+    g_assert_true(vhp_mappings_look_like_qemu(smaps->str));
+
+    ram = vhp_mappings_guest_ram(smaps->str, fixed, sizeof(fixed));
+    g_assert_cmpuint(ram.size, ==, 64 * MIB);
+    g_assert_cmpuint(ram.huge, ==, 6 * MIB);
+    ram = vhp_mappings_guest_ram(smaps->str, growing, sizeof(growing));
+    g_assert_cmpuint(ram.resident, ==, (64 + 256) * MIB);
+}
+
+static void test_shortened_text_fits(void)
+{
+    static const char name[] = "\u65e5\u672c-instance-e\u0301-0000002a";
+
+    for (size_t width = 1; width < 30; width++) {
+        g_autofree char *text = vhp_text_shorten(name, width);
+
+        g_assert_cmpuint(vhp_text_width(text), <=, width);
+        g_assert_true(g_utf8_validate(text, -1, NULL));
+        g_assert_true(width < 4 || g_str_has_suffix(text, "2a"));
+        g_assert_true((width >= 24) == g_str_equal(text, name));
+    }
 }
 
 static void test_guest_names(void)
@@ -66,6 +112,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/picture/scales", test_picture_scales);
     g_test_add_func("/table/wide-text", test_table_aligns_wide_text);
+    g_test_add_func("/table/shorten", test_shortened_text_fits);
     g_test_add_func("/survey/smaps", test_smaps_counts_guest_ram_only);
     g_test_add_func("/survey/names", test_guest_names);
     return g_test_run();

@@ -13,7 +13,7 @@ test('observer', executable('test-observer', 'test-observer.c', dependencies: ob
 # Black-box tests of the two programs
 python = find_program('python3')
 
-foreach name : ['compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues', 'shares']
+foreach name : ['alerts', 'compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues', 'shares']
   test(name, python,
     args: ['-B', '-m', 'unittest', '-v', 'test_' + name],
     workdir: meson.project_source_root() / 'tests/host',

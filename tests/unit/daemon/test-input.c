@@ -6,13 +6,13 @@
 
 static void test_sizes(void)
 {
-    static const char *const good[] = { "256M",  "256m",    "256 MiB",
-                                        "256MB", "262144K", "268435456",
-                                        "257M" };
+    static const char *const good[] = { "256M",      "256m",    "256 MiB",
+                                        "256MB",     "262144K", "268435456",
+                                        "257M",      "0.25G",   "256Mi",
+                                        "0.2509 gib" };
     static const char *const bad[] = {
-        "",     "M",    "-2M",
-        "1.5G", "256",  "2X",
-        "2Mi",  "129T", "99999999999999999999999"
+        "",    "M",    "-2M", "1,5G", "1.G", ".5G",  "1e3M",
+        "0.5", "0.5M", "256", "2X",   "2i",  "129T", "99999999999999999999999"
     };
     uint64_t frames;
 

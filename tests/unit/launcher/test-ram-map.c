@@ -69,6 +69,24 @@ static void test_unmergeable_ram_after_a_small_backend(void)
     g_assert_cmpuint(frames_in(map), ==, 512);
 }
 
+static void test_device_memory_is_known_by_the_command_line(void)
+{
+    static const char line[] =
+        "-object\0memory-backend-ram,id=a,size=1G\0"
+        "-device\0virtio-pmem-pci,memdev=a\0-m\0001G,maxmem=4G";
+    g_autoptr(GArray) named = vhp_qemu_backends(line, sizeof(line));
+    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    VhpSlot pmem = { .id = 1, .address = 4 * GIB, .size = GIB };
+    VhpSlot ram = { .size = GIB };
+
+    map->named_backends = named;
+    pmem.host = add(map, GIB, true);
+    ram.host = add(map, GIB, true);
+    g_assert_true(vhp_ram_set_slot(map, pmem) && vhp_ram_set_slot(map, ram));
+    g_assert_cmpuint(frames_in(map), ==, 512);
+    g_assert_true(vhp_ram_find(map, ram.host, 1)->had_slot);
+}
+
 static void test_with_kvm(void)
 {
     g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
@@ -102,7 +120,8 @@ static void test_with_kvm(void)
 
 static void test_options_reach_the_library(void)
 {
-    VhpRunOptions given = { { 128 * MIB, 0, 0, 300, VHP_MERGE_OFF, false },
+    VhpRunOptions given = { { 128 * MIB, 0, 0, 300, VHP_MERGE_OFF, false,
+                              false },
                             "/a 'b" },
                   got;
     g_autofree char *text = vhp_run_options_to_text(&given);
@@ -124,5 +143,7 @@ int main(int argc, char **argv)
     g_test_add_func("/ram-map/small-backend-first",
                     test_unmergeable_ram_after_a_small_backend);
     g_test_add_func("/options/round-trip", test_options_reach_the_library);
+    g_test_add_func("/ram/device-memory",
+                    test_device_memory_is_known_by_the_command_line);
     return g_test_run();
 }

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Finds guest RAM among the mappings of a process that we cannot ask. */
+#ifndef VHP_MAPPINGS_H
+#define VHP_MAPPINGS_H
+
+#include "lib/qemu-memory.h"
+
+/* In bytes */
+typedef struct VhpRamUsage {
+    uint64_t size;
+    uint64_t resident;
+    uint64_t huge;
+    uint64_t hugetlb;
+    uint64_t private_file; /* the part of size that can have no huge page */
+} VhpRamUsage;
+
+/*
+ * Whether a large mapping is laid out as QEMU lays out RAM. Only from smaps is
+ * the answer sure, but maps is far cheaper to read, and rules most programs
+ * out.
+ */
+bool vhp_mappings_look_like_qemu(const char *maps_or_smaps);
+
+/* @cmdline has NUL-separated arguments, and may be empty. */
+VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *cmdline,
+                                   size_t size);
+
+#endif
