@@ -4,6 +4,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 BUILD=$ROOT/build
+STAMPS=$BUILD/stamps
 JOBS=${JOBS:-$(nproc)}
 export PATH=$BUILD/venv/bin:$PATH
 # With relative paths, one compiler cache serves every checkout.
@@ -17,6 +18,22 @@ die() {
     printf 'error: %s\n' "$*" >&2
     exit 1
 }
+
+pair_names() {
+    grep -o '^[0-9.]\+' "$ROOT/scripts/pairs.txt"
+}
+
+# choose_pair QEMU-VERSION: for this script, and all that it runs. The default pair is built in
+# build/, and any other in build/VERSION/.
+# shellcheck disable=SC2034  # the scripts use these
+choose_pair() {
+    pair_names | grep -qxF -- "$1" || die "'$1' is not a pair; name one by its QEMU: $(pair_names | xargs)"
+    read -r PAIR LIBVIRT_VERSION SOURCE_SUITE LIBVIRT_SHA256 < <(grep "^$1 " "$ROOT/scripts/pairs.txt")
+    PAIR_BUILD=$BUILD/$PAIR
+    [[ $PAIR != "$(pair_names | sed -n 1p)" ]] || PAIR_BUILD=$BUILD
+    export VHP_PAIR=$PAIR
+}
+choose_pair "${VHP_PAIR:-$(pair_names | sed -n 1p)}"
 
 # logged NAME COMMAND...: keep the output in a log, and show its end on failure.
 logged() {
@@ -36,12 +53,12 @@ digest() {
 
 # is_done NAME KEY: whether mark_done was last called for NAME with this KEY.
 is_done() {
-    [[ -f $BUILD/stamps/$1 && $(<"$BUILD/stamps/$1") == "$2" ]]
+    [[ -f $STAMPS/$1 && $(<"$STAMPS/$1") == "$2" ]]
 }
 
 mark_done() {
-    mkdir -p "$BUILD/stamps"
-    printf '%s\n' "$2" >"$BUILD/stamps/$1"
+    mkdir -p "$STAMPS"
+    printf '%s\n' "$2" >"$STAMPS/$1"
 }
 
 # Prints 12 or 13, or nothing on any other system.
@@ -81,14 +98,14 @@ suite_apt() {
     "$command" "${options[@]}" "$@"
 }
 
-# debian_source PACKAGE: download its Debian 13 source, and print the folder.
+# debian_source PACKAGE: download Debian's source of it for the pair, and print the folder.
 debian_source() {
-    local folder=$BUILD/downloads/$1
+    local folder=$PAIR_BUILD/downloads/$1 STAMPS=$PAIR_BUILD/stamps
     if ! is_done "source-$1" yes; then
         rm -rf "$folder"
         mkdir -p "$folder" "$BUILD/logs"
         # A mirror may lack the .dsc or a signature: only the tarball counts.
-        (cd "$folder" && suite_apt trixie apt-get source --download-only "$1") \
+        (cd "$folder" && suite_apt "$SOURCE_SUITE" apt-get source --download-only "$1") \
             >"$BUILD/logs/source-$1.log" 2>&1 || true
         compgen -G "$folder/$1_*.orig.tar.?z" >/dev/null ||
             die "could not download the source of $1; see $BUILD/logs/source-$1.log"
@@ -105,5 +122,9 @@ tree_git() {
 
 # option NAME: the value that scripts/bootstrap was last given for --NAME
 option() {
-    [[ ! -f $BUILD/options/$1 ]] || cat "$BUILD/options/$1"
+    [[ ! -f $(option_file "$1") ]] || cat "$(option_file "$1")"
+}
+
+option_file() {
+    [[ $1 == qemu-source ]] && echo "$PAIR_BUILD/options/$1" || echo "$BUILD/options/$1"
 }

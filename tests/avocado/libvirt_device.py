@@ -137,6 +137,9 @@ class LifeCycle(VmTest):
                 )
                 share = LIMIT_FRAMES * weight // (weight + RIVAL_WEIGHT)
                 self.await_stats(vm, weight=str(weight), budget=str(share))
+                self.await_stats(
+                    vm, weight_in_force=str(weight), weight_source="vm", budget_source="share"
+                )
                 self.await_huge_pages(vm, share)
         self.assertEqual(element(vm).get("weight"), "300")
         self.assertEqual(element(vm, "--inactive").get("weight"), "100")

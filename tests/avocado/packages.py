@@ -97,7 +97,7 @@ class Packages(VmTest):
         # Under emulation, compiling a hundred profiles for desktop programs takes minutes.
         debian.run("find /etc/apparmor.d -maxdepth 1 -type f ! -name '*libvirt*' -delete")
 
-        shutil.copytree(paths.BUILD / "packages", debian.path(REPOSITORY))
+        shutil.copytree(paths.PAIR_BUILD / "packages", debian.path(REPOSITORY))
         source = f"deb [trusted=yes] file:{REPOSITORY} ./\n"
         debian.path("/etc/apt/sources.list.d/virtio-hugepage.list").write_text(source)
         debian.run("apt-get update")
@@ -320,6 +320,6 @@ class Packages(VmTest):
         root = paths.BUILD / "packaging/root"
         shutil.rmtree(root / "srv/lint", ignore_errors=True)
         for part in ("tools", "qemu"):
-            shutil.copytree(paths.BUILD / "packages" / part, root / "srv/lint" / part)
+            shutil.copytree(paths.PAIR_BUILD / "packages" / part, root / "srv/lint" / part)
         script = "apt-get install -y lintian >&2; lintian --fail-on error /srv/lint/*/*.changes"
         self.log.info("%s", self.host.run([SCRIPT, "run", root, "sh", "-ec", script]))

@@ -8,9 +8,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.base.paths import BUILD, LAUNCHER, LAUNCHER_LIBRARY, ROOT
+from harness.base.paths import BUILD, LAUNCHER, LAUNCHER_LIBRARY, PAIR_BUILD, ROOT
 
-OBJECTS = BUILD / "qemu/obj"
+OBJECTS = PAIR_BUILD / "qemu/obj"
 PROGRAM = "qemu-system-x86_64"
 # A sanitizer must also be told when a coroutine switches stacks.
 SOURCES = ("hw/virtio/hugepage/", "system/ram-claim.c", "util/coroutine-ucontext.c")
@@ -39,7 +39,7 @@ class Sanitizer:
 
     def build(self) -> Path:
         """Returns a script that runs it."""
-        folder = BUILD / "qemu" / self.name
+        folder = PAIR_BUILD / "qemu" / self.name
         folder.mkdir(exist_ok=True)
         header = folder / "config.h"
         defines = (f"#define {name} 1\n" for name in self.defines)

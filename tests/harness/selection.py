@@ -39,11 +39,20 @@ SANITIZED_LAUNCHER = (
     "avocado/port.py:Port.test_the_daemons_settings",
 )
 
+OTHER_PAIR = (
+    "avocado/align.py:(Recover|Place)",
+    "avocado/compat.py",
+    "avocado/layouts.py:(Generated.test_some|Device|Carriers)",
+    "avocado/libvirt_device.py",
+    "avocado/release.py:Pairs",
+)
+
 STOCK_QEMUS = ("7.2", "10.0", "11.1")
-LAUNCHER_ONLY = ("avocado/launcher.py", "avocado/port.py")
+LAUNCHER_ONLY = ("avocado/launcher.py", "avocado/layouts.py:(Launcher|Doctor)", "avocado/port.py")
 # The device's tests for docs/support.md and docs/security.md, which say why not the others
 BOTH_CARRIERS = (
     "avocado/hosts.py:Hosts.test_(shared_memory|libvirts_seccomp|thp_disabled)",
+    "avocado/layouts.py:Carriers",
     "avocado/liar.py:Liar.test_(an_honest|work_and|flapping)",
     "avocado/lifecycle.py:Lifecycle.test_(no_driver|unload|reset|kexec|suspend|hibernate)",
     "avocado/migration.py:Migration.test_(cancel|save)",

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import sanitized, selection
-from harness.base.paths import BUILD, QEMU, ROOT
+from harness.base.paths import BUILD, PAIR, PAIR_BUILD, PAIRS, QEMU, ROOT
 
 JOBS = int(os.environ.get("JOBS", "2"))
 SHOWN_LINES = 60
@@ -85,7 +85,7 @@ def fuzz() -> Iterator[Result]:
 
 
 def qtests(qemu: Path = QEMU, label: str = "", leave_out: str = "") -> Iterator[Result]:
-    program = BUILD / "qemu/obj/tests/qtest/virtio-hugepage-test"
+    program = PAIR_BUILD / "qemu/obj/tests/qtest/virtio-hugepage-test"
 
     def qtest(*arguments: str) -> Result:
         result = run(label + arguments[-1], program, *arguments, QTEST_QEMU_BINARY=str(qemu))
@@ -101,7 +101,7 @@ def qtests(qemu: Path = QEMU, label: str = "", leave_out: str = "") -> Iterator[
 
 
 def device() -> Iterator[Result]:
-    yield run("ram-claim", BUILD / "qemu/obj/tests/unit/test-ram-claim")
+    yield run("ram-claim", PAIR_BUILD / "qemu/obj/tests/unit/test-ram-claim")
     yield from qtests()
     # TSan's address space has no room for 4 TiB.
     for sanitizer, leave_out in ((sanitized.ADDRESS, ""), (sanitized.THREAD, "terabytes")):
@@ -154,6 +154,15 @@ def vms(*, slow: bool) -> Iterator[Result]:
     yield from avocado("local", [*local, *files])
     # An emulated host needs two CPUs to itself, or each of its IPIs waits for the scheduler.
     yield from avocado("emulated", [f"--filter-by-tags=emulated{speed}", *files], max(JOBS // 3, 1))
+
+
+def on_other_pair() -> Iterator[Result]:
+    yield run("the series", ROOT / "scripts/lint", "qemu_series")
+    yield from avocado(PAIR, in_tests(selection.OTHER_PAIR))
+
+
+def each_patch() -> Iterator[Result]:
+    yield run("each patch builds and passes", ROOT / "scripts/check-qemu-series")
 
 
 def on_debian_kernel(series: str) -> Iterator[Result]:
@@ -209,7 +218,14 @@ def main() -> int:
         "qtest": device,
         "libvirt": libvirt,
         "vm": lambda: vms(slow=options.slow),
+        "pair": on_other_pair,
+        "patches": each_patch,
     }
+    usual = ["lint", "unit", "fuzz", "qtest", "libvirt", "vm"]
+    if PAIRS[0] != PAIR:
+        usual = ["qtest", "libvirt", "pair"]
+    # scripts/test has acted on it already.
+    parser.add_argument("--pair", choices=PAIRS, help="only test this QEMU and its libvirt")
     parser.add_argument("--quick", action="store_true", help="leave out the tests that boot VMs")
     parser.add_argument("--slow", action="store_true", help="add the VM tests that take long")
     parser.add_argument("--only", action="append", choices=stages, help="run just this stage")
@@ -229,7 +245,7 @@ def main() -> int:
     )
     options = parser.parse_args()
     if options.debug_kernel or options.kernel_series or options.kernel or options.stock_qemu:
-        stages, options.only = {}, None
+        stages, options.only, usual = {}, None, []
     if options.debug_kernel:
         stages["debug-kernel"] = lambda: on_debug_kernel(["debug-stock"], selection.DEBUG_KERNEL)
     if options.kernel_series:
@@ -240,7 +256,8 @@ def main() -> int:
     if options.stock_qemu:
         stages[options.stock_qemu] = lambda: on_stock_qemu(options.stock_qemu)
 
-    chosen = options.only or [stage for stage in stages if stage != "vm" or not options.quick]
+    left_out = ("vm", "pair") if options.quick else ()
+    chosen = options.only or [stage for stage in usual or stages if stage not in left_out]
     results = [result for stage in chosen for result in run_stage(stage, stages[stage]())]
     failed = [result.name for result in results if not result.passed]
     for name in failed:

@@ -2,12 +2,17 @@
 """Where scripts/bootstrap leaves things."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 BUILD = ROOT / "build"
-QEMU = Path(os.environ.get("VHP_QEMU") or BUILD / "bin/qemu-system-x86_64")
+# Each pair of QEMU and libvirt goes by its QEMU's version. The first is the default.
+PAIRS = re.findall(r"^[\d.]+", (ROOT / "scripts/pairs.txt").read_text(), re.MULTILINE)
+PAIR = os.environ.get("VHP_PAIR") or PAIRS[0]
+PAIR_BUILD = BUILD if PAIRS[0] == PAIR else BUILD / PAIR
+QEMU = Path(os.environ.get("VHP_QEMU") or PAIR_BUILD / "bin/qemu-system-x86_64")
 DAEMON = BUILD / "bin/virtio-hugepaged"
 OBSERVER = BUILD / "bin/virtio-hugepage-observer"
 CTL = BUILD / "bin/hugepagectl"
@@ -30,7 +35,11 @@ TIMING = BUILD / "meson/tests/programs/timing"
 WORKLOAD = BUILD / "meson/tests/programs/workload"
 APPARMOR_PARSER = BUILD / "tools/apparmor_parser"
 APPARMOR_RULES = ROOT / "libvirt-xml/apparmor/virtio-hugepage"
-FIRMWARE_FOLDERS = [Path("/usr/share/seabios"), Path("/usr/share/qemu"), BUILD / "qemu/src/pc-bios"]
+FIRMWARE_FOLDERS = [
+    Path("/usr/share/seabios"),
+    Path("/usr/share/qemu"),
+    PAIR_BUILD / "qemu/src/pc-bios",
+]
 
 
 @dataclass(frozen=True)

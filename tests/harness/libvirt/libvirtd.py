@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 from typing import Self
 
-from harness.base.paths import BUILD, ROOT
+from harness.base.paths import PAIR_BUILD, ROOT
 from harness.libvirt.client import LibvirtClient, LibvirtError
 
-VIRSH = BUILD / "bin/virsh"
-VIRTQEMUD = BUILD / "libvirt/obj/src/virtqemud"
+VIRSH = PAIR_BUILD / "bin/virsh"
+VIRTQEMUD = PAIR_BUILD / "libvirt/obj/src/virtqemud"
 
 QEMU_USER = "nobody"
 QEMU_GROUP = "nogroup"

@@ -20,6 +20,7 @@ class Daemon:
         limit: str | None = None,
         config: str = "",
         runtime_dir: Path | None = None,
+        program: Path = paths.DAEMON,
     ) -> None:
         self._host = host
         self._log = host.new_path("daemon.log")
@@ -28,7 +29,7 @@ class Daemon:
         host.run(["mkdir", self.runtime_dir])
         self._write_config(config)
         self._argv = [
-            *(str(paths.DAEMON), "--runtime-dir", str(self.runtime_dir)),
+            *(str(program), "--runtime-dir", str(self.runtime_dir)),
             *("--config", str(self._config_file)),
             *(("--limit", limit) if limit else ()),
         ]

@@ -12,6 +12,7 @@
 #define FRAME_SHIFT 21
 #define FRAME_SIZE BIT_ULL(FRAME_SHIFT)
 #define DEVICE_SLOT 4
+#define SMALL_VM "-m 256M"
 /* The driver keeps the host map up to here, and its own buffers far below. */
 #define MAX_FRAMES 4096
 
@@ -77,5 +78,9 @@ unsigned host_huge_frames(Guest *guest, uint64_t first, uint64_t count);
 unsigned host_resident_pages(Guest *guest, uint64_t frame);
 bool host_has_advice(Guest *guest, uint64_t frame, const char *vm_flag);
 bool host_can_run_tests(void);
+/* series: maps */
+
+void add_map_tests(void);
+/* series: end */
 
 #endif

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* virtio-hugepage: carries the engine inside QEMU */
 #include "qemu/osdep.h"
-#include "exec/address-spaces.h"
-#include "exec/memory.h"
 #include "migration/misc.h"
 #include "qapi/qapi-commands-stats.h"
 #include "qemu/cutils.h"

@@ -11,24 +11,30 @@
  * Everything here runs under the BQL.
  */
 #include "qemu/osdep.h"
-#include "hw/boards.h"
 #include "migration/vmstate.h"
 #include "qapi/error.h"
+#include "qemu/error-report.h"
 #include "qemu/main-loop.h"
 #include "qemu/module.h"
 #include "standard-headers/linux/virtio_hugepage.h"
 #include "standard-headers/linux/virtio_ids.h"
 #include "system/replay.h"
 #include "device.h"
+/* series: link */
 #include "orphan.h"
+/* series: end */
 #include "props.h"
+/* series: maps */
 #include "queues.h"
+/* series: end */
 #include "trace.h"
 
 #define QUEUE_SIZE 64
 /* Lower IDs are other devices', and Linux binds no higher one over PCI. */
 #define MIN_VIRTIO_ID (VIRTIO_ID_GPIO + 1)
 #define MAX_VIRTIO_ID 63
+/* In the specification, which is ahead of virtio_ids.h */
+#define LAST_ASSIGNED_VIRTIO_ID 49
 
 static VirtIOHugepage *the_device;
 
@@ -39,12 +45,16 @@ VirtIOHugepage *virtio_hugepage_find(void)
 
 static void virtio_hugepage_handle_kick(VirtIODevice *vdev, VirtQueue *vq)
 {
+    /* series: maps */
     virtio_hugepage_run_queues(VIRTIO_HUGEPAGE(vdev));
+    /* series: end */
 }
 
 static void virtio_hugepage_queues_bh(void *opaque)
 {
+    /* series: maps */
     virtio_hugepage_run_queues(opaque);
+    /* series: end */
 }
 
 static void virtio_hugepage_after_round(void *opaque)
@@ -52,9 +62,11 @@ static void virtio_hugepage_after_round(void *opaque)
     VirtIOHugepage *vh = opaque;
 
     qemu_bh_schedule(vh->queues_bh);
+    /* series: link */
     if (vh->link) {
         vhp_link_update(vh->link);
     }
+    /* series: end */
 }
 
 static bool virtio_hugepage_may_exchange(VirtIOHugepage *vh, uint8_t status)
@@ -81,18 +93,20 @@ static void virtio_hugepage_new_session(VirtIOHugepage *vh, uint8_t status)
     vhp_carrier_new_session(vh->carrier, session);
 }
 
-static void virtio_hugepage_set_status(VirtIODevice *vdev, uint8_t status)
+static VHP_STATUS_RESULT virtio_hugepage_set_status(VirtIODevice *vdev,
+                                                    uint8_t status)
 {
     VirtIOHugepage *vh = VIRTIO_HUGEPAGE(vdev);
 
     if (!vh->carrier) {
-        return;
+        return VHP_STATUS_OK;
     }
     if (virtio_hugepage_may_exchange(vh, status) != vh->exchanging) {
         virtio_hugepage_new_session(vh, status);
     }
     /* This is also how we learn that the VM runs again. */
     qemu_bh_schedule(vh->queues_bh);
+    return VHP_STATUS_OK;
 }
 
 static void virtio_hugepage_reset(VirtIODevice *vdev)
@@ -134,8 +148,17 @@ static void virtio_hugepage_set_config(VirtIODevice *vdev, const uint8_t *data)
 static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
                                              uint64_t features, Error **errp)
 {
+    VirtIOHugepage *vh = VIRTIO_HUGEPAGE(vdev);
+
+    /* No error: the host's side works without a driver. */
+    if (!virtio_has_feature(features, VIRTIO_F_VERSION_1)) {
+        warn_report("no driver can use virtio-hugepage on a legacy transport: "
+                    "add -global virtio-mmio.force-legacy=false");
+        vh->settings.legacy_transport = true;
+        vhp_carrier_set_settings(vh->carrier, &vh->settings);
+    }
     virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT);
-    if (VIRTIO_HUGEPAGE(vdev)->heat_on_demand) {
+    if (vh->heat_on_demand) {
         virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND);
     }
     return features;
@@ -169,8 +192,21 @@ static bool virtio_hugepage_may_realize(VirtIOHugepage *vh, Error **errp)
                    MAX_VIRTIO_ID);
         return false;
     }
-    return !qemu_chr_fe_backend_connected(&vh->chr) ||
-           vhp_link_check(&vh->chr, errp);
+    if (vh->virtio_id <= LAST_ASSIGNED_VIRTIO_ID) {
+        warn_report("virtio-id=%u is assigned to another kind of device, whose "
+                    "driver may bind to this one",
+                    vh->virtio_id);
+    }
+    /* series: link */
+    if (qemu_chr_fe_backend_connected(&vh->chr)) {
+        return vhp_link_check(&vh->chr, errp);
+    }
+    if (vh->settings.weight != VIRTIO_HUGEPAGE_DEFAULT_WEIGHT) {
+        warn_report("virtio-hugepage's weight has no effect without a chardev "
+                    "to virtio-hugepaged");
+    }
+    /* series: end */
+    return true;
 }
 
 static void virtio_hugepage_realize(DeviceState *dev, Error **errp)
@@ -190,15 +226,19 @@ static void virtio_hugepage_realize(DeviceState *dev, Error **errp)
         virtio_add_queue(vdev, QUEUE_SIZE, virtio_hugepage_handle_kick);
     vh->queues_bh = virtio_bh_new_guarded(dev, virtio_hugepage_queues_bh, vh);
 
+    /* series: link */
     vhp_orphan_disconnect();
+    /* series: end */
     vh->carrier = vhp_carrier_attach(&vh->settings);
     if (dev->hotplugged) {
         vhp_carrier_note_ram_history(vh->carrier);
     }
     vhp_carrier_on_round(vh->carrier, virtio_hugepage_after_round, vh);
+    /* series: link */
     if (qemu_chr_fe_backend_connected(&vh->chr)) {
         vh->link = vhp_link_new(&vh->chr, vh->carrier);
     }
+    /* series: end */
     the_device = vh;
 }
 
@@ -222,11 +262,15 @@ static void virtio_hugepage_unrealize(DeviceState *dev)
 
     the_device = NULL;
     vh->exchanging = false;
+    /* series: link */
     g_clear_pointer(&vh->link, vhp_link_free);
+    /* series: end */
     vhp_carrier_detach(carrier, !ejected);
+    /* series: link */
     if (ejected && qemu_chr_fe_backend_connected(&vh->chr)) {
         vhp_orphan_connect(carrier, &vh->chr);
     }
+    /* series: end */
     qemu_bh_delete(vh->queues_bh);
     virtio_delete_queue(vh->host_vq);
     virtio_delete_queue(vh->guest_vq);
@@ -257,7 +301,7 @@ static const VMStateDescription vmstate_virtio_hugepage = {
     /* clang-format on */
 };
 
-static void virtio_hugepage_class_init(ObjectClass *klass, void *data)
+static void virtio_hugepage_class_init(ObjectClass *klass, VHP_CONST void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
     VirtioDeviceClass *vdc = VIRTIO_DEVICE_CLASS(klass);

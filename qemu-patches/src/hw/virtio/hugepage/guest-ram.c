@@ -1,12 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* virtio-hugepage: finds guest RAM among QEMU's memory regions */
 #include "qemu/osdep.h"
-#include "exec/address-spaces.h"
-#include "exec/memory.h"
-#include "hw/boards.h"
 #include "qemu/rcu.h"
 #include "system/hostmem.h"
+#include "compat.h"
+#include "engine/linux/backing-file.h"
 #include "guest-ram.h"
+
+typedef struct Survey {
+    VhpLayout *layout;
+    GSList *pmem_backends;
+} Survey;
+
+/* Unlike an NVDIMM's, their regions do not say that they are persistent. */
+static int note_pmem_backend(Object *device, void *opaque)
+{
+    Survey *survey = opaque;
+
+    if (g_str_has_prefix(object_get_typename(device), "virtio-pmem")) {
+        survey->pmem_backends =
+            g_slist_prepend(survey->pmem_backends,
+                            object_property_get_link(device, "memdev", NULL));
+    }
+    return 0;
+}
 
 /* Not video RAM, flash, persistent memory, or a backend behind a PCI BAR */
 static HostMemoryBackend *main_memory_backend(MemoryRegion *mr)
@@ -39,6 +56,11 @@ static void add_backend(VhpLayout *layout, HostMemoryBackend *owner,
         .shared = qemu_ram_is_shared(rb),
     };
 
+    if (!backend.hugetlb) {
+        backend.obstacle = vhp_file_obstacle(
+            qemu_ram_get_fd(rb), backend.shared, qemu_ram_get_fd_offset(rb),
+            BIT_ULL(layout->frame_shift));
+    }
     if (!backend.hugetlb && !backend.shared) {
         backend.merge_allowed = owner->merge;
         /* The machine's mem-merge applies even to a backend with merge=off. */
@@ -51,7 +73,7 @@ static void add_backend(VhpLayout *layout, HostMemoryBackend *owner,
     }
 }
 
-static int add_section(MemoryRegionSection *section, void *opaque)
+static int add_section(VHP_CONST MemoryRegionSection *section, void *opaque)
 {
     uint8_t *host = qemu_ram_get_host_addr(section->mr->ram_block);
 
@@ -64,7 +86,8 @@ static int add_section(MemoryRegionSection *section, void *opaque)
 static bool add_range(Int128 start, Int128 length, const MemoryRegion *region,
                       hwaddr offset, void *opaque)
 {
-    VhpLayout *layout = opaque;
+    Survey *survey = opaque;
+    VhpLayout *layout = survey->layout;
     MemoryRegion *mr = (MemoryRegion *)region;
     HostMemoryBackend *owner = main_memory_backend(mr);
     MemoryRegionSection section = {
@@ -74,7 +97,7 @@ static bool add_range(Int128 start, Int128 length, const MemoryRegion *region,
         .offset_within_address_space = int128_get64(start),
     };
 
-    if (!owner) {
+    if (!owner || g_slist_find(survey->pmem_backends, owner)) {
         return false;
     }
     add_backend(layout, owner, mr);
@@ -96,10 +119,16 @@ static void release_region(void *mr)
 
 VhpLayout *vhp_guest_ram_layout(unsigned frame_shift)
 {
-    VhpLayout *layout = vhp_layout_new(frame_shift, release_region);
+    Survey survey = { vhp_layout_new(frame_shift, release_region) };
+
+    object_child_foreach(machine_get_container("peripheral"), note_pmem_backend,
+                         &survey);
+    object_child_foreach(machine_get_container("peripheral-anon"),
+                         note_pmem_backend, &survey);
 
     RCU_READ_LOCK_GUARD();
     flatview_for_each_range(address_space_to_flatview(&address_space_memory),
-                            add_range, layout);
-    return layout;
+                            add_range, &survey);
+    g_slist_free(survey.pmem_backends);
+    return survey.layout;
 }

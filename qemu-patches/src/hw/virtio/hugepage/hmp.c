@@ -29,6 +29,28 @@ static void print_in_use(Monitor *mon, const VirtioHugepageInUse *in_use)
     print_figure(mon, "  left to KSM", in_use->left_to_ksm / MiB, NULL);
 }
 
+static void print_obstacles(Monitor *mon, const VirtioHugepageObstacles *frames)
+{
+    print_figure(mon, "  partial", frames->partial, NULL);
+    print_figure(mon, "  out of step", frames->out_of_step, NULL);
+    print_figure(mon, "  private file", frames->private_file, NULL);
+    print_figure(mon, "  disk file", frames->disk_file, NULL);
+    print_figure(mon, "  shmem denied", frames->shmem_denied, NULL);
+}
+
+static void print_sources(Monitor *mon, const VirtioHugepageInfo *info)
+{
+    if (info->has_weight_in_force) {
+        monitor_printf(mon, "weight in force: %u, from: %s\n",
+                       info->weight_in_force,
+                       VirtioHugepageSource_str(info->weight_source));
+    }
+    if (info->has_budget_source) {
+        monitor_printf(mon, "budget from: %s\n",
+                       VirtioHugepageSource_str(info->budget_source));
+    }
+}
+
 void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
 {
     Error *err = NULL;
@@ -46,6 +68,7 @@ void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
                    info->promote ? "on" : "off", info->weight,
                    VirtioHugepageHeatSource_str(info->heat_source),
                    info->daemon ? "connected" : "none");
+    print_sources(mon, info);
 
     if (info->in_use) {
         print_in_use(mon, info->in_use);
@@ -53,6 +76,10 @@ void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
 
     monitor_printf(mon, "frames of %" PRIu64 " KiB:\n", info->frame_size / KiB);
     print_figure(mon, "all", info->frames, NULL);
+    print_figure(mon, "unmanaged", info->unmanaged, NULL);
+    if (info->obstacles) {
+        print_obstacles(mon, info->obstacles);
+    }
     print_figure(mon, "host-huge", info->host_huge,
                  info->has_host_huge ? NULL : unknown);
     print_figure(mon, "static", info->static_huge, NULL);

@@ -13,7 +13,7 @@
 #define READ_SIZE 4096
 
 struct VhpLink {
-    CharBackend *chr;
+    CharFrontend *chr;
     VhpCarrier *carrier;
     QEMUTimer *lease_timer;
     QEMUTimer *report_timer;
@@ -178,7 +178,7 @@ static void on_event(void *opaque, QEMUChrEvent event)
     }
 }
 
-static SocketChardev *client_socket(CharBackend *chr)
+static SocketChardev *client_socket(CharFrontend *chr)
 {
     SocketChardev *socket = (SocketChardev *)object_dynamic_cast(
         OBJECT(qemu_chr_fe_get_driver(chr)), TYPE_CHARDEV_SOCKET);
@@ -186,7 +186,7 @@ static SocketChardev *client_socket(CharBackend *chr)
     return socket && !socket->is_listen ? socket : NULL;
 }
 
-bool vhp_link_check(CharBackend *chr, Error **errp)
+bool vhp_link_check(CharFrontend *chr, Error **errp)
 {
     if (!client_socket(chr)) {
         error_setg(errp, "'chardev' must be a client socket");
@@ -195,7 +195,7 @@ bool vhp_link_check(CharBackend *chr, Error **errp)
     return true;
 }
 
-VhpLink *vhp_link_new(CharBackend *chr, VhpCarrier *carrier)
+VhpLink *vhp_link_new(CharFrontend *chr, VhpCarrier *carrier)
 {
     VhpLink *link = g_new0(VhpLink, 1);
     SocketChardev *socket = client_socket(chr);

@@ -8,8 +8,8 @@
 
 typedef struct VhpLink VhpLink;
 
-bool vhp_link_check(CharBackend *chr, Error **errp);
-VhpLink *vhp_link_new(CharBackend *chr, VhpCarrier *carrier);
+bool vhp_link_check(CharFrontend *chr, Error **errp);
+VhpLink *vhp_link_new(CharFrontend *chr, VhpCarrier *carrier);
 void vhp_link_free(VhpLink *link);
 
 /* Sends what has changed. Call it after each of the worker's rounds. */

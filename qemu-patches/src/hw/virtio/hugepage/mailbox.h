@@ -10,6 +10,7 @@
 #define HW_VIRTIO_HUGEPAGE_MAILBOX_H
 
 #include "qemu/thread.h"
+#include "compat.h"
 #include "engine/engine.h"
 
 /* How many messages may wait in one queue */

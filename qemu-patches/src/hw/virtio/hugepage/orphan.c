@@ -6,7 +6,7 @@
 #include "qemu/sockets.h"
 #include "orphan.h"
 
-static CharBackend orphan_chr;
+static CharFrontend orphan_chr;
 static VhpLink *orphan_link;
 
 static void after_round(void *opaque)
@@ -41,7 +41,7 @@ static Chardev *chardev_like(SocketChardev *model, Error **errp)
     return qemu_chardev_new(NULL, TYPE_CHARDEV_SOCKET, &backend, NULL, errp);
 }
 
-void vhp_orphan_connect(VhpCarrier *carrier, CharBackend *chr)
+void vhp_orphan_connect(VhpCarrier *carrier, CharFrontend *chr)
 {
     Error *err = NULL;
     Chardev *own =

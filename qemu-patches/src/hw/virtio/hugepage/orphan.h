@@ -10,7 +10,7 @@
 #include "link.h"
 
 /* Connects the detached @carrier to where @chr leads. */
-void vhp_orphan_connect(VhpCarrier *carrier, CharBackend *chr);
+void vhp_orphan_connect(VhpCarrier *carrier, CharFrontend *chr);
 
 /* Call it before a new device adopts the carrier. */
 void vhp_orphan_disconnect(void);

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Virtio huge page device: PCI transport */
 #include "qemu/osdep.h"
-#include "hw/qdev-properties.h"
 #include "hw/virtio/virtio-pci.h"
 #include "qemu/module.h"
 #include "standard-headers/linux/virtio_hugepage.h"
@@ -30,7 +29,8 @@ static void virtio_hugepage_pci_realize(VirtIOPCIProxy *proxy, Error **errp)
     qdev_realize(DEVICE(vh), BUS(&proxy->bus), errp);
 }
 
-static void virtio_hugepage_pci_class_init(ObjectClass *klass, void *data)
+static void virtio_hugepage_pci_class_init(ObjectClass *klass,
+                                           VHP_CONST void *data)
 {
     DeviceClass *dc = DEVICE_CLASS(klass);
 

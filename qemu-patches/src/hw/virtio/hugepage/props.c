@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* virtio-hugepage: properties, most of which can change while the VM runs */
 #include "qemu/osdep.h"
-#include "hw/qdev-properties-system.h"
-#include "hw/qdev-properties.h"
 #include "qapi/error.h"
 #include "qapi/qapi-types-virtio-hugepage.h"
 #include "qapi/visitor.h"
@@ -12,7 +10,6 @@
 #include "props.h"
 #include "state.h"
 
-#define DEFAULT_WEIGHT 100
 #define MAX_WEIGHT 10000
 
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_MERGE_COLD != VHP_MERGE_COLD ||
@@ -98,7 +95,9 @@ static void set_merge(Object *obj, int merge, Error **errp)
 }
 
 static const Property fixed_properties[] = {
+    /* series: link */
     DEFINE_PROP_CHR("chardev", VirtIOHugepage, chr),
+    /* series: end */
     DEFINE_PROP_UINT16("virtio-id", VirtIOHugepage, virtio_id,
                        VIRTIO_ID_HUGEPAGE),
     DEFINE_PROP_BOOL("heat-on-demand", VirtIOHugepage, heat_on_demand, true),
@@ -115,7 +114,7 @@ void virtio_hugepage_set_props(DeviceClass *dc)
 
     prop = object_class_property_add(oc, "weight", "uint16", get_weight,
                                      set_weight, NULL, NULL);
-    object_property_set_default_uint(prop, DEFAULT_WEIGHT);
+    object_property_set_default_uint(prop, VIRTIO_HUGEPAGE_DEFAULT_WEIGHT);
     object_class_property_set_description(
         oc, "weight", "share of scarce host huge pages, 1 to 10000");
 

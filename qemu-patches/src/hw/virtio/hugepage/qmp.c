@@ -4,10 +4,12 @@
 #include "qapi/error.h"
 #include "qapi/qapi-commands-virtio-hugepage.h"
 #include "device.h"
+#include "policy/host/obstacle.h"
 
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_STATE_NO_DRIVER != VHP_STATE_NO_DRIVER);
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_HEAT_SOURCE_HOST !=
                   VHP_HEAT_SOURCE_HOST);
+QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_SOURCE_SHARE != VHP_SOURCE_SHARE);
 
 /* Returns whether the figure is known. */
 static bool optional(uint64_t *field, uint64_t figure)
@@ -32,13 +34,27 @@ static VirtioHugepageInUse *describe_in_use(const VhpLinkReport *report)
     return in_use;
 }
 
+static VirtioHugepageObstacles *describe_obstacles(const uint64_t *frames)
+{
+    VirtioHugepageObstacles *obstacles = g_new(VirtioHugepageObstacles, 1);
+
+    *obstacles = (VirtioHugepageObstacles){
+        .partial = frames[VHP_OBSTACLE_PARTIAL],
+        .out_of_step = frames[VHP_OBSTACLE_OUT_OF_STEP],
+        .private_file = frames[VHP_OBSTACLE_PRIVATE_FILE],
+        .disk_file = frames[VHP_OBSTACLE_DISK_FILE],
+        .shmem_denied = frames[VHP_OBSTACLE_SHMEM_DENIED],
+    };
+    return obstacles;
+}
+
 static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
 {
     const VhpLinkReport *report = &status->report;
 
     info->state = report->state;
     info->reason = g_strdup(report->reason);
-    info->merge_reason = g_strdup(status->merge_reason);
+    info->merge_reason = g_strdup(report->merge_reason);
     info->driver = report->flags & VHP_REPORT_F_DRIVER;
     info->heat_source = report->heat_source;
     info->frames = report->frames;
@@ -49,6 +65,13 @@ static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
     info->has_aligned = optional(&info->aligned, report->aligned);
     info->has_booked = optional(&info->booked, report->booked);
     info->has_budget = optional(&info->budget, status->budget);
+    info->has_budget_source = info->has_budget;
+    info->budget_source = (int)status->budget_source;
+    info->has_weight_in_force = info->has_weight_source = status->weight;
+    info->weight_in_force = status->weight;
+    info->weight_source = (int)status->weight_source;
+    info->unmanaged = vhp_unmanaged_frames(report->unmanaged);
+    info->obstacles = describe_obstacles(report->unmanaged);
     info->has_kvm_huge = optional(&info->kvm_huge, report->kvm_huge);
     info->promotions = report->promotions;
     info->promotion_failures = report->promotion_failures;
@@ -76,7 +99,9 @@ VirtioHugepageInfo *qmp_query_virtio_hugepage(Error **errp)
     info->promote = vh->settings.promote;
     info->weight = vh->settings.weight;
     info->merge = vh->settings.merge;
+    /* series: link */
     info->daemon = vh->link && vhp_link_is_up(vh->link);
+    /* series: end */
     info->frame_size = BIT_ULL(vhp_carrier_frame_shift(vh->carrier));
     if (vhp_carrier_status(vh->carrier, &status)) {
         add_status(info, &status);

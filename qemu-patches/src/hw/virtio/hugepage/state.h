@@ -5,7 +5,12 @@
 
 #include "hw/virtio/virtio.h"
 #include "qom/object.h"
+#include "carrier.h"
+/* series: link */
 #include "link.h"
+/* series: end */
+
+#define VIRTIO_HUGEPAGE_DEFAULT_WEIGHT 100
 
 #define TYPE_VIRTIO_HUGEPAGE "virtio-hugepage-device"
 OBJECT_DECLARE_SIMPLE_TYPE(VirtIOHugepage, VIRTIO_HUGEPAGE)
@@ -14,12 +19,14 @@ struct VirtIOHugepage {
     VirtIODevice parent_obj;
 
     VhpSettings settings;
-    CharBackend chr;
     uint16_t virtio_id;
     bool heat_on_demand;
 
     VhpCarrier *carrier;
+    /* series: link */
+    CharFrontend chr;
     VhpLink *link; /* NULL without a chardev */
+    /* series: end */
     VirtQueue *host_vq;
     VirtQueue *guest_vq;
     QEMUBH *queues_bh;

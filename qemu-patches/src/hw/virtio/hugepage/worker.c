@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* virtio-hugepage: the thread that runs the engine */
 #include "qemu/osdep.h"
-#include "block/aio.h"
 #include "qemu/lockable.h"
 #include "qemu/timer.h"
 #include "system/ram-claim.h"
