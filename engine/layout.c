@@ -101,17 +101,39 @@ void vhp_layout_add_range(VhpLayout *layout, uint64_t address, uint64_t size,
     }
 }
 
+static guint first_stray_ending_after(const VhpLayout *layout, uint64_t number)
+{
+    guint low = 0, high = layout->strays->len;
+
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+        const VhpStray *stray = stray_at(layout, middle);
+
+        if (stray->first + stray->count > number) {
+            high = middle;
+        } else {
+            low = middle + 1;
+        }
+    }
+    return low;
+}
+
 uint64_t vhp_layout_count_strays(const VhpLayout *layout, uint64_t first,
                                  uint64_t count, VhpObstacle obstacle)
 {
-    uint64_t found = 0;
+    uint64_t found = 0, end = first + count;
 
-    for (guint i = 0; layout && i < layout->strays->len; i++) {
+    if (!layout) {
+        return 0;
+    }
+    for (guint i = first_stray_ending_after(layout, first);
+         i < layout->strays->len && stray_at(layout, i)->first < end; i++) {
         const VhpStray *stray = stray_at(layout, i);
-        uint64_t from = MAX(first, stray->first);
-        uint64_t to = MIN(first + count, stray->first + stray->count);
 
-        found += stray->obstacle == obstacle && from < to ? to - from : 0;
+        if (stray->obstacle == obstacle) {
+            found += MIN(end, stray->first + stray->count) -
+                     MAX(first, stray->first);
+        }
     }
     return found;
 }

@@ -55,6 +55,13 @@ static char *read_held_file(VhpHostReader *reader, const char *path)
     return size < 0 ? NULL : g_strstrip(g_strndup(text, size));
 }
 
+static bool root_has_changed(const VhpHostReader *reader)
+{
+    g_autofree char *proc = g_build_filename(reader->root, "proc/self", NULL);
+
+    return reader->held && !g_file_test(proc, G_FILE_TEST_EXISTS);
+}
+
 static char *read_text(VhpHostReader *reader, const char *folder,
                        const char *name)
 {
@@ -65,7 +72,8 @@ static char *read_text(VhpHostReader *reader, const char *folder,
     if (text && reader->holding) {
         hold_file(reader, path);
     }
-    if (g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES)) {
+    if (g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_ACCES) &&
+        !root_has_changed(reader)) {
         note_denial(reader, path);
     } else if (!text) {
         text = read_held_file(reader, path);
@@ -158,12 +166,11 @@ static uint64_t cgroups_room(VhpHostReader *reader)
 {
     g_autofree char *groups = read_text(reader, "proc/self", "cgroup");
     g_autofree char *group = vhp_procfs_cgroup(groups);
-    g_autofree char *proc = g_build_filename(reader->root, "proc/self", NULL);
     uint64_t room = VHP_LINK_NONE;
 
     /* In another root, only the files of our first cgroup can be read. */
     if (reader->held_cgroup && g_strcmp0(group, reader->held_cgroup) != 0 &&
-        !g_file_test(proc, G_FILE_TEST_EXISTS)) {
+        root_has_changed(reader)) {
         reader->denials++;
     }
     for (char *end = group ? strchr(group, '\0') : NULL; end;

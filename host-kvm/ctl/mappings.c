@@ -16,6 +16,8 @@ typedef struct Block {
     uint64_t start;
     uint64_t end;
     VhpRamUsage usage;
+    char device[24]; /* of its file, as mountinfo writes it */
+    bool hugetlb;
     bool writable;
     bool is_file;
     bool private;
@@ -36,10 +38,11 @@ static uint64_t bytes_in(const char *line, const char *key)
 /* A heading reads "7f00-7f40 rw-p 00000000 00:01 1234 /path". */
 static bool read_heading(const char *line, Block *block, bool *is_guard)
 {
-    char start[17], end[17], access[5], inode[21];
+    char start[17], end[17], access[5], major[9], minor[9], inode[21];
 
-    if (sscanf(line, "%16[0-9a-f]-%16[0-9a-f] %4s %*s %*s %20s", start, end,
-               access, inode) != 4) {
+    if (sscanf(line,
+               "%16[0-9a-f]-%16[0-9a-f] %4s %*s %8[0-9a-f]:%8[0-9a-f] %20s",
+               start, end, access, major, minor, inode) != 6) {
         return false;
     }
     *block = (Block){
@@ -49,6 +52,9 @@ static bool read_heading(const char *line, Block *block, bool *is_guard)
         .is_file = !g_str_equal(inode, "0"),
         .private = g_str_has_suffix(access, "p"),
     };
+    g_snprintf(block->device, sizeof(block->device), "%u:%u",
+               (unsigned)g_ascii_strtoull(major, NULL, 16),
+               (unsigned)g_ascii_strtoull(minor, NULL, 16));
     *is_guard = g_str_has_prefix(access, "---");
     return true;
 }
@@ -72,9 +78,7 @@ static void read_detail(const char *line, Block *block)
         block->unforked = data && strstr(line, " dc");
         block->advised = data && (strstr(line, " hg") || strstr(line, " ht") ||
                                   (block->unforked && strstr(line, " nh")));
-        if (block->is_file && block->private && !strstr(line, " ht")) {
-            block->usage.private_file = block->usage.size;
-        }
+        block->hugetlb = strstr(line, " ht");
     }
 }
 
@@ -84,7 +88,7 @@ static void add_usage(VhpRamUsage *sum, const VhpRamUsage *part)
     sum->resident += part->resident;
     sum->huge += part->huge;
     sum->hugetlb += part->hugetlb;
-    sum->private_file += part->private_file;
+    sum->obstacle = sum->obstacle ?: part->obstacle;
 }
 
 static Block *last_of(GArray *blocks)
@@ -190,13 +194,35 @@ static void add_unnamed_ram(VhpRamUsage *ram, const GArray *blocks)
     }
 }
 
-VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *cmdline,
-                                   size_t size)
+/* A memfd's file system is mounted nowhere. */
+static VhpObstacle obstacle_of(const Block *block, const char *mountinfo)
+{
+    g_autofree char *on_disk = NULL;
+
+    if (!block->is_file || block->hugetlb) {
+        return VHP_OBSTACLE_NONE;
+    }
+    on_disk =
+        g_strdup_printf("^\\d+ \\d+ %s .* - (?!(dev)?tmpfs )", block->device);
+    if (g_regex_match_simple(on_disk, mountinfo,
+                             G_REGEX_MULTILINE | G_REGEX_RAW, 0)) {
+        return VHP_OBSTACLE_DISK_FILE;
+    }
+    return block->private ? VHP_OBSTACLE_PRIVATE_FILE : VHP_OBSTACLE_NONE;
+}
+
+VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
+                                   const char *cmdline, size_t size)
 {
     g_autoptr(GArray) backends = vhp_qemu_backends(cmdline, size);
     g_autoptr(GArray) blocks = read_blocks(smaps);
     VhpRamUsage ram = { 0 };
 
+    for (guint i = 0; i < blocks->len; i++) {
+        Block *block = &g_array_index(blocks, Block, i);
+
+        block->usage.obstacle = obstacle_of(block, mountinfo);
+    }
     for (guint i = 0; i < backends->len; i++) {
         const VhpQemuBackend *backend =
             &g_array_index(backends, VhpQemuBackend, i);

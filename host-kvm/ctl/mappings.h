@@ -4,14 +4,15 @@
 #define VHP_MAPPINGS_H
 
 #include "lib/qemu-memory.h"
+#include "virtio_hugepage_link.h"
 
-/* In bytes */
+/* Sizes are in bytes. */
 typedef struct VhpRamUsage {
     uint64_t size;
     uint64_t resident;
     uint64_t huge;
     uint64_t hugetlb;
-    uint64_t private_file; /* the part of size that can have no huge page */
+    VhpObstacle obstacle; /* to any part of it */
 } VhpRamUsage;
 
 /*
@@ -21,8 +22,8 @@ typedef struct VhpRamUsage {
  */
 bool vhp_mappings_look_like_qemu(const char *maps_or_smaps);
 
-/* @cmdline has NUL-separated arguments, and may be empty. */
-VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *cmdline,
-                                   size_t size);
+/* @cmdline has NUL-separated arguments, and may be empty, as may @mountinfo. */
+VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
+                                   const char *cmdline, size_t size);
 
 #endif

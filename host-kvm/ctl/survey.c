@@ -46,8 +46,8 @@ static void describe_obstacle(JsonObject *vm, const char *status,
             "transparent huge pages are disabled for its process",
             "start it from a parent that has not set PR_SET_THP_DISABLE",
         };
-    } else if (ram->private_file) {
-        words = vhp_obstacle_words(VHP_OBSTACLE_PRIVATE_FILE);
+    } else if (ram->obstacle) {
+        words = vhp_obstacle_words(ram->obstacle);
     }
     vhp_json_set_text(vm, "obstacle", words.name);
     vhp_json_set_text(vm, "reason", words.reason);
@@ -59,11 +59,13 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
 {
     g_autofree char *name = vhp_qemu_name(cmdline, size);
     g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
+    g_autofree char *mounts =
+        vhp_procfs_read(root, NULL, "proc/%d/mountinfo", pid);
     VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
                         VHP_LINK_NONE, 0 };
 
     if (smaps) {
-        ram = vhp_mappings_guest_ram(smaps, cmdline, size);
+        ram = vhp_mappings_guest_ram(smaps, mounts ?: "", cmdline, size);
     }
     vhp_json_set_text(vm, "name", name);
     vhp_json_set_figure(vm, "pid", pid);
@@ -84,7 +86,9 @@ static void survey_process(const char *root, int pid, JsonArray *vms,
     g_autofree char *cmdline = NULL;
     gsize size = 0;
 
-    if (!comm || (status && strstr(status, "\nState:\tZ"))) {
+    /* With async-teardown, a helper of that name shares QEMU's memory. */
+    if (!comm || g_str_has_prefix(comm, "cleanup/") ||
+        (status && strstr(status, "\nState:\tZ"))) {
         return;
     }
     g_file_get_contents(path, &cmdline, &size, NULL);

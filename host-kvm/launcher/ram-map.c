@@ -70,19 +70,22 @@ void vhp_ram_remove_block(VhpRamMap *map, VhpRamBlock *block)
             (&map->blocks[map->nr_blocks] - block) * sizeof(*block));
 }
 
+/* Some backends never become blocks, such as a read-only file. */
 static bool is_named_as_device_memory(VhpRamMap *map, const VhpRamBlock *block)
 {
     const GArray *named = map->named_backends;
-    const VhpQemuBackend *next =
-        named && map->nr_named_seen < named->len ?
-            &g_array_index(named, VhpQemuBackend, map->nr_named_seen) :
-            NULL;
 
-    if (!next || next->size != block->size) {
-        return false;
+    for (size_t i = map->nr_named_seen; named && i < named->len; i++) {
+        const VhpQemuBackend *backend =
+            &g_array_index(named, VhpQemuBackend, i);
+
+        if (backend->size == block->size &&
+            (block->inode || !backend->is_file)) {
+            map->nr_named_seen = i + 1;
+            return !backend->is_ram;
+        }
     }
-    map->nr_named_seen++;
-    return !next->is_ram;
+    return false;
 }
 
 void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
@@ -133,6 +136,8 @@ static void find_ram_in_slots(VhpRamMap *map)
          slot++) {
         VhpRamBlock *block = vhp_ram_find(map, slot->host, slot->size);
 
+        /* Whatever the command line seemed to say, that is RAM. */
+        block->is_device_memory &= slot->address != 0;
         if (block->is_device_memory || !holds_ram(slot, &low_end)) {
             continue;
         }

@@ -94,8 +94,10 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     }
     if (context->merge == VHP_MERGE_OFF && facts->setting == VHP_MERGE_COLD &&
         context->limits_hidden) {
-        return "KSM gets nothing: with the memory limits unknown, nothing "
-               "could be taken back";
+        return facts->has_mergeable_frames ?
+                   "KSM keeps what it has: with the memory limits unknown, nothing can be taken back" :
+                   "KSM gets nothing: with the memory limits unknown, nothing "
+                   "could be taken back";
     }
     if (context->merge == VHP_MERGE_OFF) {
         return facts->has_mergeable_frames && facts->lacks_room ?

@@ -213,7 +213,7 @@ class Carriers(Layouts):
 
     def test_it_promotes_in_an_empty_root(self):
         root = self.host.new_path("empty")
-        root.mkdir()
+        root.mkdir(mode=0o700)
         vm = self.hot_guest(args=self.run_with(chroot=root, user="nobody"))
         self.assertEqual(Path(f"/proc/{vm.pid}/root").readlink(), root)
         probe = HostProbe(vm)
@@ -268,13 +268,22 @@ class Doctor(VmTest):
             self.assertEqual((row["ram_bytes"], row["resident_bytes"]), (128 << 20,) * 2, device)
 
     def test_it_names_what_it_cannot_help(self):
+        disk = self.enterContext(tempfile.TemporaryDirectory(dir=paths.BUILD))
+        file = f"memory-backend-file,id=ram,size=128M,share=on,mem-path={disk}"
         for obstacle, vm in {
+            "disk-file": self.stock("-object", file, "-M", "memory-backend=ram"),
             "thp-disabled": self.stock("-mem-prealloc", prefix=[paths.HOSTPROBE, "without-thp"]),
             "private-file": self.stock("-mem-prealloc", "-mem-path", "/dev/shm"),
         }.items():
             row, findings = self.examine(vm)
             self.assertEqual(row["obstacle"], obstacle)
             self.assertIn(f"a VM (pid {vm.pid}) cannot be helped: {row['reason']}", findings)
+
+    def test_a_teardown_helper_is_no_second_vm(self):
+        name = f"torn-{os.getpid()}"
+        self.stock("-name", name, "-run-with", "async-teardown=on", program=paths.QEMU)
+        report = json.loads(self.host.run([paths.CTL, "--json", "doctor"]))
+        self.assertEqual([row["name"] for row in report["vms"]].count(name), 1)
 
     def test_a_vm_that_has_exited_has_no_row(self):
         vm = self.stock()

@@ -73,10 +73,10 @@ static void test_smaps_counts_guest_ram_only(void)
     map(smaps, &top, 256, "VmFlags: rd wr dc hg", true);
     g_assert_true(vhp_mappings_look_like_qemu(smaps->str));
 
-    ram = vhp_mappings_guest_ram(smaps->str, fixed, sizeof(fixed));
+    ram = vhp_mappings_guest_ram(smaps->str, "", fixed, sizeof(fixed));
     g_assert_cmpuint(ram.size, ==, 64 * MIB);
     g_assert_cmpuint(ram.huge, ==, 6 * MIB);
-    ram = vhp_mappings_guest_ram(smaps->str, growing, sizeof(growing));
+    ram = vhp_mappings_guest_ram(smaps->str, "", growing, sizeof(growing));
     g_assert_cmpuint(ram.resident, ==, (64 + 256) * MIB);
 }
 

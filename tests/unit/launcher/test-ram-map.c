@@ -72,6 +72,7 @@ static void test_unmergeable_ram_after_a_small_backend(void)
 static void test_device_memory_is_known_by_the_command_line(void)
 {
     static const char line[] =
+        "-object\0memory-backend-file,id=unseen,size=1G,readonly=on\0"
         "-object\0memory-backend-ram,id=a,size=1G\0"
         "-device\0virtio-pmem-pci,memdev=a\0-m\0001G,maxmem=4G";
     g_autoptr(GArray) named = vhp_qemu_backends(line, sizeof(line));
