@@ -72,7 +72,8 @@ class Generated(Layouts):
             expected = layouts.expected_obstacles(vm, layout)
             counts = layouts.count(expected)
             story = f"seed {seed}: {layout}"
-            self.assertEqual(self.obstacles_of(vm.pid), counts, story)
+            # The first report can be from before the board's reset, which changes the map.
+            wait_for(lambda: self.obstacles_of(vm.pid), counts.__eq__, pause=0.02, what=story)
             self.assertEqual(vm.query()["unmanaged"], sum(counts.values()), story)
 
             runs = self.daemon.ask("map", str(vm.pid))["runs"]
@@ -104,7 +105,7 @@ class Device(Layouts):
     """:avocado: enable"""
 
     def test_odd_nodes_are_put_in_step(self):
-        vm = self.boot(memory_mib=1026, args=odd_nodes("ram"))
+        vm = self.boot(memory_mib=1026, args=["-smp", "sockets=2", *odd_nodes("ram")])
         vm.workload.do("alloc heap 600 huge", "hot heap")
         self.assertEqual(len({frame > 256 for frame in Probe(vm).picture().region}), 2)
         self.await_coverage(vm, 1)
@@ -117,7 +118,7 @@ class Device(Layouts):
         vm.fill(range(300, 304))
         vm.report(Run(300, 4, HUGE, HOT))
         self.await_state(vm, "unsupported", "a multiple of 2 MiB")
-        self.assertLessEqual(set(FRAMES), vm.told_huge())
+        wait_for(lambda: vm.told_huge() >= set(FRAMES), what="the host map")
         info = vm.query()
         self.assertEqual((info["obstacles"]["out-of-step"], info["rejected-requests"]), (256, 0))
         self.assertEqual(info["promotion-failures"], 0)

@@ -12,12 +12,13 @@ typedef struct Survey {
     GSList *pmem_backends;
 } Survey;
 
-/* Unlike an NVDIMM's, their regions do not say that they are persistent. */
+/* Only the device knows that its backend is persistent memory. */
 static int note_pmem_backend(Object *device, void *opaque)
 {
     Survey *survey = opaque;
 
-    if (g_str_has_prefix(object_get_typename(device), "virtio-pmem")) {
+    if (object_dynamic_cast(device, "nvdimm") ||
+        g_str_has_prefix(object_get_typename(device), "virtio-pmem")) {
         survey->pmem_backends =
             g_slist_prepend(survey->pmem_backends,
                             object_property_get_link(device, "memdev", NULL));
@@ -25,14 +26,13 @@ static int note_pmem_backend(Object *device, void *opaque)
     return 0;
 }
 
-/* Not video RAM, flash, persistent memory, or a backend behind a PCI BAR */
+/* Not video RAM, flash, or a backend behind a PCI BAR */
 static HostMemoryBackend *main_memory_backend(MemoryRegion *mr)
 {
     DeviceMemoryState *hotplug = current_machine->device_memory;
     MemoryRegion *container = mr->container;
 
-    if (!memory_region_is_ram(mr) || memory_region_is_rom(mr) ||
-        memory_region_is_nonvolatile(mr)) {
+    if (!memory_region_is_ram(mr) || memory_region_is_rom(mr)) {
         return NULL;
     }
     if (container && container != current_machine->ram &&
