@@ -3,7 +3,7 @@
 #ifndef HW_VIRTIO_HUGEPAGE_PROPS_H
 #define HW_VIRTIO_HUGEPAGE_PROPS_H
 
-#include "hw/qdev-core.h"
+#include "compat.h"
 
 void virtio_hugepage_set_props(DeviceClass *dc);
 
