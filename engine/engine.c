@@ -165,8 +165,7 @@ static void answer_daemon(VhpMemory *memory, VhpRound *round)
         VhpFrame *frame = vhp_queried_frame(&memory->table, item->data);
         GBytes *answer;
 
-        /* Frames in base pages are scanned seldom, and may have filled since.
-         */
+        /* Base frames are scanned seldom, and may have filled since. */
         if (frame && !frame->is_static && !memory->cannot_scan) {
             vhp_memory_rescan(memory, frame, 1);
         }

@@ -95,7 +95,8 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     if (context->merge == VHP_MERGE_OFF && facts->setting == VHP_MERGE_COLD &&
         context->limits_hidden) {
         return facts->has_mergeable_frames ?
-                   "KSM keeps what it has: with the memory limits unknown, nothing can be taken back" :
+                   "KSM keeps what it has: with the memory limits unknown, "
+                   "nothing can be taken back" :
                    "KSM gets nothing: with the memory limits unknown, nothing "
                    "could be taken back";
     }

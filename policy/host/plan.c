@@ -87,14 +87,29 @@ static uint16_t victim_rank(VhpFinding finding)
     return 1 + VHP_RANK_MAX - finding.rank;
 }
 
+/* Another VM could use its part of the budget. */
+static bool no_budget_would_help(VhpFinding finding)
+{
+    switch (finding.verdict) {
+    case VHP_VERDICT_MERGEABLE:
+        return !vhp_found(finding, VHP_FOUND_HUGE);
+    case VHP_VERDICT_SPARSE:
+    case VHP_VERDICT_SWAPPED:
+        /* A booked or an empty frame can still get its page by a fault. */
+        return !vhp_found(finding, VHP_FOUND_BOOKED) &&
+               finding.flags & (VHP_FOUND_BASE | VHP_FOUND_HUGE);
+    default:
+        return false;
+    }
+}
+
 void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign)
 {
     VhpNodePlan *node = &plan->nodes[finding.node];
     bool huge = vhp_found(finding, VHP_FOUND_HUGE);
-    /* No budget would help it, and another VM could use its part. */
-    bool left_to_ksm = !huge && finding.verdict == VHP_VERDICT_MERGEABLE;
-    bool wanted = !left_to_ksm && vhp_found(finding, VHP_FOUND_WANTED);
-    bool active = !left_to_ksm && vhp_found(finding, VHP_FOUND_ACTIVE);
+    bool hopeless = no_budget_would_help(finding);
+    bool wanted = !hopeless && vhp_found(finding, VHP_FOUND_WANTED);
+    bool active = !hopeless && vhp_found(finding, VHP_FOUND_ACTIVE);
 
     if (!finding.flags || vhp_found(finding, VHP_FOUND_STATIC)) {
         return;

@@ -201,6 +201,21 @@ static void test_a_budget_leaves_other_nodes_their_faults(void)
     g_assert_true(vm->host.frames[200].thp_blocked);
 }
 
+static void test_what_may_not_be_filled_is_no_demand(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+
+    vm->round.inputs.settings.budget = 0;
+    fake_fill(&vm->host, 0, 30, false);
+    for (size_t frame = 0; frame < 10; frame++) {
+        fake_discard(&vm->host, frame);
+        vm->host.frames[10 + frame].swapped = true;
+    }
+    fake_vm_report(vm, 0, 30, VHP_GUEST_BASE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(vm->round.status.nodes[0].demand, ==, 10);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -228,5 +243,7 @@ int main(int argc, char **argv)
     g_test_add_func("/budget/soft", test_a_soft_budget_only_stops_promotions);
     g_test_add_func("/budget/other-nodes",
                     test_a_budget_leaves_other_nodes_their_faults);
+    g_test_add_func("/budget/no-demand",
+                    test_what_may_not_be_filled_is_no_demand);
     return g_test_run();
 }
