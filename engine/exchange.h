@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The exchange with the guest's driver: takes in the guest's map, and writes
- * out the host's. docs/virtio-spec.md describes the messages, of which the
- * guest's are not to be trusted. Nothing here asks the kernel.
+ * out the host's. docs/reference/virtio-spec.md describes the messages, of
+ * which the guest's are not to be trusted. Nothing here asks the kernel.
  */
 #ifndef VHP_EXCHANGE_H
 #define VHP_EXCHANGE_H

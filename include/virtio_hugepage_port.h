@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The messages of virtio_hugepage.h over a serial port, for a VM without the
- * device. docs/port-protocol.md has the rules.
+ * device. docs/reference/port-protocol.md has the rules.
  */
 #ifndef VIRTIO_HUGEPAGE_PORT_H
 #define VIRTIO_HUGEPAGE_PORT_H

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Runs the same scenarios on virtio-hugepage and on its alternatives. See docs/benchmark.md."""
+"""Compares virtio-hugepage with its alternatives. See docs/internals/benchmark.md."""

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Profiles as text, in CBMM's published format. docs/profiles.md describes it.
+ * Profiles as text, in CBMM's published format. docs/reference/profiles.md
+ * describes it.
  */
 #ifndef AGENT_PROFILE_FILE_H
 #define AGENT_PROFILE_FILE_H

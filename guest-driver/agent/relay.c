@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The relay: passes messages between the module and the host's serial port, by
- * docs/port-protocol.md. The module serves only while a host is connected.
+ * docs/reference/port-protocol.md. The module serves only while a host is
+ * connected.
  */
 #include <err.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 /*
  * One sample of heat: what the daemon asks virtio-hugepage-observer, and its
  * answer. Each message is a 32-bit length and a GVariant, in the host's byte
- * order. docs/link-protocol.md has the format. All of these block.
+ * order. docs/reference/link-protocol.md has the format. All of these block.
  */
 #ifndef VHP_SAMPLE_H
 #define VHP_SAMPLE_H

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The Debian packages, from installing them to purging them, as docs/install.md has it.
+"""The Debian packages, from installing them to purging them, as docs/guide/install.md has it.
 
 One fresh Debian root is the host. A copy of it is the guest, which boots with systemd and
 AppArmor, and so also stands in for a real host. Of the checkout, only the workload, the probe
@@ -226,7 +226,7 @@ class Packages(VmTest):
         self.assert_recovers(self.vm)
         self.guest.run(f"systemctl reload {AGENT}")
         self.assert_never_failed(AGENT)
-        # What docs/troubleshooting.md asks for
+        # What docs/guide/troubleshooting.md asks for
         self.debian.run("hugepagectl explain guest; hugepagectl set guest weight=300 budget=8G")
         self.guest.run("grep 0x1079 /sys/bus/pci/devices/*/device && ls /dev/virtio-hugepage")
         self.guest.run(f"{AGENT} check-config && {AGENT} --samples 1 explain $(pidof workload)")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The launcher from our packages, with Debian's own QEMU and libvirt. See docs/launcher.md."""
+"""The launcher from our packages, with Debian's QEMU and libvirt. See docs/guide/launcher.md."""
 
 import json
 import re

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * Fuzzes the guest map against a model of docs/virtio-spec.md. An input is a
- * series of buffers, each after its 16-bit size. Size 0xffff resets the device.
+ * Fuzzes the guest map against a model of docs/reference/virtio-spec.md. An
+ * input is a series of buffers, each after its 16-bit size. Size 0xffff resets
+ * the device.
  */
 #include <string.h>
 

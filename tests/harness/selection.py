@@ -49,7 +49,7 @@ OTHER_PAIR = (
 
 STOCK_QEMUS = ("7.2", "10.0", "11.1")
 LAUNCHER_ONLY = ("avocado/launcher.py", "avocado/layouts.py:(Launcher|Doctor)", "avocado/port.py")
-# The device's tests for docs/support.md and docs/security.md, which say why not the others
+# The device's tests for support.md and security.md in docs/reference/, which say why not the others
 BOTH_CARRIERS = (
     "avocado/hosts.py:Hosts.test_(shared_memory|libvirts_seccomp|thp_disabled)",
     "avocado/layouts.py:Carriers",

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The guest's end of docs/port-protocol.md, for a guest without a CPU."""
+"""The guest's end of docs/reference/port-protocol.md, for a guest without a CPU."""
 
 import base64
 import itertools
