@@ -73,8 +73,6 @@ static bool end_reading(Reading *reading)
         return false;
     }
     reading->chunk->review_at_s = 0;
-    vhp_sweep_done(&reading->chunk->sweep, true, false,
-                   reading->memory->round_began_ms);
     return true;
 }
 
@@ -95,6 +93,8 @@ static void watch_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
     }
     if (has_changed(&reading)) {
         end_reading(&reading);
+        /* Its base frames, which were not read, may have changed as well. */
+        reading.chunk->sweep = (VhpSweep){ 0 };
     }
 }
 

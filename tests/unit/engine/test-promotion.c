@@ -229,6 +229,19 @@ static void test_a_frame_that_fills_up_is_noticed(void)
     g_assert_true(vm->host.frames[5].huge);
 }
 
+/* Each scan finds a frame that the guest has begun to fill since the last. */
+static void test_a_growing_vm_is_promoted_as_it_grows(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+
+    for (size_t frame = 0; frame < 10; frame++) {
+        fake_fill(&vm->host, frame, 1, false);
+        vm->host.frames[frame + 1].pages = 10;
+        fake_vm_run(vm, 1);
+    }
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 10), >=, 9);
+}
+
 static void test_a_hole_waits_after_a_discard(void)
 {
     g_autoptr(FakeVm) vm = split_vm();
@@ -265,6 +278,8 @@ int main(int argc, char **argv)
     g_test_add_func("/promotion/cpu-share", test_the_granted_cpu_share_holds);
     g_test_add_func("/promotion/a-frame-fills-up",
                     test_a_frame_that_fills_up_is_noticed);
+    g_test_add_func("/promotion/a-growing-vm-is-promoted-as-it-grows",
+                    test_a_growing_vm_is_promoted_as_it_grows);
     g_test_add_func("/promotion/a-hole-waits",
                     test_a_hole_waits_after_a_discard);
     return g_test_run();
