@@ -21,7 +21,10 @@ class Booking(VmTest):
 
     def test_a_child_cgroup_keeps_its_page_cache(self):
         vm = self.guest()
-        self.assertEqual(strain.pages_lost_by_a_child_cgroup(vm, 700), 0)
+        with strain.counting(vm, "pgalloc_dma") as last_resort:
+            self.assertEqual(strain.pages_lost_by_a_child_cgroup(vm, 700), 0)
+        # Once allocations reach that zone, the pool has to win a race against reclaim.
+        self.assertEqual(last_resort, [0])
         self.assertGreater(vm.driver_figure("yields"), 32)
 
     def test_no_allocation_goes_to_another_node(self):

@@ -30,7 +30,10 @@ bool vh_node_runs_short(int nid)
 		struct zone *zone = &NODE_DATA(nid)->node_zones[index];
 		unsigned long slack = zone_managed_pages(zone) / ZONE_SLACK_DIVISOR;
 
-		if (slack && vh_zone_free_pages(zone) > high_wmark_pages(zone) + slack / 2)
+		/* A tiny zone, such as ZONE_DMA, would run out before the pool could yield. */
+		if (slack < VH_FRAME_PAGES)
+			continue;
+		if (vh_zone_free_pages(zone) > high_wmark_pages(zone) + slack / 2)
 			return false;
 	}
 	return true;
