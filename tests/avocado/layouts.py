@@ -107,8 +107,9 @@ class Device(Layouts):
     def test_odd_nodes_are_put_in_step(self):
         vm = self.boot(memory_mib=1026, args=["-smp", "sockets=2", *odd_nodes("ram")])
         vm.workload.do("alloc heap 600 huge", "hot heap")
-        self.assertEqual(len({frame > 256 for frame in Probe(vm).picture().region}), 2)
-        self.await_coverage(vm, 1)
+        # One picture for both checks: a page has no frame while NUMA balancing moves it.
+        picture = wait_for(Probe(vm).picture, lambda seen: seen.coverage == 1, what="full coverage")
+        self.assertEqual({frame > 256 for frame in picture.region}, {False, True})
         info = vm.query()
         self.assertEqual((info["obstacles"]["out-of-step"], info["rejected-requests"]), (0, 0))
 
