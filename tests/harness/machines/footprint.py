@@ -25,7 +25,9 @@ def footprint(host: Host, pid: int, guest_ram: Sequence[Window] = ()) -> Footpri
         # A window lacks the first frame.
         if not any(-1 <= (int(start, 16) - w.address) // FRAME_BYTES < w.count for w in guest_ram)
     ]
-    return Footprint(sum(own), len(host.run(["ls", f"/proc/{pid}/fd"]).split()), len(own))
+    # Not ls: BusyBox's fails if a descriptor closes meanwhile.
+    descriptors = host.run(["sh", "-c", f"cd /proc/{pid}/fd && echo *"]).split()
+    return Footprint(sum(own), len(descriptors), len(own))
 
 
 def mappings(host: Host, pid: int) -> int:
