@@ -1,14 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The agent's promotions do not make the VM larger on the host."""
 
-from harness.base.waiting import PATIENCE, wait_for
+from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
 from harness.loads.agent import Agent
 from harness.machines.probe import Probe
-
-# Under the checkers a collapse costs three times its default gain, so the agent would rightly stop.
-CONFIG = "[agent]\nhorizon-seconds = 86400\n" if PATIENCE > 1 else None
 
 
 def resident_mib(vm):
@@ -22,7 +19,7 @@ class Recycle(VmTest):
 
     def growth_mib(self, vm):
         before = resident_mib(vm)
-        Agent(vm, CONFIG)
+        Agent(vm)
         self.await_coverage(vm, 0.95, seconds=240)
         return resident_mib(vm) - before
 

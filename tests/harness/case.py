@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from avocado import Test
 
-from harness.base.waiting import PATIENCE, wait_for
+from harness.base.waiting import wait_for
 from harness.machines.emulated_host import EmulatedHost
 from harness.machines.host import Host, LocalHost
 from harness.machines.probe import Probe
@@ -23,7 +23,7 @@ class VmTest(Test):  # type: ignore[misc]
     Time limits in tests only catch a hang. How fast things are is for bench/ to say.
     """
 
-    timeout = 900 * PATIENCE
+    timeout = 900
 
     def setUp(self) -> None:
         self._hosts = ExitStack()
