@@ -25,12 +25,15 @@
 #define GATE_POLL_MS 250
 /* QEMU is still making its blocks, and would wait for a round at each. */
 #define FIRST_ROUND_DELAY_MS 50
+/* How long the first connection waits for the addresses of RAM to be known */
+#define PORT_HOLD_MS 60000
 
 typedef struct Carrier {
     /* From the command line */
     bool ram_has_history;
     VhpDaemonSocket daemon;
     VhpPortSocket port;
+    int64_t started_ms;
 
     /* The thread says here whether it could start. */
     sem_t started;
@@ -95,7 +98,16 @@ static char *set_up(void)
     carrier.kernel->ops = &carrier.ops;
     carrier.daemon.frame_shift = carrier.kernel->frame_shift;
     carrier.port.guest.frame_shift = carrier.kernel->frame_shift;
-    return g_strdup(carrier.kernel->cannot_scan);
+    if (carrier.kernel->cannot_scan) {
+        return g_strdup(carrier.kernel->cannot_scan);
+    }
+    /* QEMU may be about to change its user or its root. */
+    vhp_stream_connect_early(&carrier.daemon.stream);
+    if (carrier.port.exists) {
+        vhp_stream_connect_early(&carrier.port.stream);
+    }
+    carrier.started_ms = vhp_now_ms();
+    return NULL;
 }
 
 static void renew_layout(void)
@@ -148,13 +160,15 @@ static bool serve_sockets(void)
 {
     VhpRound *round = &carrier.round;
     int64_t until_ms = round->latest_ms;
+    bool holding = carrier.port.stream.connected_early &&
+                   vhp_now_ms() < carrier.started_ms + PORT_HOLD_MS;
     struct pollfd watches[2];
 
     /* Or a frame's number could mean one thing to the guest, and another to us.
      */
     if (carrier.port.exists && vhp_ram_knows_addresses(&carrier.seen.map)) {
         vhp_stream_connect_if_due(&carrier.port.stream);
-    } else if (carrier.port.stream.connected) {
+    } else if (carrier.port.stream.connected && !holding) {
         vhp_port_socket_hang_up(&carrier.port, round);
     }
     watches[0] = vhp_daemon_socket_prepare(&carrier.daemon, round,

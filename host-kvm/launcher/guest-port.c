@@ -101,6 +101,8 @@ size_t vhp_guest_port_room(const VhpGuestPort *guest, const VhpRound *round)
 void vhp_guest_port_receive(VhpGuestPort *guest, VhpRound *round,
                             const void *bytes, size_t size, int64_t now_ms)
 {
+    /* After a long round, there may be time to read only part of a packet. */
+    guest->heard_at_ms = now_ms;
     guest->taken_bytes += size;
     g_byte_array_append(guest->port.received, bytes, size);
     take_packets(guest, round, now_ms);
@@ -116,6 +118,10 @@ void vhp_guest_port_forget_connection(VhpGuestPort *guest, VhpRound *round)
 void vhp_guest_port_before_round(VhpGuestPort *guest, VhpRound *round,
                                  int64_t now_ms)
 {
+    /* The guest is not silent while we leave its bytes unread. */
+    if (!vhp_guest_port_room(guest, round)) {
+        guest->heard_at_ms = now_ms;
+    }
     if (now_ms - guest->heard_at_ms > VH_PORT_SILENCE_MS) {
         end_session(guest, round);
     }

@@ -6,8 +6,18 @@
 
 #include "engine/uplink.h"
 
+void vhp_stream_connect_early(VhpStream *stream)
+{
+    stream->connected_early = vhp_stream_connect_if_due(stream);
+    stream->connect_at_ms = 0;
+}
+
 bool vhp_stream_connect_if_due(VhpStream *stream)
 {
+    if (stream->connected_early) {
+        stream->connected_early = false;
+        return true;
+    }
     if (stream->connected || vhp_now_ms() < stream->connect_at_ms) {
         return false;
     }
@@ -25,7 +35,7 @@ void vhp_stream_hang_up(VhpStream *stream)
     if (stream->connected) {
         close(stream->fd);
     }
-    stream->connected = false;
+    stream->connected = stream->connected_early = false;
     stream->connect_at_ms = vhp_now_ms() + VHP_RECONNECT_MS;
 }
 
@@ -33,7 +43,7 @@ struct pollfd vhp_stream_watch(const VhpStream *stream, bool receiving,
                                const GByteArray *unsent)
 {
     return (struct pollfd){
-        .fd = stream->connected ? stream->fd : -1,
+        .fd = stream->connected && !stream->connected_early ? stream->fd : -1,
         .events =
             (short)((receiving ? POLLIN : 0) | (unsent->len ? POLLOUT : 0)),
     };

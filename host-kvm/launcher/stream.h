@@ -18,11 +18,15 @@
 typedef struct VhpStream {
     struct sockaddr_un address;
     bool connected;
+    bool connected_early; /* and not yet taken into use */
     int fd;
     int64_t connect_at_ms;
 } VhpStream;
 
-/* Returns whether this has made a new connection. */
+/* For a socket that may be out of reach later. Failing here delays nothing. */
+void vhp_stream_connect_early(VhpStream *stream);
+
+/* Returns whether the connection is new to the caller. */
 bool vhp_stream_connect_if_due(VhpStream *stream);
 void vhp_stream_hang_up(VhpStream *stream);
 

@@ -74,10 +74,21 @@ static void test_descriptors_and_errno_stay(void)
     munmap(host, SIZE + PAGE);
 }
 
+static uint64_t collapses_by_khugepaged(void)
+{
+    g_autofree char *text = vhp_procfs_read(
+        "/", NULL,
+        "sys/kernel/mm/transparent_hugepage/khugepaged/pages_collapsed");
+
+    g_assert_nonnull(text);
+    return g_ascii_strtoull(text, NULL, 10);
+}
+
 /* The balloon follows on the heels of the engine, and so meets its claims. */
 static void race(int fd)
 {
     uint8_t *host = new_block(fd);
+    uint64_t before = collapses_by_khugepaged(), refilled = 0;
 
     await_huge_frames(4);
     for (size_t at = 7 * PAGE; at < SIZE; at += FRAME) {
@@ -93,8 +104,10 @@ static void race(int fd)
         unsigned char resident;
 
         g_assert_cmpint(mincore(host + at, PAGE, &resident), ==, 0);
-        g_assert_cmpuint(resident, ==, 0);
+        refilled += resident;
     }
+    /* With or without us, it fills holes when it wakes, which is seldom. */
+    g_assert_cmpuint(refilled, <=, collapses_by_khugepaged() - before);
     munmap(host, SIZE + PAGE);
 }
 

@@ -130,6 +130,27 @@ static void test_silence_ends_the_session(Rig *rig, const void *unused)
     g_assert_cmpuint(rig->round.inputs.bad_buffers, ==, 0);
 }
 
+static void test_part_of_a_packet_is_no_silence(Rig *rig, const void *unused)
+{
+    int64_t now_ms = INT64_C(2) * VH_PORT_SILENCE_MS;
+
+    vhp_guest_port_receive(&rig->host, &rig->round, ">AAAA", 5, now_ms);
+    vhp_guest_port_before_round(&rig->host, &rig->round, now_ms);
+    g_assert_true(rig->round.inputs.session.active);
+}
+
+static void test_a_backlog_is_no_silence(Rig *rig, const void *unused)
+{
+    for (int i = 0; i < VHP_PORT_DEPTH; i++) {
+        vhp_port_send(&rig->guest, VH_PORT_MESSAGE, "message", 7);
+    }
+    deliver(rig);
+    vhp_guest_port_before_round(&rig->host, &rig->round,
+                                INT64_C(2) * VH_PORT_SILENCE_MS);
+    g_assert_true(rig->round.inputs.session.active);
+    g_assert_cmpuint(rig->round.from_driver.length, ==, VHP_PORT_DEPTH);
+}
+
 static void test_another_frame_size_is_not_heard(Rig *rig, const void *unused)
 {
     greet(rig, 25);
@@ -189,6 +210,8 @@ int main(int argc, char **argv)
     ADD("flood", test_a_flood_arrives_whole_and_in_portions);
     ADD("lost-tail", test_a_lost_tail_ends_the_session);
     ADD("silence", test_silence_ends_the_session);
+    ADD("part-of-a-packet", test_part_of_a_packet_is_no_silence);
+    ADD("backlog", test_a_backlog_is_no_silence);
     ADD("frame-size", test_another_frame_size_is_not_heard);
     g_test_add_func("/port/command-lines", test_command_lines);
     return g_test_run();
