@@ -30,10 +30,10 @@ class Mixed(VmTest):
         self.assertLess(outcome.before.coverage, 0.6)
         self.assertGreaterEqual(outcome.after.coverage, 0.95)
 
-    def assert_migrates_from(self, program):
-        vm = self.boot(program=program, machine=SAME_BOARD)
+    def assert_migrates_from(self, program, **options):
+        vm = self.boot(program=program, machine=SAME_BOARD, **options)
         scenarios.allocate_heap(vm)
-        target = self.launch(machine=SAME_BOARD, args=migration.INCOMING)
+        target = self.launch(machine=SAME_BOARD, args=migration.INCOMING, **options)
         migration.precopy(vm, target)
         self.finish(vm, check=False)
         self.assertEqual(target.workload.bad_pages(), 0)
@@ -55,8 +55,9 @@ class Release(Mixed):
     def assert_works(self, daemon, **options):
         options |= daemon.vm_options("mixed", "promote=off")
         vm = self.boot(prealloc=True, driver=False, **options)
+        probe = scenarios.scatter_host_pages(vm)
         vm.load_driver("realign=0")
-        probe = scenarios.book_scattered_frames(vm, 160)
+        scenarios.await_bookings(vm, 160)
         scenarios.allocate_heap(vm)
         self.assertGreaterEqual(probe.coverage(), 0.9)
         vm.set("promote", True)
@@ -88,7 +89,8 @@ class Pairs(Mixed):
 
     def test_a_vm_migrates_from_the_default_pair(self):
         self.host.run(["env", "-u", "VHP_PAIR", paths.ROOT / "scripts/steps/qemu"])
-        self.assert_migrates_from(paths.BUILD / "bin/qemu-system-x86_64")
+        # With or without us, virtio-serial does not get from 10.0.13 to 11.1.4.
+        self.assert_migrates_from(paths.BUILD / "bin/qemu-system-x86_64", uarts=True)
 
 
 class Upgrade(VmTest):

@@ -42,7 +42,10 @@ def qemu_version(qemu: Path) -> tuple[int, int]:
 
 
 class Machine(Qemu):
-    """Starts at once; wait_for_boot() waits for the shell."""
+    """Starts at once; wait_for_boot() waits for the shell.
+
+    With `uarts`, its ports are no virtio device.
+    """
 
     def __init__(
         self,
@@ -57,9 +60,13 @@ class Machine(Qemu):
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
         launch: Launch | None = None,
+        uarts: bool = False,
     ) -> None:
         self._console = host.new_path("console.log")
         ports = (*ports, "shell")
+        self._uarts = uarts
+        if uarts:
+            append += f" uarts={','.join(ports)}"
         accel = host.accel
         # An older TCG thread can run code that another has replaced, as ftrace does.
         if accel == "tcg" and qemu_version(program) < (8, 1):
@@ -69,10 +76,12 @@ class Machine(Qemu):
             *("-kernel", kernel.image, "-initrd", initramfs),
             *("-append", f"{KERNEL_OPTIONS} {host.kernel_options} {append}"),
             *("-serial", f"file:{self._console}"),
-            *("-device", f"virtio-serial-pci,max_ports={len(ports) + 1 + bool(launch)}"),
         ]
+        if not uarts:
+            own += ["-device", f"virtio-serial-pci,max_ports={len(ports) + 1 + bool(launch)}"]
         for name in ports:
-            own += ["-device", f"virtserialport,chardev={name},name={name}"]
+            virtio = ["-device", f"virtserialport,chardev={name},name={name}"]
+            own += ["-serial", f"chardev:{name}"] if uarts else virtio
         super().__init__(
             host, [*own, *args], channels=ports, prefix=prefix, program=program, launch=launch
         )
@@ -80,6 +89,9 @@ class Machine(Qemu):
 
     def wait_for_boot(self, seconds: float = BOOT_SECONDS) -> None:
         try:
+            # A UART drops what comes before it is opened.
+            if self._uarts:
+                wait_for(lambda: BOOTED in self.logs(), seconds=seconds, what="init")
             self.shell.run("true", seconds)
         except OSError as error:
             raise RuntimeError(f"the guest did not boot: {self.logs()}") from error

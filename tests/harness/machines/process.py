@@ -53,7 +53,7 @@ class Qemu:
         ]
         for name, port in self.ports.items():
             argv += ["-chardev", f"{port.chardev},id={name}"]
-        self.pid = host.start([*argv, "-mon", "monitor,mode=control", *args], self._log)
+        self.pid = host.start([*argv, "-qmp", "chardev:monitor", *args], self._log)
         self._monitor = QEMUMonitorProtocol(self.ports["monitor"].connection)
         try:
             self._monitor.connect()

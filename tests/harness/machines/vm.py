@@ -48,6 +48,7 @@ class Vm(Machine):
         root: Path | None = None,
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
+        uarts: bool = False,
     ) -> None:
         kernel = kernel or Kernel.for_guests()
         self.has_device = device is not None
@@ -76,6 +77,7 @@ class Vm(Machine):
             prefix=prefix,
             program=program,
             launch=launch,
+            uarts=uarts,
         )
         self.workload = Workload(self.ports["workload"].connection)
 

@@ -29,7 +29,11 @@
 /* series: end */
 #include "trace.h"
 
-#define QUEUE_SIZE 64
+/*
+ * Late releases of 10.0 give every queue this size, whatever a device asks for,
+ * and 11.1 loads no queue that is larger than its own.
+ */
+#define QUEUE_SIZE VIRTQUEUE_MAX_SIZE
 /* Lower IDs are other devices', and Linux binds no higher one over PCI. */
 #define MIN_VIRTIO_ID (VIRTIO_ID_GPIO + 1)
 #define MAX_VIRTIO_ID 63
