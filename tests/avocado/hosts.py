@@ -103,6 +103,8 @@ class Hosts(VmTest):
     def test_shared_memory(self):
         backend = ["-object", "memory-backend-memfd,id=ram,size=256M"]
         vm = self.hot_puppet(machine="memory-backend=ram", args=backend)
+        # Splitting a shared huge page unmaps it, and the engine may have made some by then.
+        vm.fill(FRAMES)
         self.await_huge(vm, FRAMES)
         self.assertIn("shared memory", vm.query()["merge-reason"])
         vm.set("budget", 0)

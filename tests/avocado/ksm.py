@@ -52,7 +52,10 @@ class Ksm(VmTest):
         self.assertLessEqual(vm.driver_figure("host_huge"), info["frames"] - info["mergeable"] + 8)
 
         vm.workload.do("hot cold")
-        self.await_coverage(vm, 0.95, region="cold", seconds=300)
+        try:
+            self.await_coverage(vm, 0.95, region="cold", seconds=300)
+        finally:
+            self.log.info("The engine says: %s", vm.query())
 
         vm.set("promote", False)
         vm.set("merge", "all")
@@ -115,7 +118,10 @@ class Ksm(VmTest):
             what="KSM to merge it all",
         )
         # A neighbour leaves too little for all of it. The first node has plenty.
-        self.qtest_guest(**on_second_node((free_mib() - 190) & ~1, ",prealloc=on,merge=off"))
+        neighbour = on_second_node((free_mib() - 190) & ~1, ",prealloc=on")
+        # With only the backend's merge=off, QEMU still offers it to KSM, which makes room again.
+        neighbour["machine"] += ",mem-merge=off"
+        self.qtest_guest(**neighbour)
         vm.report(Run(frames.start, len(frames), HUGE, HOT))
         wait_for(
             lambda: "no memory to unmerge into" in vm.query()["merge-reason"],

@@ -210,7 +210,7 @@ class Carriers(Layouts):
         vm = self.hot_guest(prefix=prefix, args=self.run_with(user="nobody"))
         self.await_state(vm, "unsupported", "may not read its cgroup")
         wait_for(lambda: "mg" not in HostProbe(vm).advice(), what="KSM to lose sight of it")
-        self.assertIn("could be taken back", vm.query()["merge-reason"])
+        wait_for(lambda: "could be taken back" in vm.query()["merge-reason"], what="the reason")
         self.assertIn("SELinux", self.status_of(vm.pid)["next_step"])
 
     def test_it_promotes_in_an_empty_root(self):
@@ -222,7 +222,7 @@ class Carriers(Layouts):
         time.sleep(1)
         probe.split(FRAMES)
         wait_for(lambda: probe.host_huge() >= set(FRAMES), what="the promotions")
-        self.assertEqual(vm.query()["state"], "settled")
+        wait_for(lambda: vm.query()["state"] == "settled", what="it to settle")
 
 
 class Launcher(Layouts):

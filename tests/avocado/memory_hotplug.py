@@ -32,6 +32,8 @@ class Hotplug(VmTest):
         if CARRIER == "launcher":
             self.use_emulated_host()
         vm = self.boot(
+            # In a busy emulated host, each of a booking's IPIs waits for the scheduler.
+            cpus=1 if CARRIER == "launcher" else 2,
             device="promote=off",
             args=[*BOOT_RAM, *args],
             append=f"memhp_default_state=online_{zone}",

@@ -24,7 +24,8 @@ class Heat(VmTest):
         page_cache.mount(vm)
         hot, cold = CachedFile(vm, "hot", 64), CachedFile(vm, "cold", 64)
         # Empty files take some 64 MiB of slab.
-        vm.shell.run("mkdir /tmp/slab && cd /tmp/slab && seq 60000 | xargs touch; cd /")
+        for folder in range(6):
+            vm.shell.run(f"(mkdir /tmp/{folder} && cd /tmp/{folder} && seq 10000 | xargs touch)")
         flags = f"dd if=/proc/kpageflags bs=4096 skip={min(cold.whole_frames())} count=1"
         flags += " | od -An -v -tx8 | uniq -c"
         before = vm.shell.run(f"2>/dev/null {flags}")

@@ -18,6 +18,8 @@ class Recycle(VmTest):
     """:avocado: enable"""
 
     def growth_mib(self, vm):
+        # A barely used heap is not worth a collapse where those are slow, as under KASAN.
+        vm.workload.do("busy heap")
         before = resident_mib(vm)
         Agent(vm)
         self.await_coverage(vm, 0.95, seconds=240)

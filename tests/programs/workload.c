@@ -8,6 +8,7 @@
  *                            pages of each 2 MiB
  *   advise NAME huge|base
  *   hot NAME, cold NAME      starts or stops reading a region all the time
+ *   busy NAME                like hot, but one page in 4 instead of one in 64
  *   roam NAME                like hot, at random addresses
  *   stall                    the longest that the hot reader took for 256 KiB
  *                            since the last time, in nanoseconds
@@ -52,6 +53,7 @@
 #define MIN_FILL_TURNS 128
 #define STALL_BYTES (256 << 10)
 #define READ_STRIDE (64 * PAGE_BYTES)
+#define BUSY_STRIDE (4 * PAGE_BYTES)
 #define ROAM_READS 1024
 #define READ_PAUSE_US 100000
 #define CHURN_BYTES (8 * FRAME_BYTES)
@@ -66,6 +68,7 @@ typedef struct Region {
     uint64_t seed;
     bool twins;
     bool hot;
+    atomic_bool busy;
     atomic_bool roam;
 } Region;
 
@@ -137,8 +140,9 @@ static _Atomic uint64_t longest_stall;
 static void read_region(const Region *region)
 {
     uint64_t last = longest_stall ? now_ns() : 0;
+    uint64_t stride = region->busy ? BUSY_STRIDE : READ_STRIDE;
 
-    for (uint64_t at = 0; at < region->pages * PAGE_BYTES; at += READ_STRIDE) {
+    for (uint64_t at = 0; at < region->pages * PAGE_BYTES; at += stride) {
         if (!is_hole(region, at / PAGE_BYTES)) {
             (void)*(volatile uint8_t *)(region->start + at);
         }
@@ -440,6 +444,11 @@ static void run(const char *command)
         allocate();
     } else if (!strcmp(command, "hot") || !strcmp(command, "cold")) {
         set_hot(find(next_word()), !strcmp(command, "hot"));
+    } else if (!strcmp(command, "busy")) {
+        Region *region = find(next_word());
+
+        region->busy = true;
+        set_hot(region, true);
     } else if (!strcmp(command, "stall")) {
         printf(" %lu", atomic_exchange(&longest_stall, 1));
     } else if (!strcmp(command, "roam")) {
