@@ -18,7 +18,14 @@ STYLES = {
     "tuned": ("#e69f00", "D"),
     "locked": ("#cc79a7", "^"),
     "hugetlbfs": ("#009e73", "P"),
+    "collapse-job": ("#000000", "x"),
+    "no-bloat": ("#e69f00", "<"),
+    "reporting": ("#e69f00", ">"),
+    "defrag-mode": ("#e69f00", "*"),
+    "damon": ("#000000", "+"),
     "ours": ("#0072b2", "o"),
+    "no-driver": ("#56b4e9", "h"),
+    "launcher": ("#56b4e9", "p"),
 }
 COLUMNS = 3
 Row = dict[str, Cell]
@@ -32,22 +39,22 @@ def _over_time(axes: Axes, row: Row) -> None:
         axes.plot(seconds, percent, color=colour, marker=marker, markevery=[-1], label=name)
     ceiling = row.get("ours", cell)["ceiling"]
     axes.axhline(100 * ceiling, color="black", linestyle=":", linewidth=1, label="ceiling")
-    axes.set_xscale("symlog", linthresh=10)
-    axes.set_xticks([0, 5, 10, 30, 100, 300], ["0", "5", "10", "30", "100", "300"])
-    axes.set(xlabel="seconds", ylabel="coverage, %", xlim=(0, 300), ylim=(-4, 104))
+    axes.set(xlabel="seconds", ylabel="coverage, %", ylim=(-4, 104))
 
 
 def _against_memory(axes: Axes, row: Row) -> None:
     for name, cell in row.items():
         colour, marker = STYLES[name]
-        used = cell["rss_mib"] - cell["merged_mib"]
-        axes.scatter(used, 100 * cell["coverage"], color=colour, marker=marker, label=name)
+        point = cell["memory_mib"], 100 * cell["coverage"]
+        axes.scatter(*point, color=colour, marker=marker, label=name)
+        if not all(cell.values("steady")):
+            axes.scatter(*point, s=160, facecolors="none", edgecolors="grey", label="not steady")
     axes.set(xlabel="host memory used, MiB", ylabel="coverage, %", ylim=(-4, 104))
 
 
 def _shares(axes: Axes, row: Row) -> None:
     (cell,) = row.values()
-    seconds, _, first, second = zip(*cell.typical["samples"], strict=True)
+    seconds, _, _, first, second = zip(*cell.typical["samples"], strict=True)
     axes.plot(seconds, first, color="black", label="the first VM")
     axes.plot(seconds, second, color="black", linestyle="--", label="the late VM")
     axes.set(xlabel="seconds", ylabel="host huge pages", ylim=(-4, 1.1 * max(*first, *second, 1)))
@@ -58,7 +65,7 @@ def _draw(path: Path, panels: dict[str, Row], draw: Callable[[Axes, Row], None])
         return
     columns = min(len(panels), COLUMNS)
     rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(max(3.2 * columns, 6), 2.4 * rows + 0.4), layout="constrained")
+    figure = Figure(figsize=(max(3.2 * columns, 6), 2.4 * rows + 0.7), layout="constrained")
     legend: dict[str, Any] = {}
     for index, (title, row) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, index, title=title)

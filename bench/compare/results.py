@@ -5,15 +5,19 @@ import json
 import os
 import re
 import statistics
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.base.paths import Kernel
+from compare.arithmetic import summarize
+from compare.setups import SETUPS
+from harness.base.paths import ROOT, Kernel
 
-VERSION = 1
+VERSION = 2
 Run = dict[str, Any]
+Figure = str | Callable[[Run], float | None]
 
 
 def describe_machine() -> dict[str, Any]:
@@ -25,6 +29,12 @@ def describe_machine() -> dict[str, Any]:
         "kernel": ".".join(os.uname().release.split(".")[:2]),
         "guest_kernel": Kernel.for_guests().release,
     }
+
+
+def describe_commit() -> str:
+    command = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    return done.stdout.strip() or "unknown"
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -46,51 +56,53 @@ def save(path: Path, results: dict[str, Any]) -> None:
     draft.replace(path)
 
 
-def _seconds(run: Run) -> float:
-    converged = run["converged_seconds"]
-    return float(run["watched_seconds"] if converged is None else converged)
-
-
 @dataclass(frozen=True)
 class Cell:
     """The runs of one set-up in one scenario"""
 
     runs: list[Run]
 
-    def values(self, figure: str | Callable[[Run], float | None]) -> list[float]:
+    def values(self, figure: Figure) -> list[float]:
         found = (run[figure] if isinstance(figure, str) else figure(run) for run in self.runs)
         return [value for value in found if value is not None]
 
-    def median(self, figure: str | Callable[[Run], float | None]) -> float | None:
+    def median(self, figure: Figure) -> float | None:
         return statistics.median(values) if (values := self.values(figure)) else None
 
-    def __getitem__(self, figure: str) -> float:
+    def __getitem__(self, figure: Figure) -> float:
         return statistics.median(self.values(figure))
 
     @property
-    def seconds(self) -> float:
-        """A run that never converged counts with its length."""
-        return statistics.median(map(_seconds, self.runs))
+    def workloads(self) -> list[str]:
+        return list(self.runs[0]["workloads"])
 
     @property
-    def converged(self) -> bool:
-        return 2 * len(self.values("converged_seconds")) > len(self.runs)
-
-    def cpu_seconds(self, whose: Callable[[str], bool] = bool) -> float:
-        return statistics.median(
-            self.values(lambda run: sum(s for part, s in run["cpu_seconds"].items() if whose(part)))
-        )
+    def latencies_us(self) -> dict[str, dict[str, float]]:
+        """Faults are too few for a tail in one run, so those of all are put together."""
+        found = {"fault": summarize([us for run in self.runs for us in run["fault_us"]])}
+        for name in self.runs[0]["latency_us"]:
+            each = [run["latency_us"][name] for run in self.runs]
+            ranks = [rank for rank in each[0] if all(rank in other for other in each)]
+            found[name] = {rank: statistics.median(one[rank] for one in each) for rank in ranks}
+        return found
 
     @property
     def typical(self) -> Run:
-        """The run whose coverage, and then time, is the median"""
-        ranked = sorted(self.runs, key=lambda run: (run["coverage"], -_seconds(run)))
-        return ranked[(len(ranked) - 1) // 2]
+        """The run whose coverage is the median"""
+        return sorted(self.runs, key=lambda run: run["coverage"])[(len(self.runs) - 1) // 2]
+
+
+def of_workload(name: str, figure: str) -> Figure:
+    return lambda run: float(run["workloads"][name][figure])
+
+
+def cpu_percent(run: Run) -> float:
+    return float(sum(run["cpu_percent"].values()))
 
 
 def cells(runs: list[Run]) -> dict[str, dict[str, Cell]]:
-    """By scenario, then by set-up"""
-    found: dict[str, dict[str, Cell]] = {}
-    for run in runs:
-        found.setdefault(run["scenario"], {}).setdefault(run["setup"], Cell([])).runs.append(run)
+    """By scenario, then by set-up, which are in their usual order"""
+    found: dict[str, dict[str, Cell]] = {run["scenario"]: {} for run in runs}
+    for run in sorted(runs, key=lambda run: list(SETUPS).index(run["setup"])):
+        found[run["scenario"]].setdefault(run["setup"], Cell([])).runs.append(run)
     return found

@@ -2,15 +2,20 @@
 """An emulated KVM host with its guests, which goes back to a snapshot for each run."""
 
 import signal
+import subprocess
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
-from compare import workloads
+from compare import switch_on, workloads
 from compare.setups import Setup
+from compare.workloads import Workload
+from harness.base import paths
 from harness.base.paths import Kernel
-from harness.loads.agent import Agent, set_thp
+from harness.loads import servers
+from harness.loads.agent import set_thp
 from harness.machines import initramfs
 from harness.machines.emulated_host import EmulatedHost
 from harness.machines.probe import HostProbe
@@ -18,41 +23,66 @@ from harness.machines.vm import Vm
 from harness.peers.daemon import Daemon
 
 GUEST_MIB = 640
-HOST_MIB = 2048
+HOST_MIB = 2304
 # TCG never sets the TSC back, so after a snapshot is restored, the host's clock leaps ahead.
 HOST_OPTIONS = f"{EmulatedHost.kernel_options} tsc=reliable"
 # Where the kernel lands decides whether the memory that it frees after boot is used again, and
 # that moves RSS by 18 MiB.
 GUEST_OPTIONS = "nokaslr"
+# Past the host's page cache, which would take its huge pages
+GUEST_DISK = "file=/dev/vda,format=raw,if=virtio,snapshot=on,file.cache.direct=on,file.locking=off"
 NAMES = ("first", "second")
 
 
-def set_up_guest(vm: Vm, setup: Setup) -> None:
-    set_thp(vm, setup.guest_thp)
-    for path, value in setup.tuning.items():
-        vm.shell.run(f"echo {value} >{path}")
-    if vm.has_device:
-        for name, value in setup.properties.items():
-            vm.set(name, value)
-        vm.load_driver(setup.module_parameters)
-    if setup.agent:
-        Agent(vm)
+@dataclass(frozen=True)
+class Stage:
+    """What runs in the host at a snapshot"""
+
+    daemon: Daemon | None = None
+    probes: dict[Vm, HostProbe] = field(default_factory=dict)
+    servers: tuple[Workload, ...] = ()
+
+
+def host_disk() -> list[str]:
+    """Beside a -drive, QEMU 10.0 does not find the node that is added for snapshots."""
+    node = f"file,node-name=disk,filename={servers.image()},read-only=on"
+    return ["-blockdev", node, "-device", "virtio-blk-pci,drive=disk"]
+
+
+def prepare_host(host: EmulatedHost) -> None:
+    """For guests with GUEST_DISK. QEMU keeps what they write in that folder."""
+    host.machine.shell.run("modprobe virtio_blk && mkdir -p /var/tmp")
+
+
+def _host_kernel(series: str) -> Kernel:
+    if not series:
+        return Kernel.default()
+    subprocess.run([paths.ROOT / "scripts/steps/guest-kernel", series], check=True)
+    return Kernel.find(f"{series}.")
 
 
 class Rig:
-    """Until activate(), it has the set-up's kind of RAM, and nothing else of it."""
+    """It serves all set-ups with one host kernel. Until activate(), only their RAM differs."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self._stack = ExitStack()
         self._root = initramfs.for_benchmark(Kernel.for_guests())
         self.host = self._stack.enter_context(
-            EmulatedHost(HOST_MIB, guest_root=self._root, append=HOST_OPTIONS)
+            EmulatedHost(
+                HOST_MIB,
+                host_disk(),
+                kernel=_host_kernel(setup.kernel.series),
+                append=f"{HOST_OPTIONS} {setup.kernel.options}",
+                guest_root=self._root,
+                stock_qemu=not setup.kernel.series,
+            )
         )
-        self.daemon = Daemon(self.host) if setup.ram == "device" else None
-        self.vms: list[Vm] = []
-        self.probes: dict[Vm, HostProbe] = {}
-        self._stages: dict[str, list[Vm]] = {}
+        prepare_host(self.host)
+        self.host.save("empty")
+        self.stage = Stage()
+        # By the name of its snapshot: what was asked for, and the result
+        self._saved: dict[str, tuple[object, Stage]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -60,37 +90,57 @@ class Rig:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
-    def reach(self, stage: str, make: Callable[[], None]) -> None:
-        """Runs `make` the first time, and goes back to its result after that."""
-        if stage in self._stages:
-            self.host.restore(stage)
-            self.vms = list(self._stages[stage])
+    @property
+    def vms(self) -> list[Vm]:
+        return list(self.stage.probes)
+
+    def pause(self) -> None:
+        """Then it takes no CPU from another rig's run."""
+        self.host.machine.qmp("stop")
+
+    def _restore(self, snapshot: str, stage: Stage) -> None:
+        self.host.restore(snapshot)
+        self.host.machine.qmp("cont")
+        self.stage = stage
+
+    def empty(self) -> None:
+        self._restore("empty", Stage())
+        if self.setup.is_ours:
+            self.stage = Stage(Daemon(self.host))
+
+    def reach(self, name: str, make: Callable[[], None], variant: object = None) -> None:
+        """Runs `make` the first time, and goes back to its result after that.
+
+        Snapshots are large, so each name keeps only its latest variant.
+        """
+        snapshot = f"{self.setup.ram}-{name}"
+        if snapshot in self._saved and self._saved[snapshot][0] == variant:
+            self._restore(snapshot, self._saved[snapshot][1])
         else:
             make()
             # QEMU cannot load an emulated CPU that was running a guest.
             for vm in self.vms:
                 vm.qmp("stop")
-            self.host.save(stage)
-            self._stages[stage] = list(self.vms)
+            self.host.save(snapshot)
+            self._saved[snapshot] = variant, self.stage
         for vm in self.vms:
             vm.qmp("cont")
 
-    def add_vm(self) -> None:
-        options = self.setup.vm_options(GUEST_MIB)
-        if self.daemon:
-            options |= self.daemon.vm_options(NAMES[len(self.vms)])
-        if self.setup.overcommits:
-            options["args"] += ["-device", "virtio-balloon-pci"]
+    def add_vm(self, memory_mib: int = GUEST_MIB) -> Vm:
+        options = self.setup.vm_options(memory_mib)
+        options["args"] += ["-drive", GUEST_DISK, "-name", NAMES[len(self.vms)]]
+        if self.stage.daemon:
+            options["daemon"] = self.stage.daemon.runtime_dir
         if self.setup.ram == "hugetlbfs":
-            self.host.write("/proc/sys/vm/nr_hugepages", (len(self.vms) + 1) * GUEST_MIB // 2)
+            self.host.write("/proc/sys/vm/nr_hugepages", (len(self.vms) + 1) * memory_mib // 2)
         vm = Vm(self.host, cpus=1, root=self._root, append=GUEST_OPTIONS, **options)
         vm.boot(driver=False)
         self._stack.callback(vm.disconnect)
         vm.shell.run("modprobe virtio_balloon")
         set_thp(vm, "madvise")
         workloads.prepare_guest(vm)
-        self.vms.append(vm)
-        self.probes[vm] = HostProbe(vm)
+        self.stage = replace(self.stage, probes=self.stage.probes | {vm: HostProbe(vm)})
+        return vm
 
     def post_mortem(self) -> str:
         """What can still be learned from a host or a guest that does not answer"""
@@ -106,9 +156,8 @@ class Rig:
         return "\n".join(found)
 
     def activate(self) -> None:
-        for path, value in self.setup.tuning.items():
-            self.host.write(path, value)
-        if self.daemon and not self.setup.daemon:
-            self.daemon.kill(signal.SIGTERM)
+        switch_on.in_host(self.host, self.setup, self.vms)
+        if self.stage.daemon and not self.setup.daemon:
+            self.stage.daemon.kill(signal.SIGTERM)
         for vm in self.vms:
-            set_up_guest(vm, self.setup)
+            switch_on.in_guest(vm, self.setup)

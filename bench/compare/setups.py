@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from harness.base import paths
 from harness.loads.agent import THP
+from harness.loads.sharing import KSM
 
-Ram = Literal["base", "thp", "locked", "hugetlbfs", "device"]
+Ram = Literal["base", "thp", "reporting", "locked", "hugetlbfs", "device", "launcher"]
 
 TUNING = {
     f"{THP}/defrag": "always",
@@ -16,52 +17,95 @@ TUNING = {
     f"{THP}/khugepaged/scan_sleep_millisecs": "100",
     "/proc/sys/vm/compaction_proactiveness": "100",
 }
+NO_BLOAT = {f"{THP}/khugepaged/max_ptes_none": "0"}
+FAST_KSM = {f"{KSM}/pages_to_scan": "4000", f"{KSM}/sleep_millisecs": "100"}
+
+
+@dataclass(frozen=True)
+class HostKernel:
+    """With no series, it is the default one."""
+
+    series: str = ""
+    options: str = ""
+
+
+# Debian's 7.3 keeps DAMON to itself, for statistics.
+NEWEST = HostKernel("7.3", "damon_stat.enabled=0")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """Set-ups with the same `ram` start from the same booted machine."""
+    """Set-ups with the same `kernel` and `ram` start from the same booted machine."""
 
     name: str
     ram: Ram
-    guest_thp: str = "always"
+    kernel: HostKernel = HostKernel()
     # Written in both the host and the guests
     tuning: dict[str, str] = field(default_factory=dict)
+    host_tuning: dict[str, str] = field(default_factory=dict)
+    job: Literal["collapse", "damon"] | None = None
     properties: dict[str, Any] = field(default_factory=dict)
     module_parameters: str = ""
+    driver: bool = False
     agent: bool = False
     daemon: bool = False
-    # An ablation runs only where its mechanism has work to do.
+    # Where it differs from the set-ups that run everywhere
     only_in: tuple[str, ...] = ()
 
     @property
     def overcommits(self) -> bool:
         return self.ram not in ("locked", "hugetlbfs")
 
+    @property
+    def is_ours(self) -> bool:
+        return self.ram in ("device", "launcher")
+
+    @property
+    def guest_thp(self) -> str:
+        return "never" if self.ram == "base" else "always"
+
     def vm_options(self, memory_mib: int) -> dict[str, Any]:
-        """For Vm. The caller connects the device to its daemon."""
+        """For Vm. The caller connects a carrier to its daemon."""
         hugetlb = f"memory-backend-memfd,id=ram,size={memory_mib}M,hugetlb=on,prealloc=on"
+        balloon = ["-device", "virtio-balloon-pci"]
         own: dict[Ram, dict[str, Any]] = {
             "base": {"prefix": [str(paths.HOSTPROBE), "without-thp"]},
             "thp": {},
+            "reporting": {"args": ["-device", "virtio-balloon-pci,free-page-reporting=on"]},
             "locked": {
                 "prealloc": True,
                 "machine": "mem-merge=off",
                 "args": ["-overcommit", "mem-lock=on"],
             },
             "hugetlbfs": {"machine": "memory-backend=ram", "args": ["-object", hugetlb]},
-            "device": {"device": ""},
+            "device": {"device": "", "carrier": "device"},
+            "launcher": {"device": "", "carrier": "launcher"},
         }
-        return {"device": None, "args": [], "memory_mib": memory_mib} | own[self.ram]
+        return {"device": None, "args": balloon, "memory_mib": memory_mib} | own[self.ram]
 
 
-OURS = Setup("ours", "device", agent=True, daemon=True)
+TUNED = Setup("tuned", "thp", tuning=TUNING, host_tuning=FAST_KSM)
 RIVALS = (
-    Setup("base-pages", "base", guest_thp="never"),
+    Setup("base-pages", "base", only_in=("healthy", "ksm")),
     Setup("stock", "thp"),
-    Setup("tuned", "thp", tuning=TUNING),
-    Setup("locked", "locked"),
-    Setup("hugetlbfs", "hugetlbfs"),
+    TUNED,
+    Setup("collapse-job", "thp", job="collapse"),
+    replace(TUNED, name="no-bloat", tuning=TUNING | NO_BLOAT, only_in=("ksm", "balloon")),
+    replace(TUNED, name="reporting", ram="reporting", only_in=("reused", "competing")),
+    replace(
+        TUNED,
+        name="defrag-mode",
+        kernel=replace(NEWEST, options="sysctl.vm.defrag_mode=1"),
+        only_in=("compactable",),
+    ),
+    Setup("damon", "thp", NEWEST, job="damon", only_in=("compactable", "servers")),
+    Setup("locked", "locked", only_in=("healthy",)),
+    Setup("hugetlbfs", "hugetlbfs", only_in=("healthy", "servers")),
+)
+OURS = Setup("ours", "device", driver=True, agent=True, daemon=True)
+OUR_OTHER_FORMS = (
+    replace(OURS, name="no-driver", driver=False, agent=False, only_in=("reused", "servers")),
+    replace(OURS, name="launcher", ram="launcher", only_in=("reused",)),
 )
 
 
@@ -82,4 +126,5 @@ ABLATIONS = (
     # Off by default. The period is short, so that a run has several trials.
     replace(OURS, name="with-adaptation", only_in=("reused",), module_parameters="adapt_period=2"),
 )
-SETUPS = {setup.name: setup for setup in (*RIVALS, OURS, *ABLATIONS)}
+PUBLISHED = (*RIVALS, OURS, *OUR_OTHER_FORMS)
+SETUPS = {setup.name: setup for setup in (*PUBLISHED, *ABLATIONS)}

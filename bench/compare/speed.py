@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from compare import workloads
-from compare.rig import set_up_guest
+from compare import switch_on, workloads
+from compare.applications import start_applications
 from compare.setups import SETUPS, Setup
 from harness.base.paths import Kernel
-from harness.loads import scenarios
+from harness.loads import scenarios, servers
 from harness.machines import initramfs
 from harness.machines.host import Host
 from harness.machines.probe import FRAME_BYTES, HostProbe
@@ -28,7 +28,7 @@ class Sizes:
 
     @property
     def guest_mib(self) -> int:
-        return (self.heap_mib + 2 * self.store_mib) * 9 // 8 + 512
+        return (self.heap_mib + 3 * self.store_mib) * 9 // 8 + 1024
 
 
 def possible_setups(host: Host, sizes: Sizes) -> list[Setup]:
@@ -40,12 +40,15 @@ def possible_setups(host: Host, sizes: Sizes) -> list[Setup]:
     return [SETUPS[name] for name in names]
 
 
-def _runs(host: Host, setup: Setup, sizes: Sizes, seed: int) -> Iterator[dict[str, Any]]:
+def _runs(host: Host, disk: str, setup: Setup, sizes: Sizes, seed: int) -> Iterator[dict[str, Any]]:
     root = initramfs.for_benchmark(Kernel.for_guests())
-    with running(host, driver=False, root=root, **setup.vm_options(sizes.guest_mib)) as vm:
-        set_up_guest(vm, setup)
+    options = setup.vm_options(sizes.guest_mib)
+    options["args"] += ["-drive", disk]
+    with running(host, driver=False, root=root, **options) as vm:
+        switch_on.in_guest(vm, setup)
         workloads.prepare_guest(vm)
         tenants = workloads.start_all(vm, sizes.heap_mib, sizes.store_mib)
+        tenants += start_applications(vm, sizes.store_mib)
         probe = HostProbe(vm)
         for state in ("healthy", "split"):
             if state == "split" and setup.overcommits:
@@ -55,6 +58,7 @@ def _runs(host: Host, setup: Setup, sizes: Sizes, seed: int) -> Iterator[dict[st
             host_huge = probe.host_huge()
             with workloads.without_load(vm):
                 speeds = {each.name: each.speed(sizes.seconds) for each in tenants}
+                latencies = {each.name: each.latency_us() for each in tenants}
             yield {
                 "setup": setup.name,
                 "scenario": state,
@@ -62,12 +66,16 @@ def _runs(host: Host, setup: Setup, sizes: Sizes, seed: int) -> Iterator[dict[st
                 "coverage": round(sum(frame in host_huge for frame in frames) / len(frames), 4),
                 **{name: each.per_second for name, each in speeds.items()},
                 "tlb_misses_per_1000": speeds["heap"].tlb_misses_per_1000,
-                "latency_us": {name: s.latency_us for name, s in speeds.items() if s.latency_us},
+                "latency_us": {name: each for name, each in latencies.items() if each},
             }
 
 
 def measure(
-    host: Host, setups: Sequence[Setup], sizes: Sizes, seeds: Sequence[int]
+    host: Host, setups: Sequence[Setup], sizes: Sizes, seeds: Sequence[int], disk: str = ""
 ) -> dict[str, Any]:
-    runs = [run for seed in seeds for setup in setups for run in _runs(host, setup, sizes, seed)]
+    """`disk` is QEMU's -drive for the servers' disk, if the host is not this machine."""
+    disk = disk or f"file={servers.image()},format=raw,if=virtio,snapshot=on"
+    runs = [
+        run for seed in seeds for setup in setups for run in _runs(host, disk, setup, sizes, seed)
+    ]
     return {"emulated": host.is_emulated, "sizes": vars(sizes), "runs": runs}

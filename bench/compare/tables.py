@@ -1,18 +1,23 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The results as Markdown tables"""
 
+import statistics
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from compare.results import Cell, cells
+from compare.arithmetic import RANKS, ratio_interval
+from compare.replay import BASELINE
+from compare.results import Cell, Figure, cells, cpu_percent, of_workload
+from compare.setups import SETUPS
 from compare.targets import judge
 
 NO_SPEED_UP = (
     "No speed-up is shown, because the guests ran under emulation. An emulator has a TLB of its "
-    "own, in software, which gains nothing from huge pages. Run this where KVM works."
+    "own, in software, which gains nothing from huge pages. Run this where KVM works, "
+    "or see --replay."
 )
-WORKLOADS = ("heap", "redis", "memcached")
-OUR_PARTS = ("driver", "agent", "device", "daemon")
+WORKLOADS = ("heap", "redis", "memcached", "jvm", "postgres")
+REPLAY_GOAL = 0.98
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -26,54 +31,83 @@ def _show(value: float | None, spec: str) -> str:
     return "" if value is None else format(value, spec)
 
 
-def _with_range(median: float, values: Sequence[float], scale: float, spec: str) -> str:
-    middle, low, high = (format(each * scale, spec) for each in (median, min(values), max(values)))
+def _spread(cell: Cell, figure: Figure, scale: float = 1, spec: str = ".0f") -> str:
+    if not (values := cell.values(figure)):
+        return ""
+    numbers = cell[figure], min(values), max(values)
+    middle, low, high = (format(each * scale, spec) for each in numbers)
     return middle if low == high else f"{middle} ({low}-{high})"
 
 
 def _main_row(name: str, cell: Cell) -> list[str]:
-    ours = cell.cpu_seconds(lambda part: part.endswith(OUR_PARTS))
+    runs, steady = len(cell.runs), sum(cell.values("steady"))
+    by_vm = zip(*(run["coverage_by_vm"] for run in cell.runs), strict=True)
+    each_vm = [f"{100 * statistics.median(values):.0f}" for values in by_vm]
     return [
         name,
-        _with_range(cell["coverage"], cell.values("coverage"), 100, ".0f"),
+        str(runs),
+        _spread(cell, "coverage", 100),
+        " and ".join(each_vm) if len(each_vm) > 1 else "",
         f"{cell['ceiling']:.0%}",
-        _show(cell.median("well_aligned"), ".0%"),
-        _with_range(cell.seconds, cell.values("converged_seconds"), 1, ".1f")
-        if cell.converged
-        else f"not in {cell.seconds:.0f}",
-        f"{cell['rss_mib']:.0f}",
-        _show(cell["merged_mib"] or None, ".0f"),
-        _show(cell.median("fairness"), ".2f"),
-        _show(ours or None, ".1f"),
-        f"{cell.cpu_seconds(lambda part: not part.endswith(OUR_PARTS)):.1f}",
+        _spread(cell, "settled_seconds") if steady == runs else f"{runs - steady} not steady",
+        _spread(cell, "memory_mib"),
+        _spread(cell, "merged_mib") if cell["merged_mib"] else "",
+        _spread(cell, cpu_percent, spec=".1f"),
+        _spread(cell, lambda run: sum(run["cpu_percent_before"].values()), spec=".1f"),
     ]
 
 
 def _workload_row(name: str, cell: Cell) -> list[str]:
-    def coverage(workload: str) -> str:
-        return _show(cell.median(lambda run: run["coverage_by_workload"][workload]), ".0%")
+    figures = (of_workload(w, each) for w in cell.workloads for each in ("coverage", "backed"))
+    return [name, *(_spread(cell, figure, 100) for figure in figures)]
 
-    def latency(what: str, rank: str) -> str:
-        return _show(cell.median(lambda run: run["latency_us"][what][rank]), ".0f")
 
-    return [
-        name,
-        *map(coverage, WORKLOADS),
-        *(f"{latency(what, 'p50')}, {latency(what, 'p99')}" for what in ("fault", *WORKLOADS[1:])),
-    ]
+def _latency_row(name: str, cell: Cell) -> list[str]:
+    def text(latency: dict[str, float]) -> str:
+        times = (latency.get(f"p{rank}") for rank in RANKS)
+        shown = ("-" if us is None else f"{us / 1000:.1f}" for us in times)
+        return f"{', '.join(shown)} of {latency['count']:.0f}"
+
+    return [name, *map(text, cell.latencies_us.values())]
 
 
 def _scenario(name: str, row: dict[str, Cell]) -> list[str]:
     main = [
-        *("set-up", "coverage, %", "ceiling", "well-aligned", "converged after, s", "RSS, MiB"),
-        *("merged, MiB", "Jain", "our CPU, s", "kernel's CPU, s"),
+        *("set-up", "runs", "coverage, %", "by VM", "ceiling", "settled after, s", "memory, MiB"),
+        *("merged, MiB", "CPU, %", "CPU before, %"),
     ]
-    detail = ["set-up", *WORKLOADS, "fault: p50, p99 in µs", "Redis: the same", "memcached"]
+    any_cell = next(iter(row.values()))
+    shares = [title for each in any_cell.workloads for title in (f"{each}: coverage", "backed")]
+    times = [f"{each}: p50, p95, p99 in ms" for each in any_cell.latencies_us]
     return [
         f"## {name}",
         _table(main, (_main_row(*each) for each in row.items())),
-        _table(detail, (_workload_row(*each) for each in row.items())),
+        _table(["set-up", *shares], (_workload_row(*each) for each in row.items())),
+        _table(["set-up", *times], (_latency_row(*each) for each in row.items())),
     ]
+
+
+def replay(found: dict[str, Any]) -> str:
+    by_cell: dict[tuple[str, str], dict[str, list[float]]] = {}
+    for each in found["series"]:
+        by_cell.setdefault((each["scenario"], each["setup"]), {})[each["workload"]] = each["rates"]
+    bases = by_cell.pop(BASELINE)
+
+    def text(setup: str, rates: list[float], base: list[float]) -> str:
+        mean, low, high = ratio_interval(rates, base)
+        verdict = " met" if low >= REPLAY_GOAL else " MISSED" if high < REPLAY_GOAL else " open"
+        return f"{100 * mean:.0f} ({100 * low:.0f}-{100 * high:.0f})" + verdict * (setup == "ours")
+
+    order = list(SETUPS)
+    rows = [
+        [*key, *(text(key[1], by_cell[key][name], base) for name, base in bases.items())]
+        for key in sorted(by_cell, key=lambda key: (key[0], order.index(key[1])))
+    ]
+    return (
+        f"Native, over {found['mib']} MiB: throughput in percent of that with hugetlbfs's map, and "
+        "its 95% interval. This varies one layer of a real machine, and is no measurement of our "
+        f"VM. Our target is {REPLAY_GOAL:.0%}; it is open where the interval spans that.\n\n"
+    ) + _table(["scenario", "set-up", *bases], rows)
 
 
 def speed(results: dict[str, Any]) -> str:
@@ -98,11 +132,15 @@ def render(results: dict[str, Any]) -> str:
         for name, row in by_scenario.items()
         for verdict in judge(name, row)
     ]
-    parts = [
-        "# Benchmark results",
-        "Medians, with the range of the runs. Times and latencies are those of an emulated host.",
-        *(part for each in by_scenario.items() for part in _scenario(*each)),
-    ]
+    parts = ["# Benchmark results"]
+    if commits := dict.fromkeys(run["commit"] for run in results["runs"]):
+        parts.append(
+            "Medians, with the range of the runs. Times and latencies are those of an emulated "
+            f"host. Measured at commit {', '.join(commits)}."
+        )
+    parts += [part for each in by_scenario.items() for part in _scenario(*each)]
     if verdicts:
         parts += ["## Targets", _table(["scenario", "target", "measured", ""], verdicts)]
+    if "replay" in results:
+        parts += ["## Replay", replay(results["replay"])]
     return "\n\n".join([*parts, "## Speed", speed(results)]) + "\n"

@@ -4,9 +4,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compare.arithmetic import GOAL
-from compare.results import Cell
+from compare.results import Cell, cpu_percent, of_workload
 from compare.setups import RIVALS
+
+Row = dict[str, Cell]
+POINTS = 0.02
+KSM_COVERAGE = 0.95
+KSM_SAVINGS = 0.8
 
 
 class Verdict(NamedTuple):
@@ -15,30 +19,79 @@ class Verdict(NamedTuple):
     met: bool
 
 
+def rivals_in(row: Row) -> list[str]:
+    """Those that allow overcommit"""
+    return [each.name for each in RIVALS if each.overcommits and each.name in row]
+
+
+def best_rival(row: Row) -> str | None:
+    """Of those that are about level in coverage, the one that takes the least CPU"""
+    if not (rivals := rivals_in(row)):
+        return None
+    top = max(row[name]["coverage"] for name in rivals)
+    level = [name for name in rivals if row[name]["coverage"] >= top - POINTS]
+    return min(level, key=lambda name: row[name][cpu_percent])
+
+
 def _healthy(ours: Cell, stock: Cell) -> Iterator[Verdict]:
     lead = ours["coverage"] - stock["coverage"]
     yield Verdict("coverage within 1% of stock", f"{lead:+.1%}", lead >= -0.01)
-    more = ours["rss_mib"] / stock["rss_mib"] - 1
-    yield Verdict("RSS within 1% of stock", f"{more:+.1%}", more <= 0.01)
+    more = ours["memory_mib"] / stock["memory_mib"] - 1
+    yield Verdict("memory within 1% of stock", f"{more:+.1%}", more <= 0.01)
 
 
-def _disturbed(ours: Cell, row: dict[str, Cell]) -> Iterator[Verdict]:
-    share = ours.median(lambda run: run["coverage"] / run["ceiling"] if run["ceiling"] else None)
-    yield Verdict(f"{GOAL:.0%} of the ceiling", f"{share or 0:.1%}", (share or 0) >= GOAL)
-    if rivals := [each.name for each in RIVALS if each.overcommits and each.name in row]:
-        best = max(rivals, key=lambda name: row[name]["coverage"])
-        lead = 100 * (ours["coverage"] - row[best]["coverage"])
-        yield Verdict(
-            "within 2 points of the best with overcommit", f"{lead:+.1f} on {best}", lead >= -2
-        )
+def _each_workload(ours: Cell, row: Row) -> Iterator[Verdict]:
+    """Each figure is set against whichever rival does best in it."""
+    for workload in ours.workloads:
+        for name in ("coverage", "backed"):
+            figure = of_workload(workload, name)
+            best, rival = max((row[rival][figure], rival) for rival in rivals_in(row))
+            yield Verdict(
+                f"{workload}: {name} within 2 points of the best",
+                f"{ours[figure]:.0%}; {rival} {best:.0%}",
+                ours[figure] >= best - POINTS,
+            )
 
 
-def judge(scenario: str, row: dict[str, Cell]) -> Iterator[Verdict]:
+def _costs(ours: Cell, name: str, rival: Cell) -> Iterator[Verdict]:
+    own, other = ours[cpu_percent], rival[cpu_percent]
+    yield Verdict("no more CPU", f"{own:.1f}%; {name} {other:.1f}%", own <= other)
+    for what, ranks in ours.latencies_us.items():
+        theirs = rival.latencies_us[what]
+        if tail := max(ranks.keys() & theirs.keys() - {"count", "p50"}, default=None):
+            measured = f"{ranks[tail]:,.0f} µs; {name} {theirs[tail]:,.0f} µs"
+            yield Verdict(f"{what}: no longer {tail}", measured, ranks[tail] <= theirs[tail])
+
+
+def _savings(ours: Cell, stock: Cell) -> Verdict:
+    saved, possible = ours["merged_mib"], stock["merged_mib"]
+    return Verdict(
+        f"{KSM_COVERAGE:.0%} coverage with {KSM_SAVINGS:.0%} of stock's savings",
+        f"{ours['coverage']:.0%}, with {saved:.0f} of {possible:.0f} MiB",
+        ours["coverage"] >= KSM_COVERAGE and saved >= KSM_SAVINGS * possible,
+    )
+
+
+def _unbeaten(ours: Cell, row: Row) -> Verdict:
+    better = [
+        name
+        for name in (each.name for each in RIVALS if each.name in row)
+        if row[name]["coverage"] > ours["coverage"] and row[name]["memory_mib"] < ours["memory_mib"]
+    ]
+    return Verdict("no rival has more coverage in less memory", ", ".join(better), not better)
+
+
+def judge(scenario: str, row: Row) -> Iterator[Verdict]:
     """Leaves out the targets for which a set-up was not run."""
-    if "ours" not in row:
+    rival = best_rival(row)
+    if "ours" not in row or not rival:
         return
     ours = row["ours"]
+    yield _unbeaten(ours, row)
     if scenario != "healthy":
-        yield from _disturbed(ours, row)
+        yield from _each_workload(ours, row)
+        yield from _costs(ours, rival, row[rival])
     elif "stock" in row:
         yield from _healthy(ours, row["stock"])
+    if scenario == "ksm" and "stock" in row:
+        yield _savings(ours, row["stock"])

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 
-from compare.arithmetic import log2_percentile
+from compare.arithmetic import log2_bounds, summarize
 from harness.base.waiting import wait_for
 from harness.loads.agent import THP, start_in_background, write_file
 from harness.loads.redis import CLI, SOCKET, for_keys, start_server
-from harness.machines.probe import FRAME_BYTES, filled_ranges, ranges_in
+from harness.machines.probe import FRAME_BYTES, Pages, filled_ranges, locate, ranges_in
 from harness.machines.vm import Vm
 
 LOAD_GROUP = "/sys/fs/cgroup/load"
@@ -21,12 +21,15 @@ LOAD_GROUP = "/sys/fs/cgroup/load"
 LOAD_QUOTA = "20000 200000"
 # They stand for clients on other machines, so they take none of the huge pages.
 CLIENT = "hostprobe without-thp"
+REQUESTS = 1000
+# These are the names that redis-benchmark asks for.
+STORE_VALUE = "redis.call('set', string.format('key:%012d', i - 1), value(key):sub(1, 8000))"
+MEMCASLAP_CONFIG = "key\n32 32 1\nvalue\n30000 30000 1\ncmd\n0 0\n1 1\n"
 
 
 @dataclass(frozen=True)
 class Speed:
     per_second: float
-    latency_us: dict[str, float] | None = None
     tlb_misses_per_1000: float | None = None
 
 
@@ -40,19 +43,38 @@ class Workload(ABC):
         """For each 2 MiB of its data, the frame if the guest maps it huge"""
 
     @abstractmethod
+    def pages(self) -> Pages:
+        """Where its data lies, however it is mapped"""
+
+    @abstractmethod
     def speed(self, seconds: int) -> Speed:
         """With nothing held back"""
+
+    def latency_us(self) -> dict[str, float]:
+        """The count and the percentiles of some requests, if it serves any"""
+        return {}
+
+
+def hold_back(vm: Vm, generator: int) -> None:
+    vm.shell.run(
+        f"echo +cpu >{LOAD_GROUP}/../cgroup.subtree_control; "
+        f"echo {LOAD_QUOTA} >{LOAD_GROUP}/cpu.max; echo {generator} >{LOAD_GROUP}/cgroup.procs"
+    )
 
 
 class Heap(Workload):
     name = "heap"
 
-    def __init__(self, vm: Vm, mib: int, kind: str = "huge") -> None:
-        self._vm = vm
-        vm.workload.do(f"alloc heap {mib} {kind}", "roam heap")
+    def __init__(self, vm: Vm, mib: int) -> None:
+        self._vm, self._bytes = vm, mib << 20
+        vm.workload.do(f"alloc heap {mib} plain", "roam heap")
 
     def frames(self) -> list[int | None]:
         return self._vm.workload.frames("heap")
+
+    def pages(self) -> Pages:
+        (start,) = self._vm.workload.do("address heap")
+        return locate(self._vm, f"process $(pidof workload) {start} {self._bytes}")
 
     def speed(self, seconds: int) -> Speed:
         reads, misses = self._vm.workload.do(f"speed heap {seconds * 1000}")
@@ -73,11 +95,9 @@ class Server(Workload):
     @abstractmethod
     def _fill_and_load(self) -> None: ...
 
-    def _hold_back(self, generator: int) -> None:
-        self._vm.shell.run(
-            f"echo +cpu >{LOAD_GROUP}/../cgroup.subtree_control; "
-            f"echo {LOAD_QUOTA} >{LOAD_GROUP}/cpu.max; echo {generator} >{LOAD_GROUP}/cgroup.procs"
-        )
+    def pages(self) -> Pages:
+        places = (f"process {self._pid} {s[0]} {len(s) * FRAME_BYTES}" for s in self._spans)
+        return sum((locate(self._vm, place) for place in places), Pages())
 
     def frames(self) -> list[int | None]:
         found = []
@@ -96,21 +116,23 @@ class Redis(Server):
         super().__init__(vm, start_server(vm))
 
     def _fill_and_load(self) -> None:
-        # These are the names that redis-benchmark asks for.
-        store = "redis.call('set', string.format('key:%012d', i - 1), value(key):sub(1, 8000))"
-        self._vm.shell.run(for_keys("key", self._keys, store))
-        self._hold_back(start_in_background(self._vm, f"{self._generator} -l >/dev/null 2>&1"))
+        self._vm.shell.run(for_keys("key", self._keys, STORE_VALUE))
+        hold_back(self._vm, start_in_background(self._vm, f"{self._generator} -l >/dev/null 2>&1"))
 
     def _request(self, count: int) -> dict[str, str]:
         lines = self._vm.shell.run(f"{self._generator} -n {count}").splitlines()
+        if "keyspace_misses:0" not in self._vm.shell.run(f"{CLI} info stats"):
+            raise RuntimeError("Redis lacks keys that it was given")
         return next(csv.DictReader(lines[-2:]))
 
     def speed(self, seconds: int) -> Speed:
         row = self._request(round(float(self._request(200)["rps"]) * seconds) + 100)
-        if "keyspace_misses:0" not in self._vm.shell.run(f"{CLI} info stats"):
-            raise RuntimeError("Redis lacks keys that it was given")
-        latency = {name: float(row[f"{name}_latency_ms"]) * 1000 for name in ("p50", "p95", "p99")}
-        return Speed(float(row["rps"]), latency)
+        return Speed(float(row["rps"]))
+
+    def latency_us(self) -> dict[str, float]:
+        row = self._request(REQUESTS)
+        times = {name: float(row[f"{name}_latency_ms"]) * 1000 for name in ("p50", "p95", "p99")}
+        return {"count": REQUESTS} | times
 
 
 class Memcached(Server):
@@ -123,7 +145,7 @@ class Memcached(Server):
         self._generator = (
             f"{CLIENT} memcaslap -s 127.0.0.1:11211 -F {self._CONFIG} -T 1 -c 1 -w {mib // 32}k"
         )
-        write_file(vm, self._CONFIG, "key\n32 32 1\nvalue\n30000 30000 1\ncmd\n0 0\n1 1\n")
+        write_file(vm, self._CONFIG, MEMCASLAP_CONFIG)
         write_file(vm, "/etc/passwd", "root:x:0:0::/:/bin/sh\n")
         # It refuses to start with -L where there are no huge pages.
         large = "" if "[never]" in vm.shell.run(f"cat {THP}/enabled") else "-L"
@@ -142,27 +164,31 @@ class Memcached(Server):
     def _fill_and_load(self) -> None:
         generator = start_in_background(self._vm, f"{self._generator} -t 1d >/dev/null 2>&1")
         wait_for(lambda: self._stat("cmd_set") >= self._keys, seconds=300, pause=1, what="the keys")
-        self._hold_back(generator)
+        hold_back(self._vm, generator)
 
-    def speed(self, seconds: int) -> Speed:
+    def _time_gets(self, seconds: int) -> list[float]:
         output = self._vm.shell.run(f"{self._generator} -t {seconds}s -S {seconds}s")
-        gets = re.findall(r"Get Statistics \((\d+) events.*?Log2 Dist:\n(.*?)\n\n", output, re.S)
-        count, rows = gets[0]
+        gets = re.findall(r"Get Statistics \(\d+ events.*?Log2 Dist:\n(.*?)\n\n", output, re.S)
         histogram = {
             int(first) + index: int(events)
-            for first, row in re.findall(r"(\d+):(.*)", rows)
+            for first, row in re.findall(r"(\d+):(.*)", gets[0])
             for index, events in enumerate(row.split())
         }
-        latency = {f"p{n}": log2_percentile(histogram, n) for n in (50, 95, 99)}
-        return Speed(int(count) / seconds, latency)
+        return log2_bounds(histogram)
+
+    def speed(self, seconds: int) -> Speed:
+        return Speed(len(self._time_gets(seconds)) / seconds)
+
+    def latency_us(self) -> dict[str, float]:
+        return summarize(self._time_gets(3))
 
 
 def prepare_guest(vm: Vm) -> None:
     vm.shell.run(f"ip link set lo up && mkdir -p /etc {LOAD_GROUP}")
 
 
-def start_all(vm: Vm, heap_mib: int, store_mib: int, heap_kind: str = "huge") -> list[Workload]:
-    return [Redis(vm, store_mib), Memcached(vm, store_mib), Heap(vm, heap_mib, heap_kind)]
+def start_all(vm: Vm, heap_mib: int, store_mib: int) -> list[Workload]:
+    return [Redis(vm, store_mib), Memcached(vm, store_mib), Heap(vm, heap_mib)]
 
 
 @contextmanager

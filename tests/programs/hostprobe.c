@@ -3,17 +3,21 @@
  * Looks at, and disturbs, the host's side of a VM's memory.
  *
  *   hostprobe map PID ADDRESS FRAMES   prints H or . for each frame
+ *   hostprobe huge PID ADDRESS...      the same, for these frames
  *   hostprobe split PID ADDRESS...     splits huge pages (needs root)
  *   hostprobe collapse PID ADDRESS...  makes them again, one call for each
  *   hostprobe page-out PID ADDRESS...  swaps out the start of each frame
  *   hostprobe merged PID ADDRESS...    counts shared pages in these frames
  *   hostprobe resident PID ADDRESS...  counts present pages in these frames
  *   hostprobe without-thp COMMAND...   runs it with the process's switch off
+ *   hostprobe collapse-job SECONDS     collapses every large mapping of every
+ *                                      process, so often. Run it only in a VM.
  *   hostprobe fragment                 pins a page in every free 2 MiB, then
  *                                      waits. Run it only in a VM.
  */
 #include <err.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,6 +35,8 @@
 #define PIPE_PAGES 4096
 /* The kernel skips compaction up to 64 times after it has failed. */
 #define MAX_MISSES 80
+/* Leaves out threads' stacks, which a collapse would only bloat */
+#define LARGE_MAPPING (16UL << 20)
 
 static uint64_t number(const char *text)
 {
@@ -44,6 +50,16 @@ static void map(const char *pid, uintptr_t address, uint64_t frames)
     for (uint64_t i = 0; i < frames; i++) {
         putchar(pagemap_is_huge(pagemap, address + i * FRAME_BYTES) ? 'H' :
                                                                       '.');
+    }
+    putchar('\n');
+}
+
+static void map_each(const char *pid, char **addresses)
+{
+    int pagemap = pagemap_open(pid);
+
+    for (; *addresses; addresses++) {
+        putchar(pagemap_is_huge(pagemap, number(*addresses)) ? 'H' : '.');
     }
     putchar('\n');
 }
@@ -78,6 +94,51 @@ static void count_pages(const char *pid, char **addresses, uint64_t without)
         }
     }
     printf("%lu\n", count);
+}
+
+/* One call for each frame, since a call ends at its first failure */
+static void collapse_mapping(int process, uintptr_t start, uintptr_t end)
+{
+    for (start += -start % FRAME_BYTES; start + FRAME_BYTES <= end;
+         start += FRAME_BYTES) {
+        struct iovec range = { (void *)start, FRAME_BYTES };
+
+        syscall(SYS_process_madvise, process, &range, 1, MADV_COLLAPSE, 0);
+    }
+}
+
+static void collapse_process(const char *maps_path)
+{
+    pid_t pid = (pid_t)number(maps_path + strlen("/proc/"));
+    int process = syscall(SYS_pidfd_open, pid, 0);
+    FILE *maps = fopen(maps_path, "r");
+    char line[512];
+
+    while (maps && fgets(line, sizeof(line), maps)) {
+        char *rest;
+        uintptr_t start = strtoull(line, &rest, 16);
+        uintptr_t end = strtoull(rest + 1, &rest, 16);
+
+        if (!strncmp(rest, " rw", 3) && end - start >= LARGE_MAPPING) {
+            collapse_mapping(process, start, end);
+        }
+    }
+    if (maps) {
+        fclose(maps);
+    }
+    close(process);
+}
+
+static void collapse_job(unsigned seconds)
+{
+    prctl(PR_SET_NAME, "collapse-job", 0, 0, 0);
+    for (glob_t found; !glob("/proc/[0-9]*/maps", 0, NULL, &found);) {
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            collapse_process(found.gl_pathv[i]);
+        }
+        globfree(&found);
+        sleep(seconds);
+    }
 }
 
 /* A page in a pipe has a reference that migration cannot get rid of. */
@@ -135,6 +196,8 @@ int main(int argc, char **argv)
 {
     if (argc == 5 && !strcmp(argv[1], "map")) {
         map(argv[2], number(argv[3]), number(argv[4]));
+    } else if (argc >= 3 && !strcmp(argv[1], "huge")) {
+        map_each(argv[2], argv + 3);
     } else if (argc >= 3 && !strcmp(argv[1], "split")) {
         advise(argv[2], argv + 3, PAGE_BYTES, MADV_COLD);
     } else if (argc >= 3 && !strcmp(argv[1], "collapse")) {
@@ -150,13 +213,16 @@ int main(int argc, char **argv)
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         execvp(argv[2], argv + 2);
         err(1, "%s", argv[2]);
+    } else if (argc == 3 && !strcmp(argv[1], "collapse-job")) {
+        collapse_job(number(argv[2]));
     } else if (argc == 2 && !strcmp(argv[1], "fragment")) {
         fragment();
     } else {
         errx(
             2,
             "usage: map PID ADDRESS FRAMES | fragment | without-thp COMMAND... | "
-            "split|collapse|page-out|merged|resident PID ADDRESS...");
+            "collapse-job SECONDS | "
+            "huge|split|collapse|page-out|merged|resident PID ADDRESS...");
     }
     return 0;
 }

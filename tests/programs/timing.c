@@ -4,7 +4,7 @@
  *
  *   timing fault MIB         a base page fault, on average over so much memory
  *   timing plain-fault MIB   the same, in memory that may become huge
- *   timing each-fault MIB    every fault in such memory, one a line
+ *   timing each-frame MIB    all faults of each 2 MiB of that, one a line
  *   timing collapse MIB      MADV_COLLAPSE of a full frame
  *   timing ioctl MILLIONS    the cheapest ioctl() that succeeds, and the bare
  * call
@@ -17,7 +17,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -36,23 +35,10 @@ static uint64_t fault(volatile uint8_t *area, uint64_t bytes)
     return (now_ns() - start) * PAGE_BYTES / bytes;
 }
 
-static long fault_count(void)
+static void each_frame(volatile uint8_t *area, uint64_t bytes)
 {
-    struct rusage usage;
-
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_minflt;
-}
-
-static void each_fault(volatile uint8_t *area, uint64_t bytes)
-{
-    for (uint64_t at = 0; at < bytes; at += PAGE_BYTES) {
-        long before = fault_count();
-        uint64_t took = fault(area + at, PAGE_BYTES);
-
-        if (fault_count() != before) {
-            printf("%lu\n", took);
-        }
+    for (uint64_t at = 0; at < bytes; at += FRAME_BYTES) {
+        printf("%lu\n", fault(area + at, FRAME_BYTES) * FRAME_PAGES);
     }
 }
 
@@ -104,15 +90,15 @@ int main(int argc, char **argv)
         printf("%lu\n", fault(map_frames(bytes, MADV_NOHUGEPAGE), bytes));
     } else if (bytes && !strcmp(argv[1], "plain-fault")) {
         printf("%lu\n", fault(map_frames(bytes, MADV_NORMAL), bytes));
-    } else if (bytes && !strcmp(argv[1], "each-fault")) {
-        each_fault(map_frames(bytes, MADV_NORMAL), bytes);
+    } else if (bytes && !strcmp(argv[1], "each-frame")) {
+        each_frame(map_frames(bytes, MADV_NORMAL), bytes);
     } else if (bytes && !strcmp(argv[1], "collapse")) {
         printf("%lu\n", collapse(map_frames(bytes, MADV_NOHUGEPAGE), bytes));
     } else if (bytes && !strcmp(argv[1], "ioctl")) {
         cheapest_ioctl(bytes);
     } else {
         errx(2,
-             "usage: timing fault|plain-fault|each-fault|collapse|ioctl COUNT");
+             "usage: timing fault|plain-fault|each-frame|collapse|ioctl COUNT");
     }
     return 0;
 }

@@ -9,6 +9,7 @@ from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.loads import page_cache
 from harness.machines import initramfs
+from harness.machines.machine import Machine
 from harness.machines.probe import Picture
 from harness.machines.vm import Vm
 
@@ -51,7 +52,7 @@ def ceiling(picture: Picture) -> float:
     return min(1, len(picture.host_huge) / len(picture.region))
 
 
-def _start(vm: Vm, command: str, output: str, done: str) -> int:
+def _start(vm: Machine, command: str, output: str, done: str) -> int:
     # Or the guest would start to undo our work before the driver can.
     vm.shell.run("sysctl -w vm.compaction_proactiveness=0 vm.watermark_boost_factor=0")
     pid = int(vm.shell.run(f": >{output}; {command} >>{output} 2>&1 & echo $!"))
@@ -66,7 +67,7 @@ class Fragments:
 
     _OUTPUT = "/tmp/fragmenter"
 
-    def __init__(self, vm: Vm) -> None:
+    def __init__(self, vm: Machine) -> None:
         self._vm = vm
         self._pid = _start(vm, "fragmenter", self._OUTPUT, "ready")
 

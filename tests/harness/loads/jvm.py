@@ -6,7 +6,7 @@ import re
 from harness.base.waiting import wait_for
 from harness.loads import servers
 from harness.loads.agent import start_in_background
-from harness.machines.probe import Pages, locate
+from harness.machines.probe import FRAME_BYTES, Pages, locate, ranges_in
 from harness.machines.vm import Vm
 
 LOG = "/tmp/jvm.log"
@@ -32,6 +32,17 @@ class Jvm:
 
     def heap(self) -> Pages:
         return locate(self._vm, f"process {self._pid} {self._start} {self._bytes}")
+
+    def frames(self) -> list[int | None]:
+        """For each 2 MiB of the heap that is filled, its frame if the guest maps it huge"""
+        start = -(-int(self._start, 16) // FRAME_BYTES) * FRAME_BYTES
+        return list(ranges_in(self._vm, self._pid, start, start + self._bytes).values())
+
+    def reads_per_second(self, seconds: int) -> float:
+        folder = f"{servers.ROOT}/tmp"
+        shell = self._vm.shell
+        shell.run(f"(cd {folder} && : >speed && echo {seconds} >new && mv new measure)")
+        return float(wait_for(lambda: shell.run(f"cat {folder}/speed"), pause=1, what="the JVM"))
 
     def verify(self) -> None:
         """It checks its own heap all the time."""

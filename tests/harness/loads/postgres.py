@@ -27,7 +27,7 @@ class Postgres:
             " unnest('{pgbench_accounts,pgbench_accounts_pkey}'::regclass[]) relation"
         ).split()
         self._find_buffers()
-        self._loads: list[int] = []
+        self.loads: list[int] = []
 
     def ask(self, query: str) -> str:
         return self._vm.shell.run(as_postgres("psql", f"{CONNECT} -Atc {shlex.quote(query)}"))
@@ -43,7 +43,7 @@ class Postgres:
         """Returns the backends that serve it."""
         before = self._backends()
         command = as_postgres("pgbench", f"{CONNECT} -S -n -M prepared -c {clients} -T 86400")
-        self._loads.append(start_in_background(self._vm, f"{command} >>/tmp/pgbench.log 2>&1"))
+        self.loads.append(start_in_background(self._vm, f"{command} >>/tmp/pgbench.log 2>&1"))
         return sorted(
             wait_for(
                 lambda: self._backends() - before,
@@ -87,20 +87,32 @@ class Postgres:
         """That of the table. The index stays in the buffers, so its page cache is not read."""
         return locate(self._vm, f"file {servers.ROOT}/data/{self._files[0]}")
 
-    def coverage(self, backend: int) -> float:
-        """Of the whole 2 MiB ranges of the buffers, by that backend's page tables"""
+    def frames(self, backend: int) -> list[int | None]:
+        """For each whole 2 MiB of the buffers, its frame if that backend maps it huge"""
         first = int(self._segment.split("-")[0], 16) + self._offset
         start = -(-first // FRAME_BYTES) * FRAME_BYTES
         end = (first + self._bytes) // FRAME_BYTES * FRAME_BYTES
-        frames = ranges_in(self._vm, backend, start, end).values()
-        host_huge = Probe(self._vm).host_huge()
-        return sum(frame in host_huge for frame in frames) * FRAME_BYTES / (end - start)
+        found = ranges_in(self._vm, backend, start, end)
+        return [found.get(address) for address in range(start, end, FRAME_BYTES)]
+
+    def coverage(self, backend: int) -> float:
+        frames, host_huge = self.frames(backend), Probe(self._vm).host_huge()
+        return sum(frame in host_huge for frame in frames) / len(frames)
+
+    def time_queries(self, limit: str) -> tuple[float, list[int]]:
+        """The queries a second of one more client, and the microseconds of each"""
+        log = "/tmp/queries"
+        options = f"{CONNECT} -S -n -M prepared {limit} -l --log-prefix={log}"
+        (rate,) = re.findall(r"tps = ([\d.]+)", self._vm.shell.run(as_postgres("pgbench", options)))
+        logs = f"{servers.ROOT}{log}.*"
+        times = self._vm.shell.run(f"tail -n 10000 {logs} | cut -d ' ' -f 3; rm {logs}")
+        return float(rate), list(map(int, times.split()))
 
     def verify(self) -> None:
         """Ends the load, which must have run until now, and checks every page of the data."""
-        for pid in self._loads:
+        for pid in self.loads:
             self._vm.shell.run(f"kill {pid} && {{ wait {pid} 2>/dev/null; true; }}")
-        self._loads.clear()
+        self.loads.clear()
         self.ask("select bt_index_check('pgbench_accounts_pkey')")
         sums = self.ask(
             "select count(*), sum(aid), sum(abalance), sum(bid - (aid - 1) / 100000 - 1)"

@@ -26,10 +26,14 @@ def vm_options() -> dict[str, Any]:
     return {"root": initramfs.for_redis(Kernel.for_guests())}
 
 
+def lua_for_keys(prefix: str, count: int, body: str) -> str:
+    loop = f"for i = 1, {count} do local key = '{prefix}:' .. i {body} end"
+    return f"{LUA} local n = 0 {loop} return n"
+
+
 def for_keys(prefix: str, count: int, body: str) -> str:
     """A command that runs `body` for each key, and prints n."""
-    script = f"{LUA} local n = 0 for i = 1, {count} do local key = '{prefix}:' .. i {body} end"
-    return f"{CLI} eval {shlex.quote(script + ' return n')} 0"
+    return f"{CLI} eval {shlex.quote(lua_for_keys(prefix, count, body))} 0"
 
 
 def start_server(vm: Vm) -> int:

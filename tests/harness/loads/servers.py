@@ -13,7 +13,7 @@ from harness.base import paths
 from harness.base.paths import Kernel
 from harness.machines import initramfs
 from harness.machines.host import LocalHost
-from harness.machines.initramfs import SERVERS
+from harness.machines.initramfs import DISK_MODULES, SERVERS
 from harness.machines.vm import Vm, best_accel
 
 # 15 MiB each, so the accounts do not fit in the default 128 MiB of buffers.
@@ -23,7 +23,6 @@ ROOT = "/srv"
 # Runs a command from the disk. The name of the user follows.
 ENTER = f"chroot {ROOT} /bin/busybox start-stop-daemon -S -p /none -c"
 HEAP_SOURCE = paths.ROOT / "tests/programs/Heap.java"
-MODULES = ("virtio_blk", "ext4", "crc32c_generic")
 
 
 def _only(pattern: str) -> Path:
@@ -59,7 +58,7 @@ def _fill_root(root: Path) -> None:
 def _root_file_system() -> Path:
     kernel = Kernel.for_guests()
     files = initramfs.guest_files(kernel) | {"/bin/locate": paths.LOCATE}
-    return initramfs.build("servers", kernel, files, MODULES)
+    return initramfs.build("servers", kernel, files, DISK_MODULES)
 
 
 def _drive(image: Path) -> str:
@@ -72,9 +71,10 @@ def as_postgres(program: str, arguments: str) -> str:
 
 def mount(vm: Vm) -> None:
     vm.shell.run(
-        f"modprobe -qa {' '.join(MODULES)}; mkdir {ROOT} && mount -t ext4 /dev/vda {ROOT}"
+        f"[ -d {ROOT} ] || {{ modprobe -qa {' '.join(DISK_MODULES)};"
+        f" mkdir {ROOT} && mount -t ext4 /dev/vda {ROOT}"
         f" && for f in dev proc sys; do mount --bind /$f {ROOT}/$f; done"
-        " && mkdir -p /dev/shm && chmod 1777 /dev/shm && ifconfig lo up"
+        " && mkdir -p /dev/shm && chmod 1777 /dev/shm && ifconfig lo up; }"
     )
 
 
@@ -115,11 +115,15 @@ def _image() -> Path:
     return image
 
 
-def vm_options(**options: Any) -> dict[str, Any]:
-    """Adds what Vm needs for the disk. What a guest writes to it ends with the guest."""
+def image() -> Path:
     # Tests run side by side.
     with (paths.BUILD / "servers.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         initramfs.fetch_servers()
-        drive = ["-drive", f"{_drive(_image())},snapshot=on"]
+        return _image()
+
+
+def vm_options(**options: Any) -> dict[str, Any]:
+    """Adds what Vm needs for the disk. What a guest writes to it ends with the guest."""
+    drive = ["-drive", f"{_drive(image())},snapshot=on"]
     return options | {"root": _root_file_system(), "args": [*options.get("args", ()), *drive]}

@@ -25,7 +25,7 @@ THP = "/sys/kernel/mm/transparent_hugepage/enabled"
 # (cpu_clear_ignne). If that one enters or leaves a guest just then, it loses nested paging.
 SPARE_FIRST_CPU = "isolcpus=0 irqaffinity=1-2"
 CHANNELS = 18
-MODULES = ("kvm_amd", "zram", "vfio_pci", "vfio_iommu_type1")
+MODULES = ("kvm_amd", "zram", "vfio_pci", "vfio_iommu_type1", "virtio_blk")
 FIRMWARE = ("bios-256k.bin", "kvmvapic.bin", "linuxboot_dma.bin")
 
 
@@ -58,6 +58,7 @@ def _root_file_system(kernel: Kernel, guest_root: Path | None, *, stock_qemu: bo
         *firmware,
     ):
         files[str(path)] = path
+    files["/bin/fragmenter"] = paths.FRAGMENTER
     name = f"host-{guest_root.name.partition('.')[0]}"
     if stock_qemu:
         files |= _stock_qemu()
@@ -88,6 +89,7 @@ class EmulatedHost(Host):
         self._free_ports = [f"channel{number}" for number in range(CHANNELS)]
         self._outer = LocalHost("tcg")
         self._snapshots: Path | None = None
+        self._free_ports_in: dict[str, list[str]] = {}
         self.machine = Machine(
             self._outer,
             kernel,
@@ -134,9 +136,11 @@ class EmulatedHost(Host):
         if not self._snapshots:
             self._snapshots = self._make_snapshot_disk()
         self._snapshot_command(f"savevm {name}")
+        self._free_ports_in[name] = list(self._free_ports)
 
     def restore(self, name: str) -> None:
         self._snapshot_command(f"loadvm {name}")
+        self._free_ports = list(self._free_ports_in[name])
 
     def _snapshot_command(self, command: str) -> None:
         if error := self.machine.hmp(command):

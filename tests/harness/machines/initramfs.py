@@ -15,6 +15,7 @@ from harness.base.paths import Kernel
 
 # Built into some kernels, and modules in others
 BOOT_MODULES = ("virtio_pci", "virtio_console")
+DISK_MODULES = ("virtio_blk", "ext4", "crc32c_generic")
 AGENT = paths.BUILD / "guest/virtio-hugepage-agent"
 SERVERS = paths.BUILD / "servers"
 
@@ -158,6 +159,8 @@ def for_stress(kernel: Kernel) -> Path:
 
 def for_benchmark(kernel: Kernel) -> Path:
     files = _servers("redis-server", "redis-cli", "redis-benchmark", "memcached", "memcaslap")
-    tools = (paths.FRAGMENTER, paths.HOSTPROBE, paths.TIMING)
+    tools = (paths.FRAGMENTER, paths.HOSTPROBE, paths.LOCATE, paths.TIMING)
     files |= {f"/bin/{tool.name}": tool for tool in tools}
-    return build("benchmark", kernel, guest_files(kernel) | files, ["virtio_balloon"])
+    return build(
+        "benchmark", kernel, guest_files(kernel) | files, ["virtio_balloon", *DISK_MODULES]
+    )

@@ -1,0 +1,131 @@
+# SPDX-License-Identifier: GPL-2.0-or-later
+"""The states that host and guests are in before a set-up is switched on"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from compare.applications import start_applications
+from compare.rig import Rig
+from harness.loads import servers, sharing
+from harness.loads.agent import set_thp
+from harness.loads.fragmentation import Fragments
+from harness.machines.machine import Machine
+from harness.machines.vm import Vm
+
+Ground = Callable[[Rig, int], None]
+
+SERVER_MIB = 1024
+JVM_LIVE_MIB = 128
+COMPACTION = "vm.compaction_proactiveness vm.watermark_boost_factor"
+HUGETLB_POOL = "/proc/sys/vm/nr_hugepages"
+
+
+def _read_files(vm: Vm, folder: str = "") -> None:
+    servers.mount(vm)
+    vm.shell.run(f"find {servers.ROOT}{folder} -xdev -type f | xargs cat >/dev/null", 900)
+
+
+def _fragment_movably(machine: Machine) -> None:
+    defaults = machine.shell.run(f"sysctl {COMPACTION}").replace(" ", "").split()
+    Fragments(machine).cool()
+    machine.shell.run(f"sysctl -w {' '.join(defaults)}")
+
+
+def split(rig: Rig, share: float, seed: int) -> None:
+    # Linux refuses to split the others.
+    if rig.setup.overcommits:
+        for probe in rig.stage.probes.values():
+            probe.split_share(share, seed)
+
+
+def booted(rig: Rig, _seed: int) -> None:
+    def make() -> None:
+        rig.empty()
+        rig.add_vm()
+
+    rig.reach("booted", make)
+
+
+def used(rig: Rig, seed: int) -> None:
+    """The guest has had all of its RAM in use."""
+    booted(rig, seed)
+    vm = rig.vms[0]
+    vm.workload.do(f"alloc all {int(vm.meminfo_mib('MemAvailable') - 16) & ~1} huge", "free all")
+
+
+def cached(rig: Rig, seed: int) -> None:
+    """The guest is full of page cache."""
+    used(rig, seed)
+    _read_files(rig.vms[0])
+
+
+def serving(rig: Rig, _seed: int) -> None:
+    """PostgreSQL and a JVM have been at work for a while."""
+
+    def make() -> None:
+        rig.empty()
+        vm = rig.add_vm(SERVER_MIB)
+        set_thp(vm, rig.setup.guest_thp)
+        rig.stage = replace(rig.stage, servers=tuple(start_applications(vm, JVM_LIVE_MIB)))
+
+    rig.reach("serving", make)
+
+
+def scarce(before: Ground, share: float) -> Ground:
+    """The host has split that share of the VM's huge pages, and can make no new ones."""
+
+    def lay(rig: Rig, seed: int) -> None:
+        before(rig, seed)
+        split(rig, share, seed)
+        sharing.fragment(rig.host)
+
+    return lay
+
+
+def compactable(before: Ground, share: float) -> Ground:
+    """The same, but compaction can make new ones."""
+
+    def lay(rig: Rig, seed: int) -> None:
+        before(rig, seed)
+        split(rig, share, seed)
+        _fragment_movably(rig.host.machine)
+
+    return lay
+
+
+def with_fragmented_guest(before: Ground) -> Ground:
+    def lay(rig: Rig, seed: int) -> None:
+        before(rig, seed)
+        _fragment_movably(rig.vms[0])
+
+    return lay
+
+
+def pair(rig: Rig, seed: int) -> None:
+    booted(rig, seed)
+    rig.add_vm()
+
+
+def like_pair(rig: Rig, seed: int) -> None:
+    """They share what guests from one image do: a kernel, and programs in the page cache."""
+    pair(rig, seed)
+    for vm in rig.vms:
+        _read_files(vm, "/usr")
+    # A region's contents follow from its number, so this gives the two heaps different ones.
+    rig.vms[1].workload.do("alloc other 2 base", "free other")
+
+
+def scarce_pair(free_mib: int) -> Ground:
+    """The two VMs have no huge page, and the host has so many free."""
+
+    def lay(rig: Rig, seed: int) -> None:
+        pair(rig, seed)
+        if not rig.setup.overcommits:
+            sharing.fragment(rig.host)
+            return
+        rig.host.write(HUGETLB_POOL, free_mib // 2)
+        split(rig, 1, seed)
+        sharing.fragment(rig.host)
+        rig.host.write(HUGETLB_POOL, 0)
+
+    return lay
