@@ -41,6 +41,14 @@ class Booking(VmTest):
         vm.workload.do("alloc heap 256 huge", "hot heap")
         self.await_coverage(vm, 0.95)
 
+    def test_neighbouring_frames_are_claimed_together(self):
+        vm = self.boot(**strain.vm_options())
+        Probe(vm).split(range(256, 512))
+        with strain.counting_calls(vm, "start_isolate_page_range") as claims:
+            vm.load_driver()
+            scenarios.await_bookings(vm, 128)
+        self.assertLess(claims["start_isolate_page_range"], vm.driver_figure("bookings") / 2)
+
     def check_left_alone(self, command):
         vm = self.boot(**strain.vm_options())
         probe = scenarios.scatter_host_pages(vm)
@@ -95,3 +103,20 @@ class Booking(VmTest):
         self.assertEqual(vm.driver_figure("bookings"), 0, "nothing was held up")
         vm.shell.run(f"kill -KILL {hog}")
         scenarios.await_bookings(vm, 64)
+
+    def test_rounds_and_an_unplug_go_on_while_ftrace_is_held_up(self):
+        vm = self.guest("booking_timeout=1")
+        vm.set_parameter("reserve_mib", 0)
+        wait_for(lambda: vm.driver_figure("booked") == 0, what="the pool to empty")
+        hog = strain.hog_cpu(vm, 1)
+
+        def is_held_up():
+            return "unregister_ftrace_function" in vm.shell.run("cat /proc/[0-9]*/stack; true")
+
+        wait_for(is_held_up, what="the redirect's removal")
+        rounds = vm.driver_figure("rounds")
+        wait_for(lambda: vm.driver_figure("rounds") > rounds + 2, what="more rounds")
+        vm.qmp("device_del", id="hugepage")
+        wait_for(lambda: '"hugepage"' not in vm.hmp("info pci"), what="the unplug")
+        self.assertTrue(is_held_up())
+        vm.shell.run(f"kill -KILL {hog}")

@@ -2,10 +2,14 @@
 """On each kernel, a frame from the pool is what the page allocator would have given."""
 
 import re
+import time
 
 from harness.base.paths import Kernel
+from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads import scenarios
+from harness.loads import scenarios, strain
+from harness.loads.agent import Agent
+from harness.machines import initramfs
 from harness.machines.machine import two_nodes
 from harness.machines.probe import FRAME_BYTES, Probe
 
@@ -14,6 +18,14 @@ HEAP_MIB = 64
 CGROUP = "/sys/fs/cgroup/tenant"
 # Both CPUs are on node 0, so only a cpuset sends the workload to node 1.
 TWO_NODES = two_nodes(512, "0-1", backend="prealloc=on")
+
+
+def forced(outcome):
+    """A file system whose module has one of the VH_FORCE_* switches of compat.c"""
+    kernel = Kernel.find("6.12.")
+    module = {"/virtio_hugepage.ko": kernel.driver.with_stem(f"forced-{outcome}")}
+    files = initramfs.guest_files(kernel) | module
+    return initramfs.build(f"forced-{outcome}", kernel, files)
 
 
 class Kernels(VmTest):
@@ -54,8 +66,9 @@ class Kernels(VmTest):
         vm.workload.do("free heap")
         self.assertLess(int(vm.shell.run(f"cat {CGROUP}/memory.current")) >> 20, HEAP_MIB // 2)
 
-    def check_pool(self, series):
+    def check_pool(self, series, **options):
         vm = self.boot(
+            **options,
             kernel=Kernel.find(series),
             device="promote=off",
             driver=False,
@@ -79,6 +92,24 @@ class Kernels(VmTest):
 
     def test_6_12(self):
         self.check_pool("6.12.")
+
+    def test_6_12_forced_to_join_base_pages(self):
+        """As 6.2 to 6.11 must"""
+        self.check_pool("6.12.", root=forced("BASE_PAGES"))
+
+    def test_a_kernel_that_cannot_join_them_stands_down(self):
+        options = strain.vm_options(Kernel.find("6.12."), root=forced("NO_JOIN"), driver=True)
+        vm = self.boot(**options)
+        scenarios.scatter_host_pages(vm)
+        wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
+        with strain.counting_calls(vm, "start_isolate_page_range") as calls:
+            scenarios.allocate_heap(vm)
+            Agent(vm)
+            time.sleep(5)
+        self.assertEqual(calls["start_isolate_page_range"], 0)
+        self.assertEqual(vm.driver_state()["mode"], "report-only")
+        self.assertIn("does not hand a freed frame out again", vm.shell.run("dmesg"))
+        self.assertGreaterEqual(vm.query()["guest-huge"], scenarios.HEAP_FRAMES)
 
     def test_7_3(self):
         """:avocado: tags=slow"""

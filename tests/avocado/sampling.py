@@ -13,6 +13,8 @@ from harness.loads.agent import Agent
 WANTS_HEAT = "budget=1000M"
 # Longer than heat lasts that is not renewed
 COOLING_SECONDS = 30
+# The module calls it once for each sample.
+SAMPLE = "vh_walk_processes"
 
 
 class Sampling(VmTest):
@@ -82,3 +84,22 @@ class Sampling(VmTest):
         vm.load_driver()
         Agent(vm)
         self.await_coverage(vm, 0.95)
+
+    def test_idle_processes_are_not_walked(self):
+        vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True))
+        strain.fork_idle_workers(vm, 10, 256)
+        time.sleep(5)
+        with strain.counting_calls(vm, SAMPLE, "vh_sample_table") as calls:
+            time.sleep(8)
+        self.assertGreater(calls[SAMPLE], 1)
+        # Each has 128 page tables. Their parent has a thread that wakes, so it is walked.
+        self.assertLess(calls["vh_sample_table"] / calls[SAMPLE], 2 * 128)
+
+    def test_memory_that_has_long_been_hot_costs_few_flushes(self):
+        vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True, cpus=1))
+        vm.workload.do("alloc heap 64 huge", "hot heap")
+        with strain.counting_calls(vm, SAMPLE, "vh_flush_user_tlb") as calls:
+            time.sleep(50)
+        # The first six samples flush, and then one in five.
+        self.assertGreater(calls["vh_flush_user_tlb"], 6)
+        self.assertLess(calls["vh_flush_user_tlb"], calls[SAMPLE] * 2 / 3)

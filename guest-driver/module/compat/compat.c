@@ -8,6 +8,13 @@
 
 #define CONTIG_GFP (GFP_KERNEL | __GFP_NOWARN)
 
+/* The tests define VH_FORCE_* to get what the run-time probes find on other kernels. */
+#ifdef VH_FORCE_BASE_PAGES
+#define FRAME_GFP CONTIG_GFP
+#else
+#define FRAME_GFP (CONTIG_GFP | __GFP_COMP | __GFP_ZERO)
+#endif
+
 #ifdef VH_HAVE_CONTIG_FLAGS
 #define NOT_CMA ACR_FLAGS_NONE
 #else
@@ -131,7 +138,8 @@ int vh_join_frame(unsigned long pfn)
 
 	migrate_disable();
 	__free_pages(head, VH_FRAME_ORDER);
-	got = alloc_pages_node_noprof(nid, gfp, VH_FRAME_ORDER);
+	got = __is_defined(VH_FORCE_NO_JOIN) ? NULL :
+	      alloc_pages_node_noprof(nid, gfp, VH_FRAME_ORDER);
 	migrate_enable();
 
 	if (got && got != head)
@@ -141,7 +149,7 @@ int vh_join_frame(unsigned long pfn)
 
 int vh_alloc_frame_at(unsigned long pfn)
 {
-	const gfp_t gfp = CONTIG_GFP | __GFP_COMP | __GFP_ZERO;
+	const gfp_t gfp = FRAME_GFP;
 	int ret;
 
 #ifdef VH_HAVE_CONTIG_FROZEN

@@ -14,7 +14,7 @@ from harness.loads import page_cache
 from harness.loads.agent import Tenant, start_in_background
 from harness.machines import initramfs
 from harness.machines.machine import Machine, two_nodes
-from harness.machines.vm import Vm
+from harness.machines.vm import TRACING, Vm
 
 ISOLATED_CPU = 1
 # The kernel's check of its clock would visit each CPU in turn.
@@ -45,6 +45,19 @@ def counting(vm: Vm, pattern: str) -> Iterator[list[int]]:
     before = vmstat(vm, pattern)
     yield risen
     risen.append(vmstat(vm, pattern) - before)
+
+
+@contextmanager
+def counting_calls(vm: Vm, *functions: str) -> Iterator[dict[str, int]]:
+    """At the end, the dictionary has how often the guest's kernel has called each."""
+    calls: dict[str, int] = {}
+    for name in functions:
+        vm.shell.run(f"echo 'p:{name} {name}' >>{TRACING}/kprobe_events")
+    vm.shell.run(f"echo 1 >{TRACING}/events/kprobes/enable")
+    yield calls
+    for name, hits, _ in map(str.split, vm.shell.run(f"cat {TRACING}/kprobe_profile").splitlines()):
+        calls[name] = int(hits)
+    vm.shell.run(f"echo 0 >{TRACING}/events/kprobes/enable && : >{TRACING}/kprobe_events")
 
 
 def calls_between_cpus(vm: Vm, kinds: str = "RES|CAL|IWI") -> list[int]:
