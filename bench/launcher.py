@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from compare.arithmetic import ratio_interval
 from harness.base import paths
 from harness.machines.host import Host
 from harness.machines.launcher import launched
@@ -16,10 +17,12 @@ Prefix = Sequence[str | Path]
 
 
 def compare(label: str, measure: Callable[[Prefix], float], turns: int) -> None:
-    """Medians of runs that take turns"""
+    """Runs take turns. It gives their medians, and the pairs' mean ratio with its 95% interval."""
     pairs = [(measure([]), measure(launched()["prefix"])) for _ in range(turns)]
-    plain, ours = map(statistics.median, zip(*pairs, strict=True))
-    figure(f"{label}: plain, launched", f"{plain:.1f}, {ours:.1f} ({ours / plain - 1:+.1%})")
+    plain, ours = zip(*pairs, strict=True)
+    mean, low, high = (f"{ratio - 1:+.1%}" for ratio in ratio_interval(ours, plain))
+    medians = f"{statistics.median(plain):.1f}, {statistics.median(ours):.1f}"
+    figure(f"{label}: plain, launched", f"{medians}; {mean} ({low} to {high})")
 
 
 def ioctl(host: Host) -> None:
@@ -46,7 +49,7 @@ def start(_: Host) -> None:
             qemu.kill()
         return 1000 * took
 
-    compare("until QEMU answers, ms", milliseconds, 101)
+    compare("until QEMU answers, ms", milliseconds, 400)
 
 
 if __name__ == "__main__":

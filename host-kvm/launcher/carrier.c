@@ -31,13 +31,13 @@
 typedef struct Carrier {
     /* From the command line */
     bool ram_has_history;
+    bool will_lose_access;
     VhpDaemonSocket daemon;
     VhpPortSocket port;
     int64_t started_ms;
 
-    /* The thread says here whether it could start. */
+    /* The thread has opened what it needs, or has said why it cannot. */
     sem_t started;
-    char *failure;
 
     VhpKernel *kernel;
     const VhpKernelOps *linux_ops;
@@ -71,21 +71,36 @@ static int advise_if_mapped(VhpKernel *kernel, uint8_t *start, size_t size,
                -ENOMEM;
 }
 
+/* Or a library's complaint could land in a socket that got this number. */
+static void plug_descriptor(int fd)
+{
+    int plug = open("/", O_PATH);
+
+    if (plug != fd) {
+        dup2(plug, fd);
+        close(plug);
+    }
+}
+
 /*
  * With a table of its own, the thread takes no descriptor's number from QEMU.
+ * It keeps only QEMU's standard error, in case it has to stand down.
  */
 static bool leave_descriptors(void)
 {
-    if (syscall(SYS_close_range, 0U, ~0U, CLOSE_RANGE_UNSHARE)) {
+    if (syscall(SYS_close_range, STDERR_FILENO + 1U, ~0U,
+                CLOSE_RANGE_UNSHARE)) {
         return false;
     }
-    /* Or a library's complaint could land in the socket. */
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        open("/", O_PATH);
+    plug_descriptor(STDIN_FILENO);
+    plug_descriptor(STDOUT_FILENO);
+    if (fcntl(STDERR_FILENO, F_GETFD) < 0) {
+        plug_descriptor(STDERR_FILENO);
     }
     return true;
 }
 
+/* Returns why the engine cannot run, or NULL. */
 static char *set_up(void)
 {
     if (!leave_descriptors()) {
@@ -101,6 +116,7 @@ static char *set_up(void)
     if (carrier.kernel->cannot_scan) {
         return g_strdup(carrier.kernel->cannot_scan);
     }
+    plug_descriptor(STDERR_FILENO);
     /* QEMU may be about to change its user or its root. */
     vhp_stream_connect_early(&carrier.daemon.stream);
     if (carrier.port.exists) {
@@ -154,8 +170,7 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
     }
 }
 
-/* Waits a while for the daemon and the guest. Returns whether a round is due.
- */
+/* Waits a while for daemon and guest. Returns whether a round is due. */
 static bool serve_sockets(void)
 {
     VhpRound *round = &carrier.round;
@@ -164,8 +179,7 @@ static bool serve_sockets(void)
                    vhp_now_ms() < carrier.started_ms + PORT_HOLD_MS;
     struct pollfd watches[2];
 
-    /* Or a frame's number could mean one thing to the guest, and another to us.
-     */
+    /* Or a frame's number could mean one thing to us, another to the guest. */
     if (carrier.port.exists && vhp_ram_knows_addresses(&carrier.seen.map)) {
         vhp_stream_connect_if_due(&carrier.port.stream);
     } else if (carrier.port.stream.connected && !holding) {
@@ -209,14 +223,16 @@ static void run_until_stand_down(void)
 
 static void *carrier_thread(void *unused)
 {
-    bool failed;
+    g_autofree char *failure = NULL;
 
     is_carrier_thread = true;
     pthread_setname_np(pthread_self(), "virtio-hugepage");
-    carrier.failure = set_up();
-    failed = carrier.failure;
+    failure = set_up();
+    if (failure) {
+        vhp_gate_give_up(failure);
+    }
     sem_post(&carrier.started);
-    if (!failed) {
+    if (!failure) {
         g_usleep(FIRST_ROUND_DELAY_MS * G_TIME_SPAN_MILLISECOND);
         run_until_stand_down();
     }
@@ -240,18 +256,27 @@ void vhp_carrier_start(void)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     error = pthread_create(&thread, NULL, carrier_thread, NULL);
     if (error) {
-        carrier.failure =
+        g_autofree char *failure =
             g_strdup_printf("cannot start a thread: %s", g_strerror(error));
-        vhp_gate_dismiss_engine();
+
+        vhp_gate_give_up(failure);
     } else {
-        /* It must have opened the page map before QEMU changes its user. */
         pthread_detach(thread);
-        sem_wait(&carrier.started);
+        if (carrier.will_lose_access) {
+            sem_wait(&carrier.started);
+        }
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (carrier.failure) {
-        vhp_gate_stand_down(carrier.failure);
-    }
+}
+
+/* With these, QEMU soon changes its user, its root or its standard error. */
+static bool drops_access(const char *argument)
+{
+    const char *const options[] = { "chroot", "daemonize", "run-with", "runas",
+                                    NULL };
+
+    return argument[0] == '-' &&
+           g_strv_contains(options, argument + 1 + (argument[1] == '-'));
 }
 
 static void parse_uuid(uint8_t uuid[16], const char *text)
@@ -272,6 +297,7 @@ static const char *read_command_line(int argc, char **argv)
 
     for (int i = 1; i < argc; i++) {
         g_string_append_len(line, argv[i], (gssize)strlen(argv[i]) + 1);
+        carrier.will_lose_access |= drops_access(argv[i]);
     }
     carrier.daemon.name = vhp_qemu_name(line->str, line->len);
     backends = vhp_qemu_backends(line->str, line->len);

@@ -68,12 +68,21 @@ static void announce_and_unlock(void)
     vhp_gate_unlock();
 }
 
-void vhp_gate_stand_down(const char *reason)
+/* Returns whether this is the first reason. Only that one is logged. */
+static bool begin_standing_down(const char *reason)
 {
     if (atomic_exchange(&standing_down, true)) {
-        return;
+        return false;
     }
     fprintf(stderr, "virtio-hugepage-run: standing down: %s\n", reason);
+    return true;
+}
+
+void vhp_gate_stand_down(const char *reason)
+{
+    if (!begin_standing_down(reason)) {
+        return;
+    }
     vhp_gate_lock();
     while (gate.has_engine) {
         await_change();
@@ -128,6 +137,13 @@ void vhp_gate_dismiss_engine(void)
     vhp_gate_lock();
     gate.has_engine = false;
     announce_and_unlock();
+}
+
+void vhp_gate_give_up(const char *reason)
+{
+    begin_standing_down(reason);
+    is_open = false;
+    vhp_gate_dismiss_engine();
 }
 
 bool vhp_gate_begin_round(VhpShared *copy)

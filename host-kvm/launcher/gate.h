@@ -43,6 +43,8 @@ void vhp_gate_end_discard(void);
 
 /* Returns false if it has a thread already. Call it before starting one. */
 bool vhp_gate_admit_engine(void);
+/* Stands down for an engine that was admitted, but cannot start. */
+void vhp_gate_give_up(const char *reason);
 void vhp_gate_dismiss_engine(void);
 bool vhp_gate_is_standing_down(void);
 

@@ -13,13 +13,15 @@ from harness.case import VmTest
 from harness.loads import scenarios
 from harness.loads.sharing import allocate_twins, await_shares, held, merged_mib, start_ksm
 from harness.machines import migration
-from harness.machines.launcher import PLAIN, launched
+from harness.machines.launcher import PLAIN, Launch, launched
+from harness.machines.machine import two_nodes
 from harness.machines.probe import HostProbe, Probe
 from harness.machines.process import Qemu
 from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import HOT, HUGE, Run
 
 SANDBOX = "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"
+ENGINE = "virtio-hugepage\n"
 UUID = "6f1c1d0e-2b3a-4c5d-8e9f-0a1b2c3d4e5f"
 
 
@@ -127,7 +129,7 @@ class Process(VmTest):
 
     def has_engine(self, pid):
         names = Path(f"/proc/{pid}/task").glob("*/comm")
-        return "virtio-hugepage\n" in [name.read_text() for name in names]
+        return ENGINE in [name.read_text() for name in names]
 
     def test_only_guest_ram_counts(self):
         daemon = Daemon(self.host)
@@ -161,8 +163,33 @@ class Process(VmTest):
             return len(os.listdir(folder / "fd")), signals
 
         vm = self.stopped_vm()
-        self.assertTrue(self.has_engine(vm.pid))
+        wait_for(lambda: self.has_engine(vm.pid), what="the engine")
         self.assertEqual(traits(vm), traits(self.stopped_vm(launcher=False)))
+
+        def engine_has_the_log():
+            log = Path(f"/proc/{vm.pid}/fd/2").readlink()
+            tasks = Path(f"/proc/{vm.pid}/task").iterdir()
+            (engine,) = (task for task in tasks if (task / "comm").read_text() == ENGINE)
+            return log in [(engine / f"fd/{number}").readlink() for number in range(3)]
+
+        wait_for(lambda: not engine_has_the_log(), what="the engine to let go of QEMU's log")
+
+    def test_it_lets_go_of_a_port_that_it_cannot_use(self):
+        """
+        Without KVM's slots, it cannot tell where two backends lie.
+
+        :avocado: tags=slow
+        """
+        port = Launch(self.host, "", Path("/nonexistent")).args
+        nodes = two_nodes(128, "0")
+        vm = self.stopped_vm("-m", "256", *nodes, "-device", "virtio-serial-pci", *port)
+
+        def is_connected():
+            names = {each["label"]: each["filename"] for each in vm.qmp("query-chardev")}
+            return not names["port"].startswith("disconnected")
+
+        wait_for(is_connected, what="the early connection")
+        wait_for(lambda: not is_connected(), seconds=90, pause=1, what="the end of it")
 
     def test_it_stands_down_for_the_device(self):
         vm = self.stopped_vm(flags=["--budget=0"], program=paths.QEMU)
