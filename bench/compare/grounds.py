@@ -71,26 +71,23 @@ def serving(rig: Rig, _seed: int) -> None:
     rig.reach("serving", make)
 
 
-def scarce(before: Ground, share: float) -> Ground:
-    """The host has split that share of the VM's huge pages, and can make no new ones."""
-
+def _split_and(fragment: Callable[[Rig], object], before: Ground, share: float) -> Ground:
     def lay(rig: Rig, seed: int) -> None:
         before(rig, seed)
         split(rig, share, seed)
-        sharing.fragment(rig.host)
+        fragment(rig)
 
     return lay
+
+
+def scarce(before: Ground, share: float) -> Ground:
+    """The host has split that share of the VM's huge pages, and can make no new ones."""
+    return _split_and(lambda rig: sharing.fragment(rig.host), before, share)
 
 
 def compactable(before: Ground, share: float) -> Ground:
     """The same, but compaction can make new ones."""
-
-    def lay(rig: Rig, seed: int) -> None:
-        before(rig, seed)
-        split(rig, share, seed)
-        _fragment_movably(rig.host.machine)
-
-    return lay
+    return _split_and(lambda rig: _fragment_movably(rig.host.machine), before, share)
 
 
 def with_fragmented_guest(before: Ground) -> Ground:

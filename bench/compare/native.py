@@ -8,6 +8,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from compare.measure import ALIGNED
@@ -18,7 +19,7 @@ from harness.base.waiting import wait_for
 from harness.loads.redis import lua_for_keys
 from harness.machines.host import LocalHost
 from harness.machines.initramfs import SERVERS, fetch_servers
-from harness.machines.probe import FRAME_BYTES
+from harness.machines.probe import FRAME_BYTES, anonymous_spans
 
 FILL_SECONDS = 600
 
@@ -48,11 +49,7 @@ class Program(ABC):
 
     def _data(self) -> list[int]:
         """The 2 MiB ranges of its private memory that are mostly filled"""
-        maps = self._host.read(f"/proc/{self.pid}/maps")
-        found: list[int] = []
-        for low, high in re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", maps, re.MULTILINE):
-            start, end = -(-int(low, 16) // FRAME_BYTES) * FRAME_BYTES, int(high, 16)
-            found += range(start, end - FRAME_BYTES + 1, FRAME_BYTES)
+        found = chain(*anonymous_spans(self._host.read(f"/proc/{self.pid}/maps")))
         return [address for address in found if int(self._hostprobe("resident", [address])) > 256]
 
     def huge(self) -> list[bool]:

@@ -74,7 +74,7 @@ def measure(
     host: Host, setups: Sequence[Setup], sizes: Sizes, seeds: Sequence[int], disk: str = ""
 ) -> dict[str, Any]:
     """`disk` is QEMU's -drive for the servers' disk, if the host is not this machine."""
-    disk = disk or f"file={servers.image()},format=raw,if=virtio,snapshot=on"
+    disk = disk or servers.disk()
     runs = [
         run for seed in seeds for setup in setups for run in _runs(host, disk, setup, sizes, seed)
     ]

@@ -123,7 +123,12 @@ def image() -> Path:
         return _image()
 
 
+def disk() -> str:
+    """For QEMU's -drive. What a guest writes to it ends with the guest."""
+    return f"{_drive(image())},snapshot=on"
+
+
 def vm_options(**options: Any) -> dict[str, Any]:
-    """Adds what Vm needs for the disk. What a guest writes to it ends with the guest."""
-    drive = ["-drive", f"{_drive(image())},snapshot=on"]
+    """Adds what Vm needs for the disk."""
+    drive = ["-drive", disk()]
     return options | {"root": _root_file_system(), "args": [*options.get("args", ()), *drive]}

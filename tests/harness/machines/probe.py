@@ -176,13 +176,20 @@ def ranges_in(vm: Vm, pid: int, start: int, end: int) -> dict[int, int | None]:
     }
 
 
+def anonymous_spans(maps: str) -> list[range]:
+    """For each anonymous mapping in /proc/PID/maps, the addresses of its whole 2 MiB ranges"""
+    found = re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", maps, re.MULTILINE)
+    frames = (
+        (-(-int(low, 16) // FRAME_BYTES), int(high, 16) // FRAME_BYTES) for low, high in found
+    )
+    return [range(first * FRAME_BYTES, end * FRAME_BYTES, FRAME_BYTES) for first, end in frames]
+
+
 def filled_ranges(vm: Vm, pid: int) -> dict[int, int | None]:
     """Those of all its anonymous memory"""
-    maps = vm.shell.run(f"cat /proc/{pid}/maps")
     found: dict[int, int | None] = {}
-    for low, high in re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", maps, re.MULTILINE):
-        start = -(-int(low, 16) // FRAME_BYTES) * FRAME_BYTES
-        found |= ranges_in(vm, pid, start, int(high, 16) // FRAME_BYTES * FRAME_BYTES)
+    for span in anonymous_spans(vm.shell.run(f"cat /proc/{pid}/maps")):
+        found |= ranges_in(vm, pid, span.start, span.stop)
     return found
 
 
