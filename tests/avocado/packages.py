@@ -298,6 +298,7 @@ class Packages(VmTest):
         run = self.guest.run
         run("dpkg --purge virtio-hugepage-host virtio-hugepage-guest")
         self.assertEqual(run("systemctl list-units --no-legend 'virtio-hugepage*' | cat"), "")
+        self.assertEqual(run("find /etc/systemd -name 'virtio-hugepage*'"), "")
         run("! test -e /run/virtio-hugepage && ! getent passwd virtio-hugepage")
         self.vm.virsh("destroy")
 
