@@ -42,7 +42,9 @@ static void test_bad_properties(void)
     expect_refusal(qts, "promote=maybe", "'promote'");
     expect_refusal(qts, "merge=hot", "'merge'");
     expect_refusal(qts, "virtio-id=5", "'virtio-id'");
+    /* series: link */
     expect_refusal(qts, "chardev=c", "'chardev'");
+    /* series: end */
     qtest_qmp_device_add(qts, "virtio-hugepage-pci", "first", "{}");
     expect_refusal(qts, "id=second", "only one");
     qtest_quit(qts);
