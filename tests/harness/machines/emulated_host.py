@@ -23,6 +23,7 @@ from harness.machines.machine import Machine
 THP = "/sys/kernel/mm/transparent_hugepage/enabled"
 # In QEMU 10.0, an XRSTOR on any CPU rewrites the first CPU's hflags2 without a lock
 # (cpu_clear_ignne). If that one enters or leaves a guest just then, it loses nested paging.
+# Linux isolates no CPU that it boots on alone, so vm.py's LATE_CPUS cannot guard this boot.
 SPARE_FIRST_CPU = "isolcpus=0 irqaffinity=1-2"
 CHANNELS = 18
 MODULES = ("kvm_amd", "zram", "vfio_pci", "vfio_iommu_type1", "virtio_blk")
