@@ -54,17 +54,23 @@ class Recover(VmTest):
 
         # The first burst shows demand, and the second takes frames booked for it.
         vm.workload.do("alloc first 64 huge")
-        scenarios.await_bookings(vm, 16)
-        vm.workload.do("alloc second 32 huge")
-        # The host's khugepaged makes eight huge pages in a pass.
+        # A frame earns credit only if the device has seen it booked.
+        wait_for(
+            lambda: (vm.query()["booked"], int(vm.driver_state()["booked"])),
+            lambda booked: booked[0] == booked[1] >= 24,
+            seconds=60,
+            what="the device to know of 24 bookings",
+        )
+        vm.workload.do("alloc second 48 huge")
+        # Credit may halve meanwhile. The host's khugepaged makes eight huge pages in a pass.
         wait_for(
             lambda: backed_ahead("first", "second"),
             lambda frames: frames > 8,
             seconds=15,
             what="booked frames to become host-huge",
         )
-        # Each of the 48 frames that the guest took can have earned one.
-        self.assertLessEqual(backed_ahead("first", "second"), 48 + 8)
+        # Each of the 56 frames that the guest took can have earned one.
+        self.assertLessEqual(backed_ahead("first", "second"), 56 + 8)
 
 
 class Place(VmTest):
