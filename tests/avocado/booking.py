@@ -105,7 +105,8 @@ class Booking(VmTest):
         scenarios.await_bookings(vm, 64)
 
     def test_rounds_and_an_unplug_go_on_while_ftrace_is_held_up(self):
-        vm = self.guest("booking_timeout=1")
+        # An idle CPU would leave its timers to the hogged one, and SRCU's work would starve there.
+        vm = self.guest("booking_timeout=1", append="nohz=off")
         vm.set_parameter("reserve_mib", 0)
         wait_for(lambda: vm.driver_figure("booked") == 0, what="the pool to empty")
         hog = strain.hog_cpu(vm, 1)
