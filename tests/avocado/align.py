@@ -70,7 +70,7 @@ class Recover(VmTest):
             what="booked frames to become host-huge",
         )
         # Each of the 56 frames that the guest took can have earned one.
-        self.assertLessEqual(backed_ahead("first", "second"), 56 + 8)
+        self.assertLessEqual(backed_ahead("first", "second"), 56)
 
 
 class Place(VmTest):
