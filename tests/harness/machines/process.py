@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A QEMU process, with its monitor."""
 
+import asyncio
 import re
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +55,10 @@ class Qemu:
         for name, port in self.ports.items():
             argv += ["-chardev", f"{port.chardev},id={name}"]
         self.pid = host.start([*argv, "-qmp", "chardev:monitor", *args], self._log)
+        # VMs in different snapshots of a host can have the same port. In a common loop, the
+        # monitor of one would read the other's answers.
+        self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
         self._monitor = QEMUMonitorProtocol(self.ports["monitor"].connection)
         try:
             self._monitor.connect()
@@ -91,8 +96,10 @@ class Qemu:
         return self.host.read(self._log)
 
     def disconnect(self) -> None:
+        if self._loop.is_closed():
+            return
         # It raises these if QEMU has ended already.
-        with suppress(EOFError, OSError):
+        with closing(self._loop), suppress(EOFError, OSError):
             self._monitor.close()
 
     def stop(self) -> None:
