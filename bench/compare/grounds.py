@@ -55,8 +55,12 @@ def used(rig: Rig, seed: int) -> None:
 
 def cached(rig: Rig, seed: int) -> None:
     """The guest is full of page cache."""
-    used(rig, seed)
-    _read_files(rig.vms[0])
+
+    def make() -> None:
+        used(rig, seed)
+        _read_files(rig.vms[0])
+
+    rig.reach("cached", make)
 
 
 def serving(rig: Rig, _seed: int) -> None:
@@ -116,13 +120,17 @@ def scarce_pair(free_mib: int) -> Ground:
     """The two VMs have no huge page, and the host has so many free."""
 
     def lay(rig: Rig, seed: int) -> None:
-        pair(rig, seed)
         if not rig.setup.overcommits:
+            pair(rig, seed)
             sharing.fragment(rig.host)
             return
+        # The VMs boot afterwards. Huge pages that were only split could be made again, each from
+        # the one that the last collapse has vacated.
+        rig.empty()
         rig.host.write(HUGETLB_POOL, free_mib // 2)
-        split(rig, 1, seed)
         sharing.fragment(rig.host)
+        rig.add_vm()
+        rig.add_vm()
         rig.host.write(HUGETLB_POOL, 0)
 
     return lay

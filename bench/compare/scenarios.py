@@ -18,6 +18,8 @@ ALL_MIB = HEAP_MIB + 2 * STORE_MIB
 SPLIT_SHARE = 0.45
 BALLOON_MIB = 320
 JOB_SECONDS = 4
+# The window where time is of no use to a rival: the host is healthy, or can make no huge page.
+SHORT = 30
 
 Tenants = dict[Vm, list[Workload]]
 
@@ -77,15 +79,15 @@ def split_servers(rig: Rig, seed: int) -> Tenants:
 
 
 SCENARIOS = {
-    "healthy": Scenario(grounds.booted, start),
+    "healthy": Scenario(grounds.booted, start, SHORT),
     "fragmented": Scenario(grounds.with_fragmented_guest(scarce(used, SPLIT_SHARE)), start),
-    "reused": Scenario(scarce(used, SPLIT_SHARE), reuse),
-    "few-huge": Scenario(scarce(used, 0.8), reuse),
-    "full-guest": Scenario(scarce(grounds.cached, SPLIT_SHARE), start),
+    "reused": Scenario(scarce(used, SPLIT_SHARE), reuse, SHORT),
+    "few-huge": Scenario(scarce(used, 0.8), reuse, SHORT),
+    "full-guest": Scenario(scarce(grounds.cached, SPLIT_SHARE), start, SHORT),
     "compactable": Scenario(compactable(used, SPLIT_SHARE), start),
     "ksm": Scenario(grounds.like_pair, merge, 300),
     "competing": Scenario(grounds.scarce_pair(ALL_MIB), compete, 90),
     "balloon": Scenario(used, balloon),
     "servers": Scenario(serving, split_servers),
-    "scarce-servers": Scenario(scarce(serving, SPLIT_SHARE), go_on),
+    "scarce-servers": Scenario(scarce(serving, SPLIT_SHARE), go_on, SHORT),
 }

@@ -90,8 +90,8 @@ RIVALS = (
     Setup("stock", "thp"),
     TUNED,
     Setup("collapse-job", "thp", job="collapse"),
-    replace(TUNED, name="no-bloat", tuning=TUNING | NO_BLOAT, only_in=("ksm", "balloon")),
-    replace(TUNED, name="reporting", ram="reporting", only_in=("reused", "competing")),
+    replace(TUNED, name="no-bloat", tuning=TUNING | NO_BLOAT, only_in=("balloon",)),
+    replace(TUNED, name="reporting", ram="reporting", only_in=("reused",)),
     replace(
         TUNED,
         name="defrag-mode",
@@ -100,7 +100,7 @@ RIVALS = (
     ),
     Setup("damon", "thp", NEWEST, job="damon", only_in=("compactable", "servers")),
     Setup("locked", "locked", only_in=("healthy",)),
-    Setup("hugetlbfs", "hugetlbfs", only_in=("healthy", "servers")),
+    Setup("hugetlbfs", "hugetlbfs", only_in=("healthy",)),
 )
 OURS = Setup("ours", "device", driver=True, agent=True, daemon=True)
 OUR_OTHER_FORMS = (
