@@ -7,12 +7,10 @@
 #include "pool/pool.h"
 #include "virtio_hugepage_agent.h"
 
-/* Counts pages of a range that lie in the frame with @pfn. */
-static inline void vh_range_count(struct vh_agent_range *range, unsigned long pfn,
+/* Counts pages of a range that lie in @frame, which is NULL if the table lacks it. */
+static inline void vh_range_count(struct vh_agent_range *range, struct vh_frame *frame,
 				  unsigned int pages, bool to_promote)
 {
-	struct vh_frame *frame = vh_frame_find(pfn >> VH_FRAME_ORDER);
-
 	range->mapped += pages;
 	if (frame && READ_ONCE(frame->host) == VIRTIO_HUGEPAGE_HOST_HUGE)
 		range->on_host_huge += pages;

@@ -12,6 +12,7 @@
 struct range_walk {
 	struct vh_agent_range *range;
 	int nid;
+	struct vh_frame *last;
 	/* One frame, and how many pages are at their own offsets in it */
 	struct vh_frame *home;
 	unsigned int at_home;
@@ -57,7 +58,8 @@ static struct page *count_pages(struct range_walk *walk, unsigned long pfn, unsi
 	/* Of the pages that are not anonymous, only the zero pages get here. */
 	if (page && !folio_test_anon(page_folio(page)))
 		return NULL;
-	vh_range_count(walk->range, pfn, pages, walk->inspecting);
+	walk->last = vh_frame_near(walk->last, pfn);
+	vh_range_count(walk->range, walk->last, pages, walk->inspecting);
 	if (!page || is_shared(page)) {
 		walk->range->foreign += pages;
 		return NULL;

@@ -68,19 +68,28 @@ static int count_pages(struct xarray *pages, pgoff_t first, struct vh_agent_rang
 	bool huge = entry && !xa_is_value(entry) &&
 		    entry == xa_load(pages, first + VH_FRAME_PAGES - 1);
 	unsigned int step = huge ? VH_FRAME_PAGES : 1;
+	XA_STATE(cursor, pages, first);
+	struct vh_frame *frame = NULL;
 	struct page *page = NULL;
-	pgoff_t index;
+	unsigned int i;
 
-	for (index = first; index < first + VH_FRAME_PAGES; index += step) {
-		entry = xa_load(pages, index);
+	rcu_read_lock();
+	for (i = 0; i < VH_FRAME_PAGES; i += step) {
+		void *slot = i ? xas_next(&cursor) : xas_load(&cursor);
+
+		/* A sibling goes on with the last folio. Other internal entries are being changed. */
+		if (!xa_is_sibling(slot))
+			entry = xa_is_internal(slot) ? NULL : slot;
 		/* A value stands for a page in swap. */
 		if (xa_is_value(entry)) {
 			range->foreign += step;
 		} else if (entry) {
-			vh_range_count(range, folio_pfn(entry), step, to_promote);
+			frame = vh_frame_near(frame, folio_pfn(entry));
+			vh_range_count(range, frame, step, to_promote);
 			page = page ?: pfn_to_online_page(folio_pfn(entry));
 		}
 	}
+	rcu_read_unlock();
 	if (huge)
 		range->flags |= VH_RANGE_HUGE;
 	return page ? page_to_nid(page) : NUMA_NO_NODE;

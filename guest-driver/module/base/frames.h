@@ -75,6 +75,14 @@ struct vh_frame {
 /* Any context may. */
 struct vh_frame *vh_frame_find(unsigned long number);
 
+/* The frame that holds @pfn, or NULL. Neighbouring pages mostly lie in the @last one. */
+static inline struct vh_frame *vh_frame_near(struct vh_frame *last, unsigned long pfn)
+{
+	if (last && last->pfn == round_down(pfn, VH_FRAME_PAGES))
+		return last;
+	return vh_frame_find(pfn >> VH_FRAME_ORDER);
+}
+
 /* Finds the frame or adds it. Returns NULL if there is no room. */
 struct vh_frame *vh_frame_get(unsigned long number);
 
