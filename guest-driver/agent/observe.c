@@ -30,6 +30,11 @@ static void apply_program(Agent *agent, VhpProcess *process)
     free(mappings.all);
 }
 
+bool agent_may_promote(const Agent *agent)
+{
+    return agent->new_survey || agent->left_waiting;
+}
+
 bool agent_check_pressure(Agent *agent)
 {
     Memory memory = system_memory();
@@ -37,6 +42,16 @@ bool agent_check_pressure(Agent *agent)
     vhp_guest_note_memory(&agent->guest, memory.available_mib,
                           memory.total_mib);
     return agent->guest.pressure;
+}
+
+static void read_guest(Agent *agent, uint64_t booked_frames)
+{
+    VhpGuest *guest = &agent->guest;
+
+    guest->thp_enabled = system_thp_enabled();
+    guest->shmem = system_shmem_mode();
+    guest->fmfi_permille = system_fmfi_permille(booked_frames);
+    agent->busy_percent = system_busy_percent(&agent->cpu_times);
 }
 
 int agent_begin_round(Agent *agent)
@@ -53,13 +68,8 @@ int agent_begin_round(Agent *agent)
 
     guest->now_ms = system_now_ms();
     guest->driver_flags = state.flags;
-    guest->thp_enabled = system_thp_enabled();
-    guest->shmem = system_shmem_mode();
-    guest->fmfi_permille = system_fmfi_permille(state.booked);
     agent_check_pressure(agent);
     vhp_estimator_forget(&guest->estimator);
-    vhp_reserve_note(&agent->reserve, state.demand,
-                     system_busy_percent(&agent->cpu_times));
 
     agent->new_survey = state.sequence && state.sequence != agent->sequence &&
                         !driver_update_tracker(agent->driver, &agent->tracker,
@@ -67,6 +77,11 @@ int agent_begin_round(Agent *agent)
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         apply_program(agent, &agent->tracker.processes[i]);
     }
+    if (agent_may_promote(agent) || !agent->sequence) {
+        read_guest(agent, state.booked);
+    }
+    vhp_reserve_note(&agent->reserve, state.demand, agent->busy_percent);
+
     agent->cpu_from_ns = system_own_cpu_ns();
     agent->cpu_until_ns =
         agent->cpu_from_ns +

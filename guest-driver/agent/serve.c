@@ -45,7 +45,9 @@ static void run_round(Agent *agent)
         agent->left_waiting = 0;
         agent_relieve_pressure(agent);
     } else {
-        agent_promote(agent);
+        if (agent_may_promote(agent)) {
+            agent_promote(agent);
+        }
         agent_prefault(agent);
     }
     driver_advise(agent->driver,

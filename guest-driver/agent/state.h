@@ -30,6 +30,7 @@ typedef struct Agent {
     uint64_t sequence;
     VhpReserve reserve;
     CpuTimes cpu_times;
+    unsigned busy_percent;
     EagerProcess *eager;
     VhpSupply supply;
     size_t left_waiting;
