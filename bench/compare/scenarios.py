@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from compare import grounds
 from compare.grounds import Ground, compactable, scarce, serving, used
 from compare.rig import GUEST_MIB, Rig
+from compare.setups import FAST_KSM
 from compare.workloads import Heap, Workload, start_all
 from harness.loads.sharing import KSM
 from harness.machines.vm import Vm
@@ -18,6 +19,7 @@ ALL_MIB = HEAP_MIB + 2 * STORE_MIB
 SPLIT_SHARE = 0.45
 BALLOON_MIB = 320
 JOB_SECONDS = 4
+KSM_HEAD_START_SECONDS = 160
 # The window where time is of no use to a rival: the host is healthy, or can make no huge page.
 SHORT = 30
 
@@ -48,8 +50,14 @@ def reuse(rig: Rig, seed: int) -> Tenants:
 
 
 def merge(rig: Rig, seed: int) -> Tenants:
+    """At its default rate KSM is still merging after five minutes, so it gets a head start."""
     tenants: Tenants = {**start(rig, seed), rig.vms[1]: [Heap(rig.vms[1], HEAP_MIB)]}
-    rig.host.write(f"{KSM}/run", 1)
+    own_rate = {path: rig.host.read(path).strip() for path in FAST_KSM}
+    for path, value in (FAST_KSM | {f"{KSM}/run": "1"}).items():
+        rig.host.write(path, value)
+    time.sleep(KSM_HEAD_START_SECONDS)
+    for path, value in own_rate.items():
+        rig.host.write(path, value)
     return tenants
 
 
@@ -85,7 +93,7 @@ SCENARIOS = {
     "few-huge": Scenario(scarce(used, 0.8), reuse, SHORT),
     "full-guest": Scenario(scarce(grounds.cached, SPLIT_SHARE), start, SHORT),
     "compactable": Scenario(compactable(used, SPLIT_SHARE), start),
-    "ksm": Scenario(grounds.like_pair, merge, 300),
+    "ksm": Scenario(grounds.like_pair, merge, 60),
     "competing": Scenario(grounds.scarce_pair(ALL_MIB), compete, 90),
     "balloon": Scenario(used, balloon),
     "servers": Scenario(serving, split_servers),
