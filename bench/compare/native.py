@@ -12,7 +12,7 @@ from itertools import chain
 from pathlib import Path
 
 from compare.measure import ALIGNED
-from compare.workloads import MEMCASLAP_CONFIG, STORE_VALUE
+from compare.workloads import MEMCASLAP_CONFIG, STORE_VALUE, memcached_options
 from harness.base import paths
 from harness.base.channel import Workload
 from harness.base.waiting import wait_for
@@ -125,8 +125,7 @@ class Memcached(Server):
         with socket.create_server(("127.0.0.1", 0)) as free:
             self._address = free.getsockname()
         host, port = self._address
-        sizes = ["-f", 4, "-n", 416, "-m", mib + mib // 8 + 8]
-        self.pid = self._spawn("memcached", "-u", "root", "-l", host, "-p", port, "-t", 1, *sizes)
+        self.pid = self._spawn("memcached", "-l", host, "-p", port, *memcached_options(mib).split())
         wait_for(self._listens, what="memcached")
         config = self._host.new_path("memcaslap")
         config.write_text(MEMCASLAP_CONFIG)

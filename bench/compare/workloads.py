@@ -135,6 +135,11 @@ class Redis(Server):
         return {"count": REQUESTS} | times
 
 
+def memcached_options(mib: int) -> str:
+    """Each size of item starts with 1 MiB, so there are few sizes."""
+    return f"-u root -t 1 -f 4 -n 416 -m {mib + mib // 8 + 8}"
+
+
 class Memcached(Server):
     name = "memcached"
     _CONFIG = "/tmp/memcaslap.conf"
@@ -149,8 +154,7 @@ class Memcached(Server):
         write_file(vm, "/etc/passwd", "root:x:0:0::/:/bin/sh\n")
         # It refuses to start with -L where there are no huge pages.
         large = "" if "[never]" in vm.shell.run(f"cat {THP}/enabled") else "-L"
-        # Each size of item starts with 1 MiB, so have few sizes.
-        server = f"memcached -u root -l 127.0.0.1 -t 1 {large} -f 4 -n 416 -m {mib + mib // 8 + 8}"
+        server = f"memcached -l 127.0.0.1 {large} {memcached_options(mib)}"
         pid = start_in_background(vm, f"{server} >/tmp/memcached.log 2>&1")
         self._vm = vm
         wait_for(lambda: self._stat("pid"), what="memcached")

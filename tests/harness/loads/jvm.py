@@ -6,7 +6,7 @@ import re
 from harness.base.waiting import wait_for
 from harness.loads import servers
 from harness.loads.agent import start_in_background
-from harness.machines.probe import FRAME_BYTES, Pages, locate, ranges_in
+from harness.machines.probe import Pages, locate, ranges_in, whole_ranges
 from harness.machines.vm import Vm
 
 LOG = "/tmp/jvm.log"
@@ -35,8 +35,9 @@ class Jvm:
 
     def frames(self) -> list[int | None]:
         """For each 2 MiB of the heap that is filled, its frame if the guest maps it huge"""
-        start = -(-int(self._start, 16) // FRAME_BYTES) * FRAME_BYTES
-        return list(ranges_in(self._vm, self._pid, start, start + self._bytes).values())
+        start = int(self._start, 16)
+        span = whole_ranges(start, start + self._bytes)
+        return list(ranges_in(self._vm, self._pid, span.start, span.stop).values())
 
     def reads_per_second(self, seconds: int) -> float:
         folder = f"{servers.ROOT}/tmp"

@@ -8,7 +8,7 @@ from harness.base.waiting import wait_for
 from harness.loads import servers
 from harness.loads.agent import start_in_background
 from harness.loads.servers import ACCOUNTS, as_postgres
-from harness.machines.probe import FRAME_BYTES, Pages, Probe, locate, ranges_in
+from harness.machines.probe import Pages, Probe, locate, ranges_in, whole_ranges
 from harness.machines.vm import Vm
 
 CONNECT = "-h localhost"
@@ -90,10 +90,9 @@ class Postgres:
     def frames(self, backend: int) -> list[int | None]:
         """For each whole 2 MiB of the buffers, its frame if that backend maps it huge"""
         first = int(self._segment.split("-")[0], 16) + self._offset
-        start = -(-first // FRAME_BYTES) * FRAME_BYTES
-        end = (first + self._bytes) // FRAME_BYTES * FRAME_BYTES
-        found = ranges_in(self._vm, backend, start, end)
-        return [found.get(address) for address in range(start, end, FRAME_BYTES)]
+        span = whole_ranges(first, first + self._bytes)
+        found = ranges_in(self._vm, backend, span.start, span.stop)
+        return [found.get(address) for address in span]
 
     def coverage(self, backend: int) -> float:
         frames, host_huge = self.frames(backend), Probe(self._vm).host_huge()

@@ -176,13 +176,15 @@ def ranges_in(vm: Vm, pid: int, start: int, end: int) -> dict[int, int | None]:
     }
 
 
+def whole_ranges(start: int, end: int) -> range:
+    """The addresses of the aligned 2 MiB that lie wholly between the two"""
+    return range(start + -start % FRAME_BYTES, end - end % FRAME_BYTES, FRAME_BYTES)
+
+
 def anonymous_spans(maps: str) -> list[range]:
     """For each anonymous mapping in /proc/PID/maps, the addresses of its whole 2 MiB ranges"""
     found = re.findall(r"^(\w+)-(\w+) rw-p \w+ 00:00 0 *$", maps, re.MULTILINE)
-    frames = (
-        (-(-int(low, 16) // FRAME_BYTES), int(high, 16) // FRAME_BYTES) for low, high in found
-    )
-    return [range(first * FRAME_BYTES, end * FRAME_BYTES, FRAME_BYTES) for first, end in frames]
+    return [whole_ranges(int(low, 16), int(high, 16)) for low, high in found]
 
 
 def filled_ranges(vm: Vm, pid: int) -> dict[int, int | None]:
