@@ -87,6 +87,19 @@ def _scenario(name: str, row: dict[str, Cell]) -> list[str]:
     ]
 
 
+def _cpu_by_thread(by_scenario: dict[str, dict[str, Cell]]) -> list[str]:
+    ours = {name: row["ours"] for name, row in by_scenario.items() if "ours" in row}
+    parts = sorted(
+        {part for cell in ours.values() for run in cell.runs for part in run["cpu_percent"]}
+    )
+
+    def text(cell: Cell, part: str) -> str:
+        return f"{statistics.median(run['cpu_percent'].get(part, 0) for run in cell.runs):.1f}"
+
+    rows = ([name, *(text(cell, part) for part in parts)] for name, cell in ours.items())
+    return ["## Our CPU by thread", _table(["percent of a CPU", *parts], rows)] if ours else []
+
+
 def replay(found: dict[str, Any]) -> str:
     by_cell: dict[tuple[str, str], dict[str, list[float]]] = {}
     for each in found["series"]:
@@ -141,6 +154,7 @@ def render(results: dict[str, Any]) -> str:
     parts += [part for each in by_scenario.items() for part in _scenario(*each)]
     if verdicts:
         parts += ["## Targets", _table(["scenario", "target", "measured", ""], verdicts)]
+    parts += _cpu_by_thread(by_scenario)
     if "replay" in results:
         parts += ["## Replay", replay(results["replay"])]
     return "\n\n".join([*parts, "## Speed", speed(results)]) + "\n"

@@ -165,6 +165,11 @@ class Report(unittest.TestCase):
         for words in ("60 (50-70)", "1 not steady", "1.0, -, - of 96", "abc1234"):
             self.assertIn(words, text)
 
+    def test_a_thread_that_did_not_run_counts_as_zero(self):
+        busy = run("ours", cpu_percent={"guest agent": 9, "host engine": 3})
+        text = tables.render({"runs": [run("stock", cpu=7), run("ours"), run("ours", cpu=2), busy]})
+        self.assertRegex(text, r"guest agent \| host engine \|\n.*\n\| balloon +\| 0.0 +\| 2.0 ")
+
     def test_a_replay_is_judged_by_its_whole_interval(self):
         for rates, verdict in (([99] * 4, "met"), ([90, 110] * 2, "open"), ([97] * 4, "MISSED")):
             series = [
