@@ -268,16 +268,37 @@ class Slow(VmTest):
         agent.reload(config + "100")
         await_huge(vm.workload, "heap", 1024)
 
-    def test_frames_are_prebacked_only_if_it_pays(self):
+    def guest_on_base_pages(self, parameters=""):
         # Without a driver, the device would back the free frames too.
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
-        probe = Probe(vm)
-        probe.split_share(1)
+        Probe(vm).split_share(1)
         wait_for(lambda: vm.query()["host-huge"] < 16, what="the device to see the split")
-        vm.load_driver()
+        vm.load_driver(parameters)
         vm.set("promote", True)
         vm.trace_bookings()
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
+        return vm
+
+    def test_frames_that_the_host_did_not_back_are_not_booked_again(self):
+        vm = self.guest_on_base_pages("booking_timeout=2")
+        agent = Agent(vm, GENEROUS)
+
+        def expiries_in_two_time_outs():
+            before = vm.driver_figure("expiries")
+            time.sleep(5)
+            return vm.driver_figure("expiries") - before
+
+        vm.workload.do("alloc heap 64 huge")
+        wait_for(expiries_in_two_time_outs, lambda frames: frames >= 16, what="idle bookings")
+        # The agent goes on asking for them for minutes.
+        wait_for(expiries_in_two_time_outs, (0).__eq__, seconds=90, what="the driver to stop")
+        vm.workload.do("alloc more 64 huge")
+        wait_for(expiries_in_two_time_outs, lambda frames: frames >= 16, what="a new try")
+        agent.stop()
+
+    def test_frames_are_prebacked_only_if_it_pays(self):
+        vm = self.guest_on_base_pages()
+        probe = Probe(vm)
         agent = Agent(vm, "[agent]\ngain-us-per-second = 1\n")
         vm.workload.do("alloc heap 64 huge", "hot heap")
         self.await_coverage(vm, 1, seconds=PATIENCE)

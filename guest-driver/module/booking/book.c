@@ -32,6 +32,8 @@ MODULE_PARM_DESC(reserve_mib, "MiB to keep booked on each node without demand (d
 #define MAX_UNBACKED		64UL
 
 static bool for_recycling;
+/* By node: the frames that have waited for the host in vain since its last demand */
+static u8 never_backed[MAX_NUMNODES];
 
 static unsigned long frames_held(int nid)
 {
@@ -49,6 +51,9 @@ bool vh_wants_unbacked(int nid)
 	struct vh_agent_advice advice;
 	unsigned long wanted = vh_get_advice(&advice) ? advice.preback : vh_needs(nid)->demand;
 
+	/* The host backs bookings only as others are taken, so a second try would fail too. */
+	wanted = min(wanted, MAX_UNBACKED);
+	wanted -= min_t(unsigned long, wanted, never_backed[nid]);
 	if (for_recycling)
 		wanted += advice.wanted;
 	return frames_held(nid) < min(wanted, MAX_UNBACKED);
@@ -163,6 +168,7 @@ void vh_expire_bookings(void)
 {
 	unsigned long timeout = vh_timeout_ms() * HZ / MSEC_PER_SEC;
 	struct vh_frame *frame;
+	int nid;
 
 	vh_for_each_frame(frame) {
 		if (vh_frame_reserved(frame))
@@ -174,5 +180,12 @@ void vh_expire_bookings(void)
 			continue;
 		frame->state = VIRTIO_HUGEPAGE_GUEST_FREE;
 		vh_count(VH_EXPIRIES);
+		nid = vh_frame_nid(frame);
+		if (frame->host != VIRTIO_HUGEPAGE_HOST_HUGE && never_backed[nid] < MAX_UNBACKED)
+			never_backed[nid]++;
+	}
+	for_each_node_state(nid, N_MEMORY) {
+		if (vh_needs(nid)->demand)
+			never_backed[nid] = 0;
 	}
 }
