@@ -13,12 +13,14 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
+from harness import manual
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.libvirt.debian_root import SCRIPT, DebianRoot
 from harness.libvirt.domain import Domain, domain_xml
 from harness.loads import scenarios
+from harness.loads.agent import THP, write_file
 from harness.machines import initramfs
 
 QEMU = Path("/usr/bin/qemu-system-x86_64-hugepage")
@@ -27,7 +29,7 @@ AGENT = "virtio-hugepage-agent"
 OURS = "virtio-hugepage-host virtio-hugepage-qemu virtio-hugepage-guest virtio-hugepage-dkms"
 DEBIANS = (
     "systemd-sysv udev dbus apparmor dkms linux-image-cloud-amd64 linux-headers-cloud-amd64 "
-    "libvirt-daemon-system libvirt-clients ovmf qemu-utils"
+    "libvirt-daemon-system libvirt-clients ovmf qemu-utils postgresql redis-server"
 )
 REPOSITORY = "/usr/local/share/virtio-hugepage-debs"
 PIN_FILE = "/etc/apt/preferences.d/virtio-hugepage"
@@ -39,6 +41,8 @@ AUTOREMOVE = (
     " -o APT::AutoRemove::SuggestsImportant=false"
 )
 PATIENCE = 300
+# Their status is 1 if the host has a fault, or if the log is clean.
+MAY_SAY_NO = ("hugepagectl doctor", "dmesg | grep")
 # What apt, libvirt and the test itself leave
 NOT_OURS = re.compile(r"/(srv|tmp|root|run|var/(log|cache|lib/(apt|libvirt))|etc/libvirt)(/|$)")
 OUR_NAMES = re.compile(r"virtio.hugepage|hugepagectl|x86_64-hugepage")
@@ -83,6 +87,7 @@ class Packages(VmTest):
             self.do_main_job,
             self.use_units,
             self.use_apparmor,
+            self.follow_the_manual,
             self.purge_under_systemd,
             self.purge,
             self.run_lintian,
@@ -94,6 +99,7 @@ class Packages(VmTest):
         debian = self.debian
         debian.run(f"apt-get install -y {DEBIANS}")
         debian.serve_ports()
+        debian.run("systemctl disable postgresql redis-server")
         # Under emulation, compiling a hundred profiles for desktop programs takes minutes.
         debian.run("find /etc/apparmor.d -maxdepth 1 -type f ! -name '*libvirt*' -delete")
 
@@ -293,6 +299,43 @@ class Packages(VmTest):
         self.log.info("AppArmor denied:\n%s", denials)
         self.assertNotRegex(denials, "hugepage/|pagemap|/sys/kernel/mm|cgroup|meminfo|ksm|node")
         run("virsh destroy inner")
+
+    def type_in(self, commands):
+        for command in commands:
+            script = f"bash -c {shlex.quote(command)} >/tmp/said 2>&1; echo $?; cat /tmp/said"
+            status, _, output = self.guest.run(script, PATIENCE).partition("\n")
+            self.log.info("$ %s\n%s", command, output)
+            allowed = ("0", "1") if command.startswith(MAY_SAY_NO) else ("0",)
+            self.assertIn(status, allowed, f"{command}: {output}")
+
+    def follow_the_manual(self):
+        """The guest plays both parts: it has the agent, and is the host of vm1."""
+        run = self.guest.run
+        xml = domain_xml("vm1", QEMU, memory_mib=64, devices=DEVICE)
+        run(f"echo {shlex.quote(xml)} | virsh create --paused /dev/stdin", 3 * PATIENCE)
+        wait_for(lambda: "vm1" in run("hugepagectl status"), seconds=PATIENCE, what="vm1")
+        (settings,) = manual.blocks("guide/fleet.md", "ini")
+        write_file(self.vm, "/etc/virtio-hugepage/virtio-hugepaged.conf.d/fleet.conf", settings)
+        for page in ("fleet", "sizing", "troubleshooting", "upgrade"):
+            self.type_in(manual.commands(f"guide/{page}.md"))
+        self.type_in(manual.inline_commands("guide/troubleshooting.md", "journalctl"))
+        self.assertEqual(run("sysctl -n vm.max_map_count").strip(), "1048576")
+        wait_for(lambda: "limit: 64" in run("hugepagectl status"), what="the manual's limit")
+        scrape = r"exec 3<>/dev/tcp/127.0.0.1/9757; printf 'GET /metrics HTTP/1.0\r\n\r\n' >&3"
+        self.assertIn('"vm1"', run(f"bash -c {shlex.quote(f'{scrape}; cat <&3')}"))
+        run("virsh destroy vm1")
+
+        self.type_in(manual.commands("guide/workloads.md"))
+        self.assertIn("[advise]", run(f"cat {THP}/shmem_enabled"))
+        run("systemctl stop postgresql && systemctl start redis-server", PATIENCE)
+        run("redis-cli setrange large 16000000 x")
+        self.type_in(manual.commands("reference/profiles.md"))
+        run(f"{AGENT} check-profile /etc/virtio-hugepage/redis.csv && {AGENT} check-config")
+        self.assert_never_failed(AGENT)
+
+        self.type_in(manual.inline_commands("guide/fleet.md", "systemctl stop"))
+        run("! pidof virtio-hugepaged virtio-hugepage-agent && ! test -e /dev/virtio-hugepage")
+        run("systemctl start virtio-hugepaged")
 
     def purge_under_systemd(self):
         run = self.guest.run
