@@ -95,7 +95,7 @@ RIVALS = (
     replace(
         TUNED,
         name="defrag-mode",
-        kernel=replace(NEWEST, options="sysctl.vm.defrag_mode=1"),
+        kernel=replace(NEWEST, options=f"{NEWEST.options} sysctl.vm.defrag_mode=1"),
         only_in=("compactable",),
     ),
     Setup("damon", "thp", NEWEST, job="damon", only_in=("compactable", "servers")),
