@@ -114,14 +114,16 @@ def add_speed(options: argparse.Namespace, found: dict[str, Any]) -> None:
 
 def main() -> None:
     options = parse_options()
-    file = options.output / RESULTS
-    found = {"version": results.VERSION, "machine": results.describe_machine(), "runs": []}
+    file, machine = options.output / RESULTS, results.describe_machine()
+    found: dict[str, Any] = {"version": results.VERSION, "machine": machine, "runs": []}
     try:
         options.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise SystemExit(f"error: cannot write to {options.output}: {error.strerror}") from error
-    if options.replay or (file.exists() and options.resume):
+    if options.replay:
         found = results.load(file)
+    elif file.exists() and options.resume:
+        found = results.resume(file, machine)
     elif file.exists():
         file.replace(file.with_name("results.old.json"))
 

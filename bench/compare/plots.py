@@ -2,6 +2,7 @@
 """The results as SVG pictures"""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +43,14 @@ def _over_time(axes: Axes, row: Row) -> None:
     axes.set(xlabel="seconds", ylabel="coverage, %", ylim=(-4, 104))
 
 
-def _against_memory(axes: Axes, row: Row) -> None:
+def _against_memory(axes: Axes, row: Row, limits: tuple[float, float]) -> None:
     for name, cell in row.items():
         colour, marker = STYLES[name]
         point = cell["memory_mib"], 100 * cell["coverage"]
         axes.scatter(*point, color=colour, marker=marker, label=name)
         if not all(cell.values("steady")):
             axes.scatter(*point, s=160, facecolors="none", edgecolors="grey", label="not steady")
-    axes.set(xlabel="host memory used, MiB", ylabel="coverage, %", ylim=(-4, 104))
+    axes.set(xlabel="host memory used, MiB", xlim=limits, ylabel="coverage, %", ylim=(-4, 104))
 
 
 def _shares(axes: Axes, row: Row) -> None:
@@ -81,7 +82,10 @@ def _draw(path: Path, panels: dict[str, Row], draw: Callable[[Axes, Row], None])
 def draw_all(results: dict[str, Any], folder: Path) -> None:
     by_scenario = cells([run for run in results["runs"] if run["setup"] in STYLES])
     _draw(folder / "coverage.svg", by_scenario, _over_time)
-    _draw(folder / "memory.svg", by_scenario, _against_memory)
+    # One scale for all panels, or a gap of 2 MiB would look like one of 200.
+    used = [cell["memory_mib"] for row in by_scenario.values() for cell in row.values()]
+    limits = 0.95 * min(used, default=0), 1.05 * max(used, default=0)
+    _draw(folder / "memory.svg", by_scenario, partial(_against_memory, limits=limits))
     competing = by_scenario.get("competing", {})
     shown = [name for name in ("stock", "tuned", "ours") if name in competing]
     _draw(folder / "shares.svg", {name: {name: competing[name]} for name in shown}, _shares)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from compare.native import PROGRAMS, Program
-from compare.results import Cell, Run, cells
+from compare.results import Cell, Run, cells, describe_machine
 from compare.targets import best_rival
 
 MIB = 2048
@@ -58,4 +58,4 @@ def measure(runs: list[Run], mib: int = MIB, rounds: int = ROUNDS) -> dict[str, 
                     rates[*key, name].append(round(turn(program, marks, SECONDS)))
     names = ("scenario", "setup", "workload")
     series = [dict(zip(names, key, strict=True)) | {"rates": each} for key, each in rates.items()]
-    return {"mib": mib, "series": series}
+    return {"mib": mib, "machine": describe_machine(), "series": series}

@@ -47,6 +47,14 @@ def load(path: Path) -> dict[str, Any]:
     return results
 
 
+def resume(path: Path, machine: dict[str, Any]) -> dict[str, Any]:
+    """Times and CPU rates of two machines must not meet in one median."""
+    results = load(path)
+    if (earlier := results.get("machine")) != machine:
+        raise SystemExit(f"error: {path} is from {earlier}, and this machine is {machine}")
+    return results
+
+
 def save(path: Path, results: dict[str, Any]) -> None:
     """One run a line, and never half a file"""
     head = json.dumps({key: value for key, value in results.items() if key != "runs"}, indent=1)

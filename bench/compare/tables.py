@@ -116,11 +116,13 @@ def replay(found: dict[str, Any]) -> str:
         [*key, *(text(key[1], by_cell[key][name], base) for name, base in bases.items())]
         for key in sorted(by_cell, key=lambda key: (key[0], order.index(key[1])))
     ]
+    absolute = [*BASELINE, *(f"{statistics.median(each):,.0f} a second" for each in bases.values())]
     return (
-        f"Native, over {found['mib']} MiB: throughput in percent of that with hugetlbfs's map, and "
-        "its 95% interval. This varies one layer of a real machine, and is no measurement of our "
-        f"VM. Our target is {REPLAY_GOAL:.0%}; it is open where the interval spans that.\n\n"
-    ) + _table(["scenario", "set-up", *bases], rows)
+        f"Native, over {found['mib']} MiB, on {found['machine']['cpu']}: throughput in percent of "
+        "that with hugetlbfs's map, and its 95% interval. This varies one layer of a real machine, "
+        f"and is no measurement of our VM. Our target is {REPLAY_GOAL:.0%}; it is open where the "
+        "interval spans that.\n\n"
+    ) + _table(["scenario", "set-up", *bases], [absolute, *rows])
 
 
 def speed(results: dict[str, Any]) -> str:

@@ -176,14 +176,17 @@ class Report(unittest.TestCase):
                 {"scenario": scenario, "setup": setup, "workload": "heap", "rates": each}
                 for scenario, setup, each in ((*replay.BASELINE, [100] * 4), ("ksm", "ours", rates))
             ]
-            self.assertIn(f") {verdict} |", tables.replay({"mib": 2048, "series": series}))
+            text = tables.replay({"mib": 2048, "machine": {"cpu": "a CPU"}, "series": series})
+            self.assertRegex(text, rf"(?s)a CPU.*hugetlbfs \| 100 a second.*\) {verdict} +\|")
 
     def test_the_file(self):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "results.json")
             for runs in ([], [run("ours"), run("stock")]):
                 results.save(path, saved := {"version": 2, "machine": {"cpus": 2}, "runs": runs})
-                self.assertEqual(results.load(path), saved)
+                self.assertEqual(results.resume(path, {"cpus": 2}), saved)
+            with self.assertRaisesRegex(SystemExit, "is from .*2.*this machine is .*64"):
+                results.resume(path, {"cpus": 64})
             for text, cause in (("{", "cannot read"), ('{"version": 1}', "version 2")):
                 path.write_text(text)
                 with self.assertRaisesRegex(SystemExit, cause):
