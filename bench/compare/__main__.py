@@ -2,20 +2,18 @@
 """What scripts/bench runs"""
 
 import argparse
-import sys
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from compare import measure, plots, replay, results, speed, tables
-from compare.plan import Step, plan
-from compare.rig import Rig
+from compare import jobs, plots, replay, results, rig, speed, tables
+from compare.plan import plan
+from compare.runner import runner
 from compare.scenarios import SCENARIOS
-from compare.setups import SETUPS, HostKernel
+from compare.setups import SETUPS
 from harness.base import paths
 from harness.machines.host import LocalHost
 from harness.machines.vm import best_accel
-from harness.report import Stopwatch
 
 QUICK_SETUPS = ["stock", "tuned", "ours"]
 QUICK_SCENARIOS = ["reused"]
@@ -33,6 +31,7 @@ def parse_options() -> argparse.Namespace:
     add("--setup", action="append", choices=SETUPS, metavar="NAME", help=", ".join(SETUPS))
     add("--scenario", action="append", choices=SCENARIOS, metavar="NAME", help=", ".join(SCENARIOS))
     add("--runs", type=int, metavar="N", help="of each, with the seeds 1 to N (default 3)")
+    add("--jobs", type=int, default=1, metavar="N", help="runs at a time (default 1)")
     add("--output", type=Path, default=paths.BUILD / "bench", metavar="FOLDER")
     add("--resume", action="store_true", help="keep the runs that the folder has already")
     add("--replay", action="store_true", help="only replay the folder's maps on this machine's TLB")
@@ -40,6 +39,8 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if options.runs is not None and not 1 <= options.runs <= 100:
         parser.error("--runs must be from 1 to 100")
+    if not 1 <= options.jobs <= 32:
+        parser.error("--jobs must be from 1 to 32")
     options.seeds = range(1, (options.runs or (1 if options.quick else 3)) + 1)
     options.wants_speed = options.speed or not (options.setup or options.scenario or options.replay)
     options.setup = options.setup or (QUICK_SETUPS if options.quick else [])
@@ -47,49 +48,21 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def run_step(rig: Rig, step: Step, options: argparse.Namespace) -> results.Run:
-    rig.setup = SETUPS[step.setup]
-    try:
-        run = measure.run(rig, step.scenario, step.seed)
-    except OSError:
-        (options.output / "stalled.log").write_text(rig.post_mortem())
-        raise
-    rig.pause()
-    return run
-
-
-def run_steps(options: argparse.Namespace, found: dict[str, Any], todo: list[Step]) -> None:
-    """Takes each step off `todo` once its run is saved."""
-    commit = results.describe_commit()
-    rigs: dict[HostKernel, Rig] = {}
-    with ExitStack() as stack:
-        while todo:
-            step, setup, clock = todo[0], SETUPS[todo[0].setup], Stopwatch()
-            print(f"[{len(todo)} left] {step.setup}, {step.scenario}, seed {step.seed}", end=": ")
-            sys.stdout.flush()
-            if setup.kernel not in rigs:
-                rigs[setup.kernel] = stack.enter_context(Rig(setup))
-            run = run_step(rigs[setup.kernel], step, options)
-            found["runs"].append(run | {"commit": commit})
-            found.pop("replay", None)
-            results.save(options.output / RESULTS, found)
-            todo.pop(0)
-            print(f"{run['coverage']:.0%} of {run['ceiling']:.0%}, in {clock}", flush=True)
-
-
 def compare(options: argparse.Namespace, found: dict[str, Any]) -> None:
-    """An emulated host can lock up. Its run is then repeated, once, and the results say so."""
     todo = plan(options.setup, options.scenario, options.seeds, found["runs"])
-    stalled = None
-    while todo:
-        try:
-            run_steps(options, found, todo)
-        except OSError as error:
-            if stalled == todo[0]:
-                raise
-            stalled = todo[0]
-            found.setdefault("repeated", []).append(stalled)
-            print(f"stalled ({error}); see stalled.log. Starting the host again.")
+    conditions = {"commit": results.describe_commit(), "jobs": options.jobs}
+    rig.fetch({SETUPS[step.setup].kernel for step in todo})
+    print(f"Making {len(todo)} runs, of about three minutes each", flush=True)
+    runs = jobs.run_all(todo, options.jobs, partial(runner, options.output / "stalled.log"))
+    for number, run in enumerate(runs, 1):
+        found["runs"].append(run | conditions)
+        found.pop("replay", None)
+        results.save(options.output / RESULTS, found)
+        print(
+            f"[{number}/{len(todo)}] {run['setup']}, {run['scenario']}, seed {run['seed']}: "
+            f"{run['coverage']:.0%} of {run['ceiling']:.0%}, in {run['took_seconds']} s",
+            flush=True,
+        )
 
 
 def add_replay(found: dict[str, Any]) -> None:

@@ -2,7 +2,7 @@
 """Which runs are made, and in which order"""
 
 import random
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from compare.results import Run
@@ -17,17 +17,17 @@ class Step(NamedTuple):
 
 
 def plan(
-    setups: Collection[str], scenarios: Collection[str], seeds: Iterable[int], done: list[Run]
+    setups: Collection[str], scenarios: Collection[str], seeds: Sequence[int], done: list[Run]
 ) -> list[Step]:
     """Without names it is the published set. With both kinds, it is every pairing of them.
 
-    All cells get their first run before any gets its second, and within a scenario the set-ups
-    take turns in a shuffled order. So a machine whose speed drifts favours none.
+    In a scenario, all set-ups get their first run before any gets its second, and they take turns
+    in a shuffled order. So a machine whose speed drifts favours none.
     """
     have = {Step(run["setup"], run["scenario"], run["seed"]) for run in done}
     steps = []
-    for seed in seeds:
-        for scenario in dict.fromkeys(scenarios or SCENARIOS):
+    for scenario in dict.fromkeys(scenarios or SCENARIOS):
+        for seed in seeds:
             names = [
                 name
                 for name in dict.fromkeys(setups or (each.name for each in PUBLISHED))

@@ -3,14 +3,14 @@
 
 import signal
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
 from compare import switch_on, workloads
-from compare.setups import Setup
+from compare.setups import HostKernel, Setup
 from compare.workloads import Workload
 from harness.base import paths
 from harness.base.paths import Kernel
@@ -55,10 +55,14 @@ def prepare_host(host: EmulatedHost) -> None:
 
 
 def _host_kernel(series: str) -> Kernel:
-    if not series:
-        return Kernel.default()
-    subprocess.run([paths.ROOT / "scripts/steps/guest-kernel", series], check=True)
-    return Kernel.find(f"{series}.")
+    return Kernel.find(f"{series}.") if series else Kernel.default()
+
+
+def fetch(kernels: Collection[HostKernel]) -> None:
+    """Comes before any Rig, so that two of them do not build the same thing."""
+    for series in {kernel.series for kernel in kernels} - {""}:
+        subprocess.run([paths.ROOT / "scripts/steps/guest-kernel", series], check=True)
+    initramfs.for_benchmark(Kernel.for_guests())
 
 
 class Rig:

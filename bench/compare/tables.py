@@ -140,6 +140,18 @@ def speed(results: dict[str, Any]) -> str:
     return _table([*header, "TLB misses in 1,000 reads"], rows)
 
 
+def _conditions(results: dict[str, Any]) -> str:
+    runs = results["runs"]
+    commits = ", ".join(dict.fromkeys(run["commit"] for run in runs))
+    repeated = [f"{run['setup']} in {run['scenario']}" for run in runs if run.get("repeated")]
+    return (
+        "Medians, with the range of the runs. Times and latencies are those of an emulated host. "
+        f"Measured at commit {commits}, with up to {max(run.get('jobs', 1) for run in runs)} runs "
+        f"at a time on {results['machine']['cpus']} CPUs ({results['machine']['cpu']}). "
+        f"Started again after the emulated host stalled: {', '.join(repeated) or 'no run'}."
+    )
+
+
 def render(results: dict[str, Any]) -> str:
     by_scenario = cells(results["runs"])
     verdicts = [
@@ -148,11 +160,8 @@ def render(results: dict[str, Any]) -> str:
         for verdict in judge(name, row)
     ]
     parts = ["# Benchmark results"]
-    if commits := dict.fromkeys(run["commit"] for run in results["runs"]):
-        parts.append(
-            "Medians, with the range of the runs. Times and latencies are those of an emulated "
-            f"host. Measured at commit {', '.join(commits)}."
-        )
+    if results["runs"]:
+        parts.append(_conditions(results))
     parts += [part for each in by_scenario.items() for part in _scenario(*each)]
     if verdicts:
         parts += ["## Targets", _table(["scenario", "target", "measured", ""], verdicts)]

@@ -40,12 +40,17 @@ def missed(*runs):
     return [verdict.target for verdict in targets.judge(scenario, row) if not verdict.met]
 
 
+def render(*runs):
+    return tables.render({"machine": {"cpu": "Z80", "cpus": 2}, "runs": list(runs)})
+
+
 class Plan(unittest.TestCase):
     STEPS = plan([], [], [1, 2, 3], [])
 
-    def test_every_cell_has_each_round_before_any_has_the_next(self):
-        seeds = [step.seed for step in self.STEPS]
-        self.assertEqual(seeds, sorted(seeds))
+    def test_every_set_up_has_each_round_before_any_has_the_next(self):
+        for scenario in SCENARIOS:
+            seeds = [step.seed for step in self.STEPS if step.scenario == scenario]
+            self.assertEqual(seeds, sorted(seeds))
         self.assertEqual(set(Counter(step[:2] for step in self.STEPS).values()), {3})
 
     def test_no_set_up_always_goes_first(self):
@@ -160,14 +165,15 @@ class Report(unittest.TestCase):
 
     def test_what_weakens_a_figure_is_printed(self):
         runs = [run("stock"), run("ours", coverage=0.5, steady=False), run("ours", coverage=0.7)]
-        text = tables.render({"runs": runs})
+        text = render(*runs, run("tuned", repeated=True, jobs=3, cpu=2, coverage=0.9))
+        self.assertRegex(text, r"up to 3 runs at a time on 2 CPUs .* stalled: tuned in balloon")
         self.assertRegex(text, r"coverage within 2 points of the best +\| 60%; stock 100% +\| MISS")
         for words in ("60 (50-70)", "1 not steady", "1.0, -, - of 96", "abc1234"):
             self.assertIn(words, text)
 
     def test_a_thread_that_did_not_run_counts_as_zero(self):
         busy = run("ours", cpu_percent={"guest agent": 9, "host engine": 3})
-        text = tables.render({"runs": [run("stock", cpu=7), run("ours"), run("ours", cpu=2), busy]})
+        text = render(run("stock", cpu=7), run("ours"), run("ours", cpu=2), busy)
         self.assertRegex(text, r"guest agent \| host engine \|\n.*\n\| balloon +\| 0.0 +\| 2.0 ")
 
     def test_a_replay_is_judged_by_its_whole_interval(self):
