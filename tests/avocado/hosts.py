@@ -196,7 +196,9 @@ class Hosts(VmTest):
 
     def test_apparmor(self):
         """:avocado: tags=emulated,slow"""
-        host = self.use_emulated_host(memory_mib=1024, append="security=apparmor")
+        host = self.use_emulated_host(
+            memory_mib=1024, append="security=apparmor", programs=[paths.APPARMOR_PARSER]
+        )
         host.machine.shell.run("mount -t securityfs none /sys/kernel/security")
         daemon = Daemon(host, runtime_dir=Path("/run/virtio-hugepage"))
 

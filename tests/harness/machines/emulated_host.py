@@ -39,12 +39,12 @@ def _stock_qemu() -> dict[str, Path]:
     return initramfs.with_own_loader(paths.STOCK_QEMU) | {str(path): path for path in files}
 
 
-def _root_file_system(kernel: Kernel, guest_root: Path | None, *, stock_qemu: bool) -> Path:
+def _root_file_system(
+    kernel: Kernel, guest_root: Path | None, programs: Sequence[Path], *, stock_qemu: bool
+) -> Path:
     guest = Kernel.for_guests()
     guest_root = guest_root or initramfs.for_guest(guest)
-    files = initramfs.with_libraries(
-        paths.QEMU, paths.DAEMON, paths.OBSERVER, paths.CTL, paths.APPARMOR_PARSER
-    )
+    files = initramfs.with_libraries(paths.QEMU, paths.DAEMON, paths.OBSERVER, paths.CTL, *programs)
     firmware = [
         next(folder / name for folder in paths.FIRMWARE_FOLDERS if (folder / name).exists())
         for name in FIRMWARE
@@ -60,7 +60,7 @@ def _root_file_system(kernel: Kernel, guest_root: Path | None, *, stock_qemu: bo
     ):
         files[str(path)] = path
     files["/bin/fragmenter"] = paths.FRAGMENTER
-    name = f"host-{guest_root.name.partition('.')[0]}"
+    name = "-".join(["host", *(path.name.partition(".")[0] for path in (guest_root, *programs))])
     if stock_qemu:
         files |= _stock_qemu()
         name += "-stock" + re.sub(r"\W", "", paths.STOCK_VERSION)
@@ -83,6 +83,7 @@ class EmulatedHost(Host):
         append: str = "",
         kernel: Kernel | None = None,
         guest_root: Path | None = None,
+        programs: Sequence[Path] = (),
         stock_qemu: bool = CARRIER == "launcher",
     ) -> None:
         super().__init__()
@@ -94,7 +95,7 @@ class EmulatedHost(Host):
         self.machine = Machine(
             self._outer,
             kernel,
-            _root_file_system(kernel, guest_root, stock_qemu=stock_qemu),
+            _root_file_system(kernel, guest_root, programs, stock_qemu=stock_qemu),
             cpus=3,
             args=["-m", str(memory_mib), *args],
             ports=tuple(self._free_ports),
