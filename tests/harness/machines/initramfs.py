@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Builds the small root file systems that our VMs run from."""
 
+import fcntl
 import hashlib
 import lzma
 import re
@@ -92,11 +93,19 @@ def build(name: str, kernel: Kernel, files: dict[str, Path], modules: Iterable[s
     key = hashlib.sha256(repr((stamps, modules)).encode()).hexdigest()[:16]
     folder = paths.BUILD / "initramfs" / kernel.release
     archive = folder / f"{name}.{key}.cpio"
-    if archive.exists():
-        return archive
-
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    # Tests run side by side, and a second builder would replace the archive that the first boots.
+    with (folder / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not archive.exists():
+            for old in folder.glob(f"{name}.*.cpio"):
+                old.unlink()
+            _pack(archive, kernel, files, modules)
+    return archive
+
+
+def _pack(archive: Path, kernel: Kernel, files: dict[str, Path], modules: Iterable[str]) -> None:
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
         root = Path(scratch, "root")
         for target, source in files.items():
             copy = root / target.lstrip("/")
@@ -110,10 +119,7 @@ def build(name: str, kernel: Kernel, files: dict[str, Path], modules: Iterable[s
             cwd=root,
             check=True,
         )
-        for old in folder.glob(f"{name}.*.cpio"):
-            old.unlink(missing_ok=True)
         Path(scratch, "archive").rename(archive)
-    return archive
 
 
 def guest_files(kernel: Kernel) -> dict[str, Path]:
