@@ -23,9 +23,8 @@ TWO_NODES = two_nodes(512, "0-1", backend="prealloc=on")
 def forced(outcome):
     """A file system whose module has one of the VH_FORCE_* switches of compat.c"""
     kernel = Kernel.find("6.12.")
-    module = {"/virtio_hugepage.ko": kernel.driver.with_stem(f"forced-{outcome}")}
-    files = initramfs.guest_files(kernel) | module
-    return initramfs.build(f"forced-{outcome}", kernel, files)
+    name = f"forced-{outcome}"
+    return initramfs.with_driver(name, kernel, kernel.driver.with_stem(name))
 
 
 class Kernels(VmTest):

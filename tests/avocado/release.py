@@ -70,8 +70,8 @@ class Release(Mixed):
 
     def test_its_driver_and_daemon_with_the_new_device(self):
         kernel = Kernel.default()
-        old = {"/virtio_hugepage.ko": RELEASE / "guest" / kernel.release / "virtio_hugepage.ko"}
-        root = initramfs.build("release", kernel, initramfs.guest_files(kernel) | old, [])
+        old = RELEASE / "guest" / kernel.release / "virtio_hugepage.ko"
+        root = initramfs.with_driver("release", kernel, old)
         self.assert_works(Daemon(self.host, program=OLD_DAEMON), kernel=kernel, root=root)
 
     def test_its_device_with_the_new_driver_and_daemon(self):

@@ -136,6 +136,10 @@ def for_guest(kernel: Kernel, more: dict[str, Path] | None = None) -> Path:
     return build(name, kernel, files, ["virtio_balloon", "virtio_mem"])
 
 
+def with_driver(name: str, kernel: Kernel, driver: Path) -> Path:
+    return build(name, kernel, guest_files(kernel) | {"/virtio_hugepage.ko": driver})
+
+
 def fetch_servers() -> None:
     subprocess.run([paths.ROOT / "scripts/steps/servers"], check=True)
 
