@@ -16,6 +16,7 @@
  *                                      waits. Run it only in a VM.
  */
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
@@ -33,6 +34,8 @@
 #define PRESENT (1ULL << 63)
 #define EXCLUSIVE (1ULL << 56)
 #define PIPE_PAGES 4096
+/* A collapse says EAGAIN while anything else holds one of the pages. */
+#define BUSY_TRIES 100
 /* The kernel skips compaction up to 64 times after it has failed. */
 #define MAX_MISSES 80
 /* Leaves out threads' stacks, which a collapse would only bloat */
@@ -70,9 +73,14 @@ static void advise(const char *pid, char **addresses, size_t length, int advice)
 
     for (; *addresses; addresses++) {
         struct iovec range = { (void *)number(*addresses), length };
+        int tries = BUSY_TRIES;
 
-        if (syscall(SYS_process_madvise, process, &range, 1, advice, 0) < 0) {
-            err(1, "process_madvise");
+        while (syscall(SYS_process_madvise, process, &range, 1, advice, 0) <
+               0) {
+            if (errno != EAGAIN || !--tries) {
+                err(1, "process_madvise");
+            }
+            usleep(1000);
         }
     }
 }
