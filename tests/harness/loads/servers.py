@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A disk with Debian's PostgreSQL, a database for it and a JVM, and guests that mount it."""
 
-import fcntl
 import hashlib
 import shutil
 import subprocess
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.base import paths
+from harness.base.locking import locked
 from harness.base.paths import Kernel
 from harness.machines import initramfs
 from harness.machines.host import LocalHost
@@ -117,8 +117,7 @@ def _image() -> Path:
 
 def image() -> Path:
     # Tests run side by side.
-    with (paths.BUILD / "servers.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(paths.BUILD / "servers.lock"):
         initramfs.fetch_servers()
         return _image()
 

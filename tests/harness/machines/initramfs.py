@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Builds the small root file systems that our VMs run from."""
 
-import fcntl
 import hashlib
 import lzma
 import re
@@ -12,6 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.base import paths
+from harness.base.locking import locked
 from harness.base.paths import Kernel
 
 # Built into some kernels, and modules in others
@@ -95,8 +95,7 @@ def build(name: str, kernel: Kernel, files: dict[str, Path], modules: Iterable[s
     archive = folder / f"{name}.{key}.cpio"
     folder.mkdir(parents=True, exist_ok=True)
     # Tests run side by side, and a second builder would replace the archive that the first boots.
-    with (folder / f"{name}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(folder / f"{name}.lock"):
         if not archive.exists():
             for old in folder.glob(f"{name}.*.cpio"):
                 old.unlink()
