@@ -36,6 +36,17 @@ def _work(runner: Runner, steps: Iterator[Step], results: Connection) -> None:
             results.send(run(step))
 
 
+def _receive(readers: list[Connection]) -> Iterator[Run]:
+    """Until every job has ended"""
+    while readers:
+        ready = wait(readers)
+        for reader in [each for each in readers if each in ready]:
+            try:
+                yield reader.recv()
+            except EOFError:
+                readers.remove(reader)
+
+
 def run_all(steps: list[Step], jobs: int, runner: Runner) -> Iterator[Run]:
     """Yields each run as it ends. If one job fails, the others go on."""
     forks = multiprocessing.get_context("fork")
@@ -48,21 +59,14 @@ def run_all(steps: list[Step], jobs: int, runner: Runner) -> Iterator[Run]:
             workers.append(forks.Process(target=_work, args=arguments, daemon=True))
             workers[-1].start()
         readers.append(reader)
-    # The terminal interrupts the workers too. They have gigabytes of snapshots to remove.
-    interrupted = False
     try:
-        while readers:
-            ready = wait(readers)
-            for reader in [each for each in readers if each in ready]:
-                try:
-                    yield reader.recv()
-                except EOFError:
-                    readers.remove(reader)
+        yield from _receive(readers)
     except KeyboardInterrupt:
-        interrupted = True
+        # The terminal interrupts the workers too. They have gigabytes of snapshots to remove.
+        for worker in workers:
+            worker.join()
+        raise
     for worker in workers:
         worker.join()
-    if interrupted:
-        raise KeyboardInterrupt
     if failed := sum(worker.exitcode != 0 for worker in workers):
         raise SystemExit(f"error: {failed} of {jobs} jobs failed. --resume makes the missing runs.")
