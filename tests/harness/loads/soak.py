@@ -91,7 +91,9 @@ class Fleet:
         vm.load_driver()
 
     def reset_a_vm(self) -> None:
-        vm = self._any()
+        self.reset(self._any())
+
+    def reset(self, vm: Vm) -> None:
         vm.check_health()
         vm.reset()
         self._set_up(vm)
