@@ -72,6 +72,8 @@ class Stress(VmTest):
             if lap and time.monotonic() > end:
                 break
 
-        vm.shell.run(f"kill -INT {stress} && wait {stress}")
-        self.assertNotIn("fail:", vm.shell.run("cat /tmp/stress.log"))
+        status = vm.shell.run(f"kill -INT {stress} && wait {stress}; echo $?")
+        log = vm.shell.run("cat /tmp/stress.log")
+        self.assertEqual(status.strip(), "0", log)
+        self.assertNotIn("fail:", log)
         self.log.info("%d pages went to swap", strain.vmstat(vm, "pswpout"))

@@ -85,7 +85,9 @@ def start_stress(vm: Vm) -> int:
         " --mmap-bytes 64M --mremap 1 --mremap-bytes 32M --madvise 1 --fork 1 --fault 1"
         " --pthread 1 --pthread-max 16 --switch 1 --cpu 2"
     )
-    return start_in_background(vm, f"stress-ng --temp-path /tmp -t 0 {mix} >/tmp/stress.log 2>&1")
+    # With root's powers, its madvise worker poisons a page of its own, and dies of that.
+    command = f"unshare -U stress-ng --temp-path /tmp -t 0 {mix}"
+    return start_in_background(vm, f"{command} >/tmp/stress.log 2>&1")
 
 
 def hog_cpu(vm: Vm, cpu: int) -> int:
