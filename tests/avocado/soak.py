@@ -58,10 +58,6 @@ class Soak(VmTest):
         seconds = 60 * float(self.params.get("minutes", default=8))
         host = self.use_emulated_host(memory_mib=2816, stock_qemu=True)
         fleet = Fleet(host, int(self.params.get("seed", default=1)))
-        # QEMU's heap grows at the first reset, also without the device. Later, that would
-        # look like a leak.
-        for name in RESIDENTS:
-            fleet.reset(fleet.vms[name])
         start_ksm(host, pages=500)
         self.await_ceiling(fleet)
         ram = {name: windows(fleet.vms[name]) for name in RESIDENTS}

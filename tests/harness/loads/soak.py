@@ -91,9 +91,7 @@ class Fleet:
         vm.load_driver()
 
     def reset_a_vm(self) -> None:
-        self.reset(self._any())
-
-    def reset(self, vm: Vm) -> None:
+        vm = self._any()
         vm.check_health()
         vm.reset()
         self._set_up(vm)
