@@ -7,10 +7,12 @@ import time
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads import fragmentation, scenarios
+from harness.loads import fragmentation, scenarios, strain
 
 # Long enough for two samples of heat, and for the grace that a new huge page gets
 QUIET_SECONDS = 5
+# Between the 5 s after which a frame is rated again, and the longest back-off of 16 s
+REST_SECONDS = 10
 LIMIT_SECONDS = 180
 
 
@@ -86,11 +88,13 @@ class Compact(VmTest):
         vm.load_driver()
         self.assertEqual(vm.driver_state()["mode"], "redirect")
 
-        def is_at_rest():
-            before = migrations(vm), vm.driver_figure("compact_ms")
-            time.sleep(QUIET_SECONDS)
-            return before == (migrations(vm), vm.driver_figure("compact_ms"))
+        def effort():
+            """Not compact_ms: a futile attempt can end within one tick of the scheduler."""
+            before = migrations(vm)
+            with strain.counting_calls(vm, "vh_read_contents") as calls:
+                time.sleep(REST_SECONDS)
+            return calls["vh_read_contents"] + migrations(vm) - before
 
-        wait_for(lambda: vm.driver_figure("compact_ms"), what="a first attempt")
-        wait_for(is_at_rest, seconds=LIMIT_SECONDS, what="compaction to back off")
+        wait_for(effort, what="a first attempt")
+        wait_for(lambda: not effort(), seconds=LIMIT_SECONDS, what="compaction to back off")
         self.assertLess(probe.coverage(), 0.9, "it should still have had a reason to try")
