@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The driver makes free host-huge frames in a guest that has none."""
 
-import re
 import time
 
 from harness.base.paths import Kernel
@@ -14,11 +13,6 @@ QUIET_SECONDS = 5
 # Between the 5 s after which a frame is rated again, and the longest back-off of 16 s
 REST_SECONDS = 10
 LIMIT_SECONDS = 180
-
-
-def migrations(vm):
-    counts = re.findall(r"pgmigrate_\w+ (\d+)", vm.shell.run("cat /proc/vmstat"))
-    return sum(map(int, counts))
 
 
 class Compact(VmTest):
@@ -90,10 +84,12 @@ class Compact(VmTest):
 
         def effort():
             """Not compact_ms: a futile attempt can end within one tick of the scheduler."""
-            before = migrations(vm)
-            with strain.counting_calls(vm, "vh_read_contents") as calls:
+            with (
+                strain.counting(vm, r"pgmigrate_\w+") as migrations,
+                strain.counting_calls(vm, "vh_read_contents") as calls,
+            ):
                 time.sleep(REST_SECONDS)
-            return calls["vh_read_contents"] + migrations(vm) - before
+            return calls["vh_read_contents"] + migrations[0]
 
         wait_for(effort, what="a first attempt")
         wait_for(lambda: not effort(), seconds=LIMIT_SECONDS, what="compaction to back off")
