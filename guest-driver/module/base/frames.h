@@ -29,6 +29,8 @@ struct vh_frame {
 	u8 state;
 	/* It is online and plugged, and the kernel does not keep a part for itself. */
 	bool usable : 1;
+	/* The kernel keeps a part, as in its own image. The rest holds data like any frame. */
+	bool partly_reserved : 1;
 	bool hugetlb : 1;
 	/* A huge page that nobody has pinned or locked */
 	bool movable : 1;
@@ -100,6 +102,11 @@ void vh_frames_exit(void);
 static inline int vh_frame_nid(const struct vh_frame *frame)
 {
 	return pfn_to_nid(frame->pfn);
+}
+
+static inline bool vh_frame_may_hold_data(const struct vh_frame *frame)
+{
+	return frame->usable || frame->partly_reserved;
 }
 
 /* A hint. A page that is frozen, as for a collapse in place, has a mapping but no count. */

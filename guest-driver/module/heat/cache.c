@@ -163,7 +163,7 @@ static void renew_probes(void)
 		note_use(frame, found);
 
 		/* The scan's word on the frame may be older than an offlining. */
-		if (frame->usable && pfn_to_online_page(frame->pfn) &&
+		if (vh_frame_may_hold_data(frame) && pfn_to_online_page(frame->pfn) &&
 		    frame->state == VIRTIO_HUGEPAGE_GUEST_BASE && !vh_frame_reserved(frame))
 			start_probes(frame);
 		else

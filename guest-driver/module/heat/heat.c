@@ -54,9 +54,9 @@ bool vh_heat_sampled(void)
 u8 vh_frame_heat(const struct vh_frame *frame)
 {
 	bool unseen_use = frame->state == VIRTIO_HUGEPAGE_GUEST_BASE &&
-			  (frame->opaque || !vh_cache_use_is_known());
+			  (frame->opaque || frame->partly_reserved || !vh_cache_use_is_known());
 
-	if (!samples.count || !frame->usable || frame->hugetlb ||
+	if (!samples.count || !vh_frame_may_hold_data(frame) || frame->hugetlb ||
 	    (unseen_use && !(frame->history & VH_LATELY_USED)))
 		return VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
 	return max_t(u8, frame->history, VIRTIO_HUGEPAGE_HEAT_COLD);

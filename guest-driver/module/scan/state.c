@@ -26,6 +26,15 @@ static bool is_usable(unsigned long pfn)
 	       page_zone(first) == page_zone(last) && !is_given_up(first);
 }
 
+/* Pages that virtio-mem has not plugged may be reserved too, and hold nothing. */
+static bool is_partly_reserved(unsigned long pfn)
+{
+	struct page *first = pfn_to_online_page(pfn);
+
+	return first && !PageOffline(first) &&
+	       (PageReserved(first) || PageReserved(first + VH_FRAME_PAGES - 1));
+}
+
 /* The free block that holds all of the frame at @pfn, or NULL */
 static struct page *free_block_of(unsigned long pfn)
 {
@@ -112,6 +121,7 @@ u8 vh_frame_read_state(struct vh_frame *frame)
 	frame->hugetlb = false;
 	frame->reported_free = false;
 	frame->usable = is_usable(frame->pfn);
+	frame->partly_reserved = !frame->usable && is_partly_reserved(frame->pfn);
 	if (!frame->usable)
 		return VIRTIO_HUGEPAGE_GUEST_BASE;
 	if (vh_frame_booked(frame))
