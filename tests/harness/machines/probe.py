@@ -107,16 +107,33 @@ class HostProbe:
         """The share of the pages that lie in host huge pages"""
         return sum(pages[frame] for frame in self.host_huge()) / pages.total()
 
-    def advice(self) -> set[str]:
-        """The flags that any mapping of guest RAM has"""
+    def _mappings(self) -> list[tuple[range, list[str]]]:
+        """The addresses and flags of each of QEMU's mappings"""
         smaps = self._qemu.host.read(f"/proc/{self._qemu.pid}/smaps")
         pattern = r"^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags: (.*?)$"
+        return [
+            (range(int(start, 16), int(end, 16)), flags.split())
+            for start, end, flags in re.findall(pattern, smaps, re.MULTILINE | re.DOTALL)
+        ]
+
+    def advice(self) -> set[str]:
+        """The flags that any mapping of guest RAM has"""
         return {
             flag
-            for start, end, flags in re.findall(pattern, smaps, re.MULTILINE | re.DOTALL)
-            if any(int(start, 16) <= address < int(end, 16) for address in self._addresses.values())
-            for flag in flags.split()
+            for span, flags in self._mappings()
+            if any(address in span for address in self._addresses.values())
+            for flag in flags
         }
+
+    def withheld(self, pages: Pages) -> float:
+        """The share of the pages that KSM may not see"""
+        spans = [span for span, flags in self._mappings() if "mg" not in flags]
+        frames = (
+            frame
+            for frame, address in self._addresses.items()
+            if any(address in span for span in spans)
+        )
+        return sum(pages[frame] for frame in frames) / pages.total()
 
     def _on_frames(self, verb: str, frames: Iterable[int]) -> list[str]:
         addresses = [self._addresses[frame] for frame in frames]
