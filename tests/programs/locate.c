@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "pagemap.h"
@@ -43,6 +44,10 @@ static void locate_in_file(const char *path, uint64_t offset, uint64_t bytes)
     unsigned char *resident;
     uint8_t *start;
 
+    /* khugepaged may collapse a file that is mapped, and so move it. */
+    if (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)) {
+        err(1, "PR_SET_THP_DISABLE");
+    }
     bytes = bytes ?: (uint64_t)lseek(file, 0, SEEK_END);
     start = mmap(NULL, bytes, PROT_READ, MAP_SHARED, file, (off_t)offset);
     if (start == MAP_FAILED) {
