@@ -70,10 +70,13 @@ class Lifecycle(VmTest):
         wait_for(lambda: len(probe.host_huge()) <= BUDGET_FRAMES, what="the budget")
         vm.workload.do("free more")
 
-    def check_new_kernel(self, vm, heap):
+    def check_new_kernel(self, vm):
         vm.wait_for_boot()
-        self.check_no_hints(vm, heap)
+        # Not the old heap: the boot may have zeroed frames of it, and those stay split.
+        vm.workload.do(*HEAP)
+        self.check_no_hints(vm, vm.workload.frames("heap"))
         self.check_budget(vm)
+        vm.workload.do("free heap")
         vm.load_driver()
         vm.workload.do(*HEAP)
         self.check_recovers(vm)
@@ -95,10 +98,10 @@ class Lifecycle(VmTest):
 
     def test_reset(self):
         """:avocado: tags=slow"""
-        vm, heap = self.aligned_guest()
+        vm, _ = self.aligned_guest()
         self.assertEqual(vm.kernel_trouble(), [])
         vm.reset()
-        self.check_new_kernel(vm, heap)
+        self.check_new_kernel(vm)
 
     def test_kexec(self):
         """:avocado: tags=slow"""
@@ -107,11 +110,11 @@ class Lifecycle(VmTest):
             "/vmlinuz": Kernel.for_guests().image,
             "/initramfs": root_with("after-kexec"),
         }
-        vm, heap = self.aligned_guest(root=root_with("kexec", files))
+        vm, _ = self.aligned_guest(root=root_with("kexec", files))
         vm.shell.send(f"kexec /vmlinuz /initramfs '{KERNEL_OPTIONS}' >/dev/console 2>&1")
         wait_for(lambda: vm.logs().count(BOOTED) == 2, seconds=BOOT_SECONDS, what="the new kernel")
         self.assertNotRegex(vm.logs(), "giving up|Call Trace")
-        self.check_new_kernel(vm, heap)
+        self.check_new_kernel(vm)
 
     def test_suspend(self):
         """:avocado: tags=slow"""
