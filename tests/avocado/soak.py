@@ -7,7 +7,7 @@ from collections import Counter
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import KSM, start_ksm
-from harness.loads.soak import CEILING, RESIDENTS, Fleet
+from harness.loads.soak import LIMIT_FRAMES, RESIDENTS, Fleet
 from harness.machines.footprint import footprint
 from harness.machines.probe import windows
 
@@ -44,7 +44,7 @@ class Soak(VmTest):
         try:
             wait_for(
                 fleet.aligned,
-                lambda n: n >= 0.9 * CEILING,
+                lambda n: n >= 0.9 * LIMIT_FRAMES,
                 seconds=300,
                 pause=1,
                 what="the coverage",

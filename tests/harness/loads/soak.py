@@ -16,9 +16,11 @@ NAMES = tuple(CARRIERS)
 # They never migrate, so that a QEMU of each kind grows as old as the run.
 RESIDENTS = NAMES[:2]
 MEMORY_MIB = 320
-HEAP_FRAMES = 18
 LIMIT_FRAMES = 64
-CEILING = min(LIMIT_FRAMES, len(NAMES) * HEAP_FRAMES)
+WEIGHTS = (100, 150, 200, 300)
+# The largest share. With a smaller heap, a VM would rightly spend the rest on its other memory,
+# and the heaps together could not reach the limit.
+HEAP_FRAMES = LIMIT_FRAMES * max(WEIGHTS) // (max(WEIGHTS) + (len(NAMES) - 1) * min(WEIGHTS))
 SECONDS = 600
 
 
@@ -69,7 +71,7 @@ class Fleet:
             vm.balloon_to(mib)
 
     def change_a_weight(self) -> None:
-        self._any().set("weight", self.rand.choice([100, 150, 200, 300]))
+        self._any().set("weight", self.rand.choice(WEIGHTS))
 
     def warm_merged_memory(self) -> None:
         self._any().check_health()
