@@ -35,7 +35,7 @@ class Lifecycle(VmTest):
         vm = self.guest(**options)
         vm.workload.do(*HEAP)
         self.check_recovers(vm)
-        return vm, vm.workload.frames("heap")
+        return vm
 
     def check_recovers(self, vm):
         self.await_coverage(vm, 0.9)
@@ -47,12 +47,12 @@ class Lifecycle(VmTest):
         self.assertEqual(vm.query()["budget"], BUDGET_FRAMES)
         self.assertFalse(vm.query().keys() & {"guest-huge", "aligned", "booked"})
 
-    def check_no_hints(self, vm, heap):
+    def check_no_hints(self, vm):
         self.check_hints_expire(vm)
         # The host goes on alone, whatever the last map said of these frames.
         vm.set("budget", -1)
         wait_for(lambda: "budget" not in vm.query(), what="the budget to go")
-        probe, frames = Probe(vm), {frame for frame in heap if frame}
+        probe, frames = Probe(vm), {frame for frame in vm.workload.frames("heap") if frame}
         wait_for(lambda: frames <= probe.host_huge(), what="the heap to be backed")
         promotions = vm.query()["promotions"]
         probe.split(frames)
@@ -74,7 +74,7 @@ class Lifecycle(VmTest):
         vm.wait_for_boot()
         # Not the old heap: the boot may have zeroed frames of it, and those stay split.
         vm.workload.do(*HEAP)
-        self.check_no_hints(vm, vm.workload.frames("heap"))
+        self.check_no_hints(vm)
         self.check_budget(vm)
         vm.workload.do("free heap")
         vm.load_driver()
@@ -84,21 +84,21 @@ class Lifecycle(VmTest):
     def test_no_driver(self):
         vm = self.guest(driver=False)
         vm.workload.do(*HEAP)
-        self.check_no_hints(vm, vm.workload.frames("heap"))
+        self.check_no_hints(vm)
         self.check_budget(vm)
 
     def test_unload(self):
         """:avocado: tags=slow"""
-        vm, heap = self.aligned_guest()
+        vm = self.aligned_guest()
         vm.unload_driver()
-        self.check_no_hints(vm, heap)
+        self.check_no_hints(vm)
         self.check_budget(vm)
         vm.load_driver()
         self.check_recovers(vm)
 
     def test_reset(self):
         """:avocado: tags=slow"""
-        vm, _ = self.aligned_guest()
+        vm = self.aligned_guest()
         self.assertEqual(vm.kernel_trouble(), [])
         vm.reset()
         self.check_new_kernel(vm)
@@ -110,7 +110,7 @@ class Lifecycle(VmTest):
             "/vmlinuz": Kernel.for_guests().image,
             "/initramfs": root_with("after-kexec"),
         }
-        vm, _ = self.aligned_guest(root=root_with("kexec", files))
+        vm = self.aligned_guest(root=root_with("kexec", files))
         vm.shell.send(f"kexec /vmlinuz /initramfs '{KERNEL_OPTIONS}' >/dev/console 2>&1")
         wait_for(lambda: vm.logs().count(BOOTED) == 2, seconds=BOOT_SECONDS, what="the new kernel")
         self.assertNotRegex(vm.logs(), "giving up|Call Trace")
@@ -118,7 +118,7 @@ class Lifecycle(VmTest):
 
     def test_suspend(self):
         """:avocado: tags=slow"""
-        vm, _ = self.aligned_guest()
+        vm = self.aligned_guest()
         vm.shell.run("echo deep >/sys/power/mem_sleep; (sleep 1; echo mem >/sys/power/state) &")
         wait_for(lambda: vm.qmp("query-status")["status"] == "suspended", what="the guest to sleep")
         # The device promotes nothing for a VM that does not run.
