@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 project('virtio-hugepage', 'c',
-  version: '0.2.0',
+  version: run_command('grep', '-oP', 'VHP_VERSION "\\K[^"]+', 'lib/version.h',
+    check: true).stdout().strip(),
   license: 'GPL-2.0-or-later',
   meson_version: '>= 1.0',
   default_options: ['c_std=gnu11', 'warning_level=2'],

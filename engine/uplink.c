@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "lib/version.h"
+
 /* Until a daemon says otherwise: the engine may have a grant already. */
 #define DEFAULT_LEASE_SECONDS 60
 #define MAX_LEASE_SECONDS 86400
@@ -55,6 +57,7 @@ void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
         .magic = VHP_LINK_MAGIC,
         .version = VHP_LINK_VERSION,
         .frame_shift = frame_shift,
+        .release = VHP_VERSION,
     };
 
     memcpy(hello.uuid, uuid, sizeof(hello.uuid));

@@ -66,6 +66,7 @@ typedef struct VhpLinkHello {
     uint16_t frame_shift;
     uint8_t uuid[16]; /* all zero if the VM has none */
     char name[256];
+    char release[32]; /* of the engine, such as "0.3.0"; empty before that one */
 } VhpLinkHello;
 
 typedef struct VhpLinkWelcome {
@@ -87,7 +88,9 @@ typedef enum VhpState {
     VHP_STATE_PINNED = 6, /* a device holds its memory in place */
     VHP_STATE_STATIC = 7, /* all its RAM is hugetlbfs */
     VHP_STATE_UNSUPPORTED = 8, /* the host lacks something */
-    VHP_STATE_NO_DRIVER = 9,
+    VHP_STATE_NO_DRIVER = 9, /* sent by releases before 0.3.0 only */
+    /* Most memory in use must stay in base pages, and the reason says why. */
+    VHP_STATE_LIMITED = 10,
 } VhpState;
 
 typedef enum VhpMerge {
@@ -142,6 +145,16 @@ typedef enum VhpSource {
 #define VHP_REPORT_F_KSM_OFF (1 << 7)
 /* It may not read its memory limits, so it does nothing that takes memory. */
 #define VHP_REPORT_F_LIMITS_HIDDEN (1 << 8)
+/* Heat would change none of its decisions now, so nobody need observe it. */
+#define VHP_REPORT_F_NO_HEAT (1 << 9)
+/* The limit of one of its cgroups leaves it no memory to spare. */
+#define VHP_REPORT_F_CGROUP_TIGHT (1 << 10)
+/* PR_SET_THP_DISABLE is set for its process. */
+#define VHP_REPORT_F_THP_DISABLED (1 << 11)
+/* It is launched, and has a port through which a guest driver can report. */
+#define VHP_REPORT_F_PORT (1 << 12)
+/* KSM is stopped. Unless KSM_OFF is set too, some pages are still merged. */
+#define VHP_REPORT_F_KSM_STOPPED (1 << 13)
 
 /* Figures count frames. Those that need a driver are NONE without one. */
 typedef struct VhpLinkReport {
@@ -179,6 +192,10 @@ typedef struct VhpLinkReport {
     uint64_t unbacked_ksm_bytes;
     char merge_reason[128]; /* what KSM sees and why, for people too */
     uint64_t unmanaged[VHP_LINK_MAX_OBSTACLES]; /* frames, by VhpObstacle */
+    /* The part of unbacked_sparse_bytes whose gaps the guest gave back */
+    uint64_t unbacked_discarded_bytes;
+    /* A further part of unbacked_bytes, which waits for memory to be spare */
+    uint64_t unbacked_no_memory_bytes;
 } VhpLinkReport;
 
 /* The last promotion on this node found no huge page. */
@@ -206,6 +223,8 @@ typedef struct VhpLinkNodeReport {
 #define VHP_GRANT_F_DISTRUST (1 << 1)
 /* HEAT messages follow. They count where the guest's heat does not. */
 #define VHP_GRANT_F_HOST_HEAT (1 << 2)
+/* The daemon repeats this grant, so it lapses if a whole lease goes by. */
+#define VHP_GRANT_F_REPEATED (1 << 3)
 
 /* Replaces the grant before it. Zero keeps a tunable's default. */
 typedef struct VhpLinkGrant {
@@ -283,7 +302,7 @@ typedef enum VhpVerdict {
     VHP_VERDICT_PROMOTE = 2, /* it is waiting for its turn */
     VHP_VERDICT_UNWANTED = 3, /* it is free, or idle while supply is short */
     VHP_VERDICT_SPARSE = 4, /* too little of it is mapped */
-    VHP_VERDICT_SWAPPED = 5,
+    VHP_VERDICT_SWAPPED = 5, /* it is idle, or mostly in swap */
     VHP_VERDICT_MERGEABLE = 6, /* left to KSM */
     VHP_VERDICT_TOO_COSTLY = 7,
     VHP_VERDICT_NO_CREDIT = 8, /* booked faster than the guest consumes */
@@ -291,6 +310,10 @@ typedef enum VhpVerdict {
     VHP_VERDICT_BACKING_OFF = 10, /* the last try failed */
     VHP_VERDICT_INHIBITED = 11, /* see the VM's state and reason */
     VHP_VERDICT_UNMANAGED = 12, /* see the obstacle */
+    VHP_VERDICT_DISCARDED = 13, /* the guest gave a part of it back */
+    VHP_VERDICT_NO_MEMORY = 14, /* it needs memory, and none is spare */
+    /* Its gaps may be a balloon's from elsewhere, and no more may be filled. */
+    VHP_VERDICT_UNKNOWN_HISTORY = 15,
 } VhpVerdict;
 
 typedef struct VhpLinkExplanation {

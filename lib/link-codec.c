@@ -70,6 +70,8 @@ static const Shape report_shape = SHAPE(VhpLinkReport,
     FIELD(VhpLinkReport, unmanaged[5]),
     FIELD(VhpLinkReport, unmanaged[6]),
     FIELD(VhpLinkReport, unmanaged[7]),
+    FIELD(VhpLinkReport, unbacked_discarded_bytes),
+    FIELD(VhpLinkReport, unbacked_no_memory_bytes),
 );
 
 static const Shape node_report_shape = SHAPE(VhpLinkNodeReport,

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 common_deps = [lib_dep, policy_dep, glib_dep, dependency('json-glib-1.0', version: '>= 1.6')]
 common_args = [
-  '-DVHP_VERSION="@0@"'.format(meson.project_version()),
   '-DVHP_CONFIG_FILE="@0@"'.format(config_dir / 'virtio-hugepaged.conf'),
 ]
 

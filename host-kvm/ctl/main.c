@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "config.h"
+#include "lib/version.h"
 #include "output.h"
 
 #define EXIT_USAGE 2

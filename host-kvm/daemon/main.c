@@ -12,6 +12,7 @@
 #include "daemon.h"
 #include "endpoint.h"
 #include "io/log.h"
+#include "lib/version.h"
 
 #define EXIT_USAGE 2
 

@@ -140,7 +140,7 @@ static void renew_layout(void)
     carrier.round.layout = vhp_layout_ref(layout);
 }
 
-static void run_round(VhpEngine *engine, const VhpHooks *hooks)
+static void run_round(VhpEngine *engine)
 {
     const VhpShared *seen = &carrier.seen;
     VhpRound *round = &carrier.round;
@@ -151,9 +151,6 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
         .running = true,
         .incoming = seen->advice_replaced || vhp_ram_is_incoming(&seen->map),
         .ram_has_history = carrier.ram_has_history,
-        /* It matters only where there may be a balloon's holes to read. */
-        .reads_unseen =
-            carrier.ram_has_history || hooks->discard_count(hooks->opaque),
         .dirty_logging = vhp_ram_is_logged(&seen->map),
         .pinned = seen->pinned_bytes || seen->vdpa,
         .locked = seen->locked,
@@ -163,6 +160,7 @@ static void run_round(VhpEngine *engine, const VhpHooks *hooks)
     vhp_guest_port_after_round(&carrier.port.guest, round, vhp_now_ms());
     vhp_layout_unref(g_steal_pointer(&round->retired_layout));
     round->status.report.carrier = VHP_CARRIER_LAUNCHER;
+    round->status.report.flags |= carrier.port.exists ? VHP_REPORT_F_PORT : 0;
     /* A new block has had no advice yet. */
     if (carrier.known_serial != seen->map.last_serial) {
         carrier.known_serial = seen->map.last_serial;
@@ -205,7 +203,7 @@ static void run_until_stand_down(void)
     vhp_daemon_socket_init(&carrier.daemon);
     vhp_port_init(&carrier.port.guest.port);
     while (vhp_gate_begin_round(&carrier.seen)) {
-        run_round(engine, &hooks);
+        run_round(engine);
         vhp_gate_end_round();
         while (!vhp_gate_is_standing_down() && !serve_sockets()) {
         }

@@ -5,6 +5,7 @@
 
 #include "admin/figures.h"
 #include "admin/status.h"
+#include "lib/version.h"
 
 #define PREFIX "virtio_hugepage_"
 

@@ -2,6 +2,7 @@
 #include "admin/status.h"
 
 #include "admin/figures.h"
+#include "lib/version.h"
 #include "policy/host/obstacle.h"
 #include "policy/share/next-step.h"
 
