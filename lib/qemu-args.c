@@ -82,6 +82,20 @@ const char *vhp_qemu_find(const char *cmdline, size_t size, const char *option,
     return NULL;
 }
 
+bool vhp_qemu_has_device(const char *cmdline, size_t size, const char *prefix)
+{
+    const char *end = cmdline + size, *device = cmdline;
+
+    while ((device = vhp_qemu_option(device, end - device, "device"))) {
+        g_autofree char *driver = vhp_qemu_property(device, "driver");
+
+        if (g_str_has_prefix(driver ?: device, prefix)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Takes "NAME" or "guest=NAME" among options. */
 static char *guest_name(const char *options)
 {

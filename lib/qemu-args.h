@@ -6,6 +6,7 @@
 #ifndef VHP_QEMU_ARGS_H
 #define VHP_QEMU_ARGS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 /* The argument after the first -@option or --@option, or NULL */
@@ -21,6 +22,9 @@ char *vhp_qemu_property(const char *argument, const char *name);
 /* The argument of that -@option in which @name is @value, or NULL */
 const char *vhp_qemu_find(const char *cmdline, size_t size, const char *option,
                           const char *name, const char *value);
+
+/* Whether a -device has a type whose name starts with @prefix */
+bool vhp_qemu_has_device(const char *cmdline, size_t size, const char *prefix);
 
 /* The -name, as clean text; or NULL */
 char *vhp_qemu_name(const char *cmdline, size_t size);

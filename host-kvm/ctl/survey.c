@@ -54,6 +54,62 @@ static void describe_obstacle(JsonObject *vm, const char *status,
     vhp_json_set_text(vm, "fix", words.fix);
 }
 
+static bool runs_engine_thread(const char *root, int pid)
+{
+    g_autofree char *folder = g_strdup_printf("%s/proc/%d/task", root, pid);
+    g_autoptr(GDir) tasks = g_dir_open(folder, 0, NULL);
+    const char *task;
+
+    while (tasks && (task = g_dir_read_name(tasks))) {
+        g_autofree char *name = vhp_procfs_read(folder, NULL, "%s/comm", task);
+
+        if (!g_strcmp0(name, "virtio-hugepage")) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * The device keeps QEMU's pagemap open. The launcher's thread does too, but in
+ * a descriptor table of its own, which /proc/PID/fd does not show.
+ */
+static bool holds_pagemap(const char *root, int pid)
+{
+    g_autofree char *folder = g_strdup_printf("%s/proc/%d/fd", root, pid);
+    g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
+    const char *number;
+
+    while (descriptors && (number = g_dir_read_name(descriptors))) {
+        g_autofree char *link = g_build_filename(folder, number, NULL);
+        g_autofree char *file = g_file_read_link(link, NULL);
+
+        if (file && g_pattern_match_simple("/proc/*/pagemap", file)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/*
+ * QEMU names the device's thread only with -name debug-threads=on, and the
+ * launcher's library stays mapped after it has stood down for the device. So
+ * look for the device first. @smaps is NULL for another user's process.
+ */
+static const char *carrier_of(const char *root, int pid, const char *smaps,
+                              const char *cmdline, size_t size)
+{
+    if (smaps ? holds_pagemap(root, pid) :
+                vhp_qemu_has_device(cmdline, size, "virtio-hugepage")) {
+        return "device";
+    }
+    if (!runs_engine_thread(root, pid)) {
+        return NULL;
+    }
+    return !smaps || strstr(smaps, "/libvirtio-hugepage-run.so") ? "launcher" :
+                                                                   "device";
+}
+
 static void describe_vm(JsonObject *vm, const char *root, int pid,
                         const char *status, const char *cmdline, size_t size)
 {
@@ -69,6 +125,10 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
     }
     vhp_json_set_text(vm, "name", name);
     vhp_json_set_figure(vm, "pid", pid);
+    vhp_json_set_text(vm, "carrier",
+                      carrier_of(root, pid, smaps, cmdline, size));
+    json_object_set_boolean_member(
+        vm, "balloon", vhp_qemu_has_device(cmdline, size, "virtio-balloon"));
     vhp_json_set_figure(vm, "ram_bytes", ram.size);
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);
     vhp_json_set_figure(vm, "host_huge_bytes", ram.huge);

@@ -281,6 +281,22 @@ class Doctor(VmTest):
             self.assertEqual(row["obstacle"], obstacle)
             self.assertIn(f"a VM (pid {vm.pid}) cannot be helped: {row['reason']}", findings)
 
+    def test_it_names_the_carrier_and_the_balloon(self):
+        def await_row(vm, *expected):
+            def row():
+                return tuple(self.examine(vm)[0][key] for key in ("carrier", "balloon"))
+
+            wait_for(row, expected.__eq__, what=str(expected))
+
+        await_row(self.stock(), None, False)
+        unnamed = ("-name", "debug-threads=off", "-device", "virtio-hugepage-pci")
+        await_row(self.stock(*unnamed, program=paths.QEMU), "device", False)
+        balloon = ("-device", '{"driver":"virtio-balloon-pci"}')
+        vm = self.stock(*balloon, prefix=launched()["prefix"], program=paths.QEMU)
+        await_row(vm, "launcher", True)
+        vm.qmp("device_add", driver="virtio-hugepage-pci")
+        await_row(vm, "device", True)
+
     def test_a_teardown_helper_is_no_second_vm(self):
         name = f"torn-{os.getpid()}"
         self.stock("-name", name, "-run-with", "async-teardown=on", program=paths.QEMU)
