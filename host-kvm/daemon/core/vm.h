@@ -8,7 +8,6 @@
 #include "io/channel.h"
 #include "lib/link-codec.h"
 #include "policy/share/division.h"
-#include "policy/share/regions.h"
 
 typedef struct VhpVm {
     VhpChannel *channel;
@@ -32,9 +31,8 @@ typedef struct VhpVm {
     VhpClaim claim; /* on the limit */
     GBytes *grant; /* as last sent, or NULL */
 
-    /* The observer's: for each region of the windows, while it is observed */
-    VhpRegion *regions;
-    uint32_t grain;
+    /* The observer's: one allocation, while the windows are observed */
+    struct VhpHeatMap *regions;
 
     /* link/query.c's. The first is open. */
     GQueue queries;

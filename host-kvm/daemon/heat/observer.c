@@ -5,7 +5,13 @@
 #include "io/clock.h"
 #include "io/job.h"
 #include "io/log.h"
+#include "policy/share/regions.h"
 #include "sample.h"
+
+struct VhpHeatMap {
+    uint32_t grain;
+    VhpRegion regions[];
+};
 
 #define MAX_CPU_PERCENT 10
 #define RETRY_MS 30000
@@ -61,17 +67,18 @@ static void add_run(GArray *runs, VhpLinkRun run)
 static void send_heat(VhpVm *vm)
 {
     g_autoptr(GArray) runs = g_array_new(false, false, sizeof(VhpLinkRun));
-    const VhpRegion *region = vm->regions;
+    const VhpRegion *region = vm->regions->regions;
 
     for (guint i = 0; i < vm->windows->len; i++) {
         const VhpLinkWindow *window =
             &g_array_index(vm->windows, VhpLinkWindow, i);
 
-        for (uint64_t at = 0; at < window->count; at += vm->grain) {
+        for (uint64_t at = 0; at < window->count; at += vm->regions->grain) {
             VhpLinkRun run = { .first = window->first + at,
-                               .count = MIN(window->count - at, vm->grain) };
+                               .count = MIN(window->count - at,
+                                            vm->regions->grain) };
 
-            vhp_region_describe(region++, vm->grain, &run);
+            vhp_region_describe(region++, vm->regions->grain, &run);
             add_run(runs, run);
         }
     }
@@ -90,16 +97,17 @@ static void record(const VhpObserver *observer, VhpVm *vm,
             g_clear_pointer(&vm->regions, g_free);
             vhp_round_request(observer->rounds);
         }
-    } else if (!vm->regions || vm->grain != target->grain) {
+    } else if (!vm->regions || vm->regions->grain != target->grain) {
         /* The first sample has no start, so it only arms the tracker. */
         g_free(vm->regions);
-        vm->regions = g_new0(VhpRegion, target->hits->len);
-        vm->grain = target->grain;
+        vm->regions = g_malloc0(sizeof(*vm->regions) +
+                                target->hits->len * sizeof(VhpRegion));
+        vm->regions->grain = target->grain;
         vhp_round_request(observer->rounds);
     } else {
         for (guint i = 0; i < target->hits->len; i++) {
-            vhp_region_record(&vm->regions[i], vm->grain, target->hits->data[i],
-                              observer->sample->checks,
+            vhp_region_record(&vm->regions->regions[i], vm->regions->grain,
+                              target->hits->data[i], observer->sample->checks,
                               observer->fleet->config->alpha_percent);
         }
         if (!vhp_channel_is_backlogged(vm->channel)) {
