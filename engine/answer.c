@@ -35,6 +35,11 @@ void vhp_receive_heat(VhpTable *table, GBytes *message)
     }
 }
 
+void vhp_forget_heat(VhpTable *table)
+{
+    vhp_table_visit(table, 0, UINT64_MAX, set_host_heat, &(VhpLinkRun){ 0 });
+}
+
 static VhpLinkRun describe_frame(const VhpFrame *frame, uint64_t number)
 {
     return (VhpLinkRun){

@@ -10,6 +10,8 @@
 #include "policy/host/plan.h"
 
 void vhp_receive_heat(VhpTable *table, GBytes *message);
+/* For when the daemon stops observing: it may start again much later. */
+void vhp_forget_heat(VhpTable *table);
 
 /* The frame that the message asks to have explained, or NULL */
 VhpFrame *vhp_queried_frame(const VhpTable *table, GBytes *message);

@@ -85,10 +85,15 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
             exchange->size_mismatch[0] ? exchange->size_mismatch : NULL,
         .driver = exchange->driver_reported,
         .limits_hidden = memory->host.limits_hidden,
+        .cgroup_tight = context->memory_tight && memory->host.cgroup_binds,
     };
+    bool had_host_heat = context->heat_source == VHP_HEAT_SOURCE_HOST;
 
     vhp_table_count_obstacles(&memory->table, situation.obstacles);
     vhp_context_note_inputs(context, inputs, exchange->driver_reported);
+    if (had_host_heat && context->heat_source != VHP_HEAT_SOURCE_HOST) {
+        vhp_forget_heat(&memory->table);
+    }
     vhp_memory_note_discards(memory);
     vhp_plan_set_limits(&memory->plan, inputs, context);
     vhp_situation_note_inputs(&situation, inputs, &engine->kvm_watch,
@@ -139,6 +144,21 @@ static bool wants_cpu(const VhpEngine *engine, const VhpGrant *grant)
            vhp_memory_now_ms(&engine->memory);
 }
 
+static bool wants_heat(VhpMemory *memory, VhpState state)
+{
+    VhpHeatUses uses = {
+        .frames_lack_huge_pages = memory->tally.lacking,
+        .frames_in_swap = memory->tally.lacking_in_swap,
+        .starved = state == VHP_STATE_STARVED,
+    };
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        uses.ram_can_merge |=
+            block->backend.merge_allowed || block->merge_ranges;
+    }
+    return vhp_context_wants_heat(&memory->context, uses);
+}
+
 static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
 {
     VhpLinkReport *report = &round->status.report;
@@ -150,6 +170,10 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
               sizeof(report->merge_reason));
     if (wants_cpu(engine, &round->inputs.grant)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;
+    }
+    engine->exchange.wants_heat = wants_heat(&engine->memory, report->state);
+    if (!engine->exchange.wants_heat) {
+        report->flags |= VHP_REPORT_F_NO_HEAT;
     }
     report->promotions = engine->promoter.promotions;
     report->promotion_failures = engine->promoter.failures;
@@ -225,8 +249,6 @@ void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
     backlog.pages = change_pages(engine, inputs);
 
     sum_up(engine, round, situation);
-    engine->exchange.wants_heat =
-        vhp_context_wants_heat(&memory->context, memory->tally.lacking);
     backlog.messages = vhp_exchange_tell(&engine->exchange, &round->to_driver,
                                          round->driver_room);
     answer_daemon(memory, round);

@@ -6,9 +6,7 @@
 #ifndef VHP_HOOKS_H
 #define VHP_HOOKS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "engine/discards.h"
 
 /* Trace points. A carrier gives all of them, or no table. */
 typedef struct VhpTracer {
@@ -33,8 +31,12 @@ typedef struct VhpHooks {
      */
     bool (*claim)(void *opaque, void *host, size_t size);
     void (*release)(void *opaque);
-    /* How often guest RAM has been given back to the host, as by a balloon */
-    uint64_t (*discard_count)(void *opaque);
+    /*
+     * Calls vhp_discards_drain() on the log of guest RAM that has gone back to
+     * the host, as to a balloon. An incoming migration's own discards are not
+     * in the log, since the migration fills those pages again.
+     */
+    void (*drain_discards)(void *opaque, VhpDiscardFunc *func, void *data);
     /* Asked between slow operations, so that a round can be cut short */
     bool (*should_stop)(void *opaque);
     void *opaque;

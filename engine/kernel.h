@@ -28,7 +28,7 @@ typedef enum VhpAdvice {
 typedef struct VhpKernel VhpKernel;
 
 typedef struct VhpKernelOps {
-    /* Sets each frame's host, mapped_pages, zero_pages and swapped. */
+    /* Sets each frame's host and its three counts of pages. */
     int (*scan)(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
                 size_t count);
     /*
@@ -37,7 +37,14 @@ typedef struct VhpKernelOps {
      */
     void (*locate)(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
                    size_t count, uint8_t *last_node);
+    /* How many pages of a frame of shared memory are resident, mapped or not */
+    unsigned (*count_resident)(VhpKernel *kernel, uint8_t *start);
+    /* Whether KSM shares a page of a private frame that was just scanned */
+    bool (*holds_merged)(VhpKernel *kernel, uint8_t *start,
+                         const VhpFrame *frame);
 
+    /* Reads a frame's pages back from swap. It gives no hole any memory. */
+    void (*swap_in)(VhpKernel *kernel, uint8_t *start, bool shared);
     /*
      * Makes each frame one huge page, and fills its holes. After an error, scan
      * to find out how far it got.

@@ -5,6 +5,7 @@
 
 #include "policy/arith.h"
 #include "policy/host/context.h"
+#include "policy/host/gaps.h"
 
 #define HOST_FRESH_MS 50
 /*
@@ -163,16 +164,62 @@ void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame)
     vhp_block_chunk_of(block, frame)->review_at_s = 0;
 }
 
+/* A split unmaps shared memory, so the page tables miss some of its pages. */
+static void count_shared_pages(VhpMemory *memory, VhpFrame *frame,
+                               uint8_t *address)
+{
+    frame->mapped_pages =
+        memory->kernel->ops->count_resident(memory->kernel, address);
+    /* Nor do they show swap, but no discard means that the rest is there. */
+    frame->swapped_pages =
+        frame->history == VHP_HISTORY_WHOLE ?
+            memory->context.pages_per_frame - frame->mapped_pages :
+            0;
+    frame->host = frame->mapped_pages || frame->swapped_pages ?
+                      VHP_HOST_BASE :
+                      VHP_HOST_UNBACKED;
+}
+
+bool vhp_memory_read(VhpMemory *memory, const VhpBlock *block, VhpFrame *frames,
+                     size_t count)
+{
+    VhpKernel *kernel = memory->kernel;
+    uint8_t *address = vhp_table_address_of(&memory->table, frames);
+    bool shared = block->backend.shared && !block->backend.obstacle;
+    /* An unknown amount of merged memory is not zero. */
+    bool may_be_merged = memory->context.ksm_runs || memory->host.merged_bytes;
+    bool had_memory[VHP_SCAN_BATCH];
+
+    for (size_t i = 0; shared && i < count; i++) {
+        had_memory[i] = frames[i].host != VHP_HOST_UNBACKED;
+    }
+    if (kernel->ops->scan(kernel, address, frames, count)) {
+        return false;
+    }
+    for (size_t i = 0; i < count && (shared || block->merge_ranges); i++) {
+        uint8_t *start = address + (i << kernel->frame_shift);
+        VhpFrame *frame = &frames[i];
+        bool is_base = frame->host == VHP_HOST_BASE;
+
+        frame->merged = is_base && frame->mergeable && may_be_merged &&
+                        kernel->ops->holds_merged(kernel, start, frame);
+        if (shared && (is_base || had_memory[i]) &&
+            frame->mapped_pages < memory->context.pages_per_frame) {
+            count_shared_pages(memory, frame, start);
+        }
+    }
+    return true;
+}
+
 bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count)
 {
-    int ret = memory->kernel->ops->scan(
-        memory->kernel, vhp_table_address_of(&memory->table, frames), frames,
-        count);
+    bool ok = vhp_memory_read(
+        memory, vhp_table_block_of(&memory->table, frames), frames, count);
 
     for (size_t i = 0; i < count; i++) {
         vhp_memory_recount(memory, &frames[i]);
     }
-    return !ret;
+    return ok;
 }
 
 /* Returns what the block's nodes have to spare, or VHP_LINK_NONE if nothing. */
@@ -224,8 +271,33 @@ void vhp_memory_spend(VhpMemory *memory, uint64_t bytes)
         vhp_excess(memory->host_fresh_for_bytes, bytes);
 }
 
+static void note_discard(void *data, VhpFrameRange range, bool whole)
+{
+    VhpMemory *memory = data;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        uint64_t base = (uintptr_t)block->start >> memory->kernel->frame_shift;
+        uint64_t first = vhp_excess(range.first, base);
+        uint64_t end = vhp_min(vhp_excess(range.end, base), block->nr_frames);
+        VhpFrameHistory history =
+            whole ? VHP_HISTORY_RETURNED : VHP_HISTORY_DISCARDED;
+
+        /* Only the VMM drops all of a backend, as when postcopy prepares. */
+        if (whole && !first && end == block->nr_frames) {
+            history = VHP_HISTORY_NONE;
+        }
+        for (uint64_t at = first; at < end; at++) {
+            VhpChunk *chunk = vhp_block_chunk_of(block, &block->frames[at]);
+
+            vhp_gaps_note_discard(&block->frames[at], &memory->context,
+                                  history);
+            chunk->review_at_s = 0;
+            chunk->sweep = (VhpSweep){ 0 };
+        }
+    }
+}
+
 void vhp_memory_note_discards(VhpMemory *memory)
 {
-    vhp_context_note_discards(
-        &memory->context, memory->hooks.discard_count(memory->hooks.opaque));
+    memory->hooks.drain_discards(memory->hooks.opaque, note_discard, memory);
 }

@@ -64,6 +64,10 @@ void vhp_memory_survey(VhpMemory *memory);
 /* Judges a frame that a job has changed, and brings the counts up to date. */
 void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame);
 
+/* Reads what the host has in these frames. Returns whether it could. */
+bool vhp_memory_read(VhpMemory *memory, const VhpBlock *block, VhpFrame *frames,
+                     size_t count);
+
 /*
  * Scans of a large VM are far apart, so these three come before any step that
  * may take memory. The first recounts, and returns whether it could scan.

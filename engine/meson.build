@@ -3,6 +3,7 @@
 # It is also built in QEMU's tree, which has its own list of these.
 engine_lib = static_library('engine',
   'answer.c',
+  'discards.c',
   'engine.c',
   'exchange.c',
   'layout.c',

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "engine/scan.h"
+#include "policy/host/gaps.h"
 #include "policy/host/outcome.h"
 
 /* With the huge frames among them */
@@ -167,6 +168,8 @@ static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
 {
     const VhpBlock *block = vhp_table_block_of(&memory->table, frames);
     uint64_t growth = vhp_collapse_growth(frames, &memory->context);
+    /* Only a run's first frame can have gaps. */
+    uint32_t unknown = vhp_gaps_of_unknown_history(frames, &memory->context);
     int64_t start_ns = vhp_memory_cpu_ns(memory);
     VhpAttempt attempt = { .after_swap = after_swap };
     VhpKernel *kernel = memory->kernel;
@@ -184,6 +187,9 @@ static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
     attempt.now_ms = vhp_memory_now_ms(memory);
     vhp_memory_rescan(memory, frames, count);
     vhp_memory_spend(memory, growth);
+    if (!ret || frames->host == VHP_HOST_HUGE) {
+        memory->context.filled_unknown_pages += unknown;
+    }
 
     for (size_t i = 0; i < count && go_on; i++) {
         if (!was_huge[i]) {
@@ -205,8 +211,19 @@ static bool still_worth_promoting(VhpMemory *memory, VhpFrame *frame,
 {
     vhp_memory_note_discards(memory);
     return vhp_memory_rescan(memory, frame, count) &&
-           vhp_still_worth_promoting(frame, is_shared(memory, frame),
-                                     &memory->context);
+           frame->finding.verdict == VHP_VERDICT_PROMOTE;
+}
+
+/* A collapse would do this itself, but a balloon must not wait for a disk. */
+static void swap_in_frame(VhpMemory *memory, VhpFrame *frame)
+{
+    if (frame->swapped_pages && still_worth_promoting(memory, frame, 1)) {
+        vhp_memory_spend(memory, (uint64_t)frame->swapped_pages *
+                                     memory->kernel->page_size);
+        memory->kernel->ops->swap_in(
+            memory->kernel, vhp_table_address_of(&memory->table, frame),
+            is_shared(memory, frame));
+    }
 }
 
 static void promote_run(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
@@ -251,6 +268,7 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
         !demote_frame(promoter, memory, step.victim, recipient)) {
         return;
     }
+    swap_in_frame(memory, step.candidate);
     block = vhp_table_block_of(&memory->table, step.candidate);
     promote_run(promoter, memory, step,
                 step.victim || inputs->settings.rate ?

@@ -19,8 +19,9 @@ typedef struct Reading {
 static uint64_t signature(const VhpFrame *frame)
 {
     return (uint64_t)frame->mapped_pages << 48 |
-           (uint64_t)frame->zero_pages << 32 | (uint64_t)frame->host << 16 |
-           (uint64_t)frame->node << 8 | frame->swapped;
+           (uint64_t)frame->zero_pages << 32 |
+           (uint64_t)frame->swapped_pages << 16 | (uint64_t)frame->node << 8 |
+           (uint64_t)frame->host << 1 | frame->merged;
 }
 
 static void begin_reading(Reading *reading, VhpMemory *memory, VhpBlock *block,
@@ -39,10 +40,8 @@ static void begin_reading(Reading *reading, VhpMemory *memory, VhpBlock *block,
 
 static void read_frames(Reading *reading, size_t at, size_t count)
 {
-    VhpKernel *kernel = reading->memory->kernel;
-
-    if (kernel->ops->scan(kernel, reading->start + (at << kernel->frame_shift),
-                          reading->frames + at, count)) {
+    if (!vhp_memory_read(reading->memory, reading->block, reading->frames + at,
+                         count)) {
         reading->memory->cannot_scan = "PAGEMAP_SCAN failed on guest RAM";
     }
 }
@@ -137,18 +136,6 @@ static void watch_all(VhpMemory *memory)
     }
 }
 
-/* A split frame may be filled until it is seen to have a hole, so look soon. */
-static void expect_holes(VhpMemory *memory)
-{
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        VHP_FOREACH_FRAME(frame, block) {
-            if (frame->host == VHP_HOST_BASE && frame->was_whole) {
-                vhp_block_chunk_of(block, frame)->sweep = (VhpSweep){ 0 };
-            }
-        }
-    }
-}
-
 /* Finds a chunk by its number among those of all blocks. */
 static VhpBlock *find_chunk(const VhpTable *table, size_t *index)
 {
@@ -202,14 +189,10 @@ void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory)
         return;
     }
     vhp_memory_refresh_host(memory);
+    vhp_memory_note_discards(memory);
     watch_all(memory);
     watch_ns = vhp_memory_cpu_ns(memory) - start_ns;
 
-    vhp_memory_note_discards(memory);
-    if (scanner->discard_count != memory->context.discard_count) {
-        scanner->discard_count = memory->context.discard_count;
-        expect_holes(memory);
-    }
     for (VhpUrgency urgency = 0; urgency < VHP_URGENCY_NONE; urgency++) {
         sweep_some(scanner, memory, urgency);
     }

@@ -15,7 +15,6 @@ typedef struct VhpScanner {
      * Each counts through all blocks' chunks, so that every one has its turn.
      */
     size_t next_chunk[VHP_URGENCY_NONE];
-    uint64_t discard_count;
 } VhpScanner;
 
 void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory);

@@ -15,7 +15,11 @@ static void report_backing(VhpLinkReport *report, const VhpBacking *backing,
     report->backed_bytes = backing->backed * page_size;
     report->backed_aligned_bytes = backing->aligned * page_size;
     report->unbacked_bytes = backing->unbacked * page_size;
-    report->unbacked_sparse_bytes = backing->sparse * page_size;
+    report->unbacked_sparse_bytes =
+        (backing->sparse + backing->discarded + backing->unknown_history) *
+        page_size;
+    report->unbacked_discarded_bytes = backing->discarded * page_size;
+    report->unbacked_no_memory_bytes = backing->no_memory * page_size;
     report->unbacked_swapped_bytes = backing->swapped * page_size;
     report->unbacked_ksm_bytes = backing->left_to_ksm * page_size;
 }
@@ -55,6 +59,9 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     status->report = (VhpLinkReport){
         .flags = VHP_REPORT_F_UNMANAGED | (driver ? VHP_REPORT_F_DRIVER : 0) |
                  (memory->context.ksm_active ? 0 : VHP_REPORT_F_KSM_OFF) |
+                 (memory->context.ksm_runs ? 0 : VHP_REPORT_F_KSM_STOPPED) |
+                 (memory->host.thp_disabled ? VHP_REPORT_F_THP_DISABLED : 0) |
+                 (situation.cgroup_tight ? VHP_REPORT_F_CGROUP_TIGHT : 0) |
                  (situation.limits_hidden ? VHP_REPORT_F_LIMITS_HIDDEN : 0) |
                  (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
                  (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0) |

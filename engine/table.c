@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/table.h"
 
-G_STATIC_ASSERT(sizeof(VhpFrame) <= 28);
+G_STATIC_ASSERT(sizeof(VhpFrame) <= 32);
 
 static int advise_backend(const VhpTable *table, const VhpBlock *block,
                           VhpAdvice advice)
@@ -32,6 +32,7 @@ static void block_assume_mergeable(VhpBlock *block, bool mergeable)
 {
     VHP_FOREACH_FRAME(frame, block) {
         frame->mergeable = mergeable;
+        frame->merged &= mergeable;
     }
     block->merge_ranges = mergeable && block->nr_frames;
 }

@@ -15,6 +15,7 @@ void vhp_uplink_init(VhpUplink *uplink)
 {
     *uplink = (VhpUplink){
         .lease_seconds = DEFAULT_LEASE_SECONDS,
+        .lease_ends_ms = INT64_MAX,
         .received = g_byte_array_new(),
         .unsent = g_byte_array_new(),
     };
@@ -35,6 +36,24 @@ void vhp_uplink_forget_connection(VhpUplink *uplink)
     g_byte_array_set_size(uplink->unsent, 0);
     g_clear_pointer(&uplink->last_layout, g_bytes_unref);
     g_clear_pointer(&uplink->last_report, g_bytes_unref);
+}
+
+void vhp_uplink_note_grant(VhpUplink *uplink, const VhpGrant *grant,
+                           int64_t now_ms)
+{
+    int64_t valid_ms = grant->terms.valid_seconds * INT64_C(1000);
+
+    uplink->lease_ends_ms = valid_ms ? now_ms + valid_ms : INT64_MAX;
+    uplink->granted = true;
+}
+
+void vhp_uplink_note_hang_up(VhpUplink *uplink, int64_t now_ms)
+{
+    /* Only a new grant renews the lease, not a new connection. */
+    if (uplink->granted || uplink->lease_ends_ms == INT64_MAX) {
+        uplink->lease_ends_ms = now_ms + uplink->lease_seconds * INT64_C(1000);
+    }
+    uplink->granted = false;
 }
 
 static void queue_message(VhpUplink *uplink, GBytes *message)

@@ -2,7 +2,8 @@
 /*
  * A carrier's end of the link to virtio-hugepaged, without the socket and the
  * timers. A connection is first greeted, then welcomed, and only then carries
- * reports and grants. When it ends, the last grant holds for the lease.
+ * reports and grants. When it ends, or the daemon falls silent, the last grant
+ * holds for the lease.
  */
 #ifndef VHP_UPLINK_H
 #define VHP_UPLINK_H
@@ -14,6 +15,8 @@
 
 typedef struct VhpUplink {
     uint32_t lease_seconds;
+    int64_t lease_ends_ms; /* or INT64_MAX */
+    bool granted; /* since the last connection ended */
 
     /*
      * Of the present connection. The carrier fills the one and empties the
@@ -31,6 +34,11 @@ void vhp_uplink_init(VhpUplink *uplink);
 void vhp_uplink_clear(VhpUplink *uplink);
 
 void vhp_uplink_forget_connection(VhpUplink *uplink);
+
+/* The carrier calls these two with its clock. They set lease_ends_ms. */
+void vhp_uplink_note_grant(VhpUplink *uplink, const VhpGrant *grant,
+                           int64_t now_ms);
+void vhp_uplink_note_hang_up(VhpUplink *uplink, int64_t now_ms);
 
 /* Begins a connection. @name may be NULL. */
 void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,

@@ -66,7 +66,8 @@ typedef struct VhpLinkHello {
     uint16_t frame_shift;
     uint8_t uuid[16]; /* all zero if the VM has none */
     char name[256];
-    char release[32]; /* of the engine, such as "0.3.0"; empty before that one */
+    char
+        release[32]; /* of the engine, such as "0.3.0"; empty before that one */
 } VhpLinkHello;
 
 typedef struct VhpLinkWelcome {
@@ -223,8 +224,6 @@ typedef struct VhpLinkNodeReport {
 #define VHP_GRANT_F_DISTRUST (1 << 1)
 /* HEAT messages follow. They count where the guest's heat does not. */
 #define VHP_GRANT_F_HOST_HEAT (1 << 2)
-/* The daemon repeats this grant, so it lapses if a whole lease goes by. */
-#define VHP_GRANT_F_REPEATED (1 << 3)
 
 /* Replaces the grant before it. Zero keeps a tunable's default. */
 typedef struct VhpLinkGrant {
@@ -247,7 +246,8 @@ typedef struct VhpLinkGrant {
     uint16_t weight;
     uint8_t weight_source; /* VhpSource */
     uint8_t budget_source;
-    uint16_t reserved2;
+    /* Unless it is repeated, the grant lapses after this long. 0 is never. */
+    uint16_t valid_seconds;
 } VhpLinkGrant;
 
 /*

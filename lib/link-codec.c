@@ -92,6 +92,7 @@ static const Shape grant_shape = SHAPE(VhpLinkGrant,
     FIELD(VhpLinkGrant, max_merge_ranges),
     FIELD(VhpLinkGrant, cpu_permille),
     FIELD(VhpLinkGrant, weight),
+    FIELD(VhpLinkGrant, valid_seconds),
 );
 
 static const Shape node_grant_shape = SHAPE(VhpLinkNodeGrant,

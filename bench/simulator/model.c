@@ -54,7 +54,8 @@ void sim_balloon(SimProcess *process, size_t frame)
     sim_split(process, frame);
     process->frames[frame].pages = SIM_FRAME_PAGES - 1;
     process->frames[frame].ballooned = true;
-    process->discards++;
+    vhp_discards_note(&process->discards, sim_address(frame), 1,
+                      SIM_FRAME_SHIFT);
 }
 
 void sim_run_ksm(SimProcess *process, size_t frames)
@@ -104,6 +105,17 @@ static void model_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
         frames[i].node = *last_node;
     }
     process->cpu_ns += (int64_t)count * process->host->costs.locate;
+}
+
+/* Reading a frame's pagemap entries costs about as much as scanning them. */
+static bool model_holds_merged(VhpKernel *kernel, uint8_t *start,
+                               const VhpFrame *frame)
+{
+    SimProcess *process = (SimProcess *)kernel;
+    const SimCosts *costs = &process->host->costs;
+
+    process->cpu_ns += costs->scan_call + costs->scan_base;
+    return process->frames[index_of(start)].merged;
 }
 
 static int model_trial_collapse(VhpKernel *kernel, unsigned node)
@@ -243,10 +255,12 @@ static int64_t model_clock_ns(VhpKernel *kernel)
 void sim_process_init(SimProcess *process, SimHost *host, unsigned node,
                       size_t nr_frames)
 {
-    /* There is no shared memory, so nothing is remapped. */
+    /* There is no shared memory and no swap, so their operations are left out.
+     */
     static const VhpKernelOps ops = {
         .scan = model_scan,
         .locate = model_locate,
+        .holds_merged = model_holds_merged,
         .collapse = model_collapse,
         .trial_collapse = model_trial_collapse,
         .split = model_split,
@@ -288,9 +302,9 @@ static void release(void *process)
 {
 }
 
-static uint64_t discard_count(void *process)
+static void drain_discards(void *process, VhpDiscardFunc *func, void *data)
 {
-    return ((SimProcess *)process)->discards;
+    vhp_discards_drain(&((SimProcess *)process)->discards, func, data);
 }
 
 static bool never_stop(void *process)
@@ -300,6 +314,6 @@ static bool never_stop(void *process)
 
 VhpHooks sim_process_hooks(SimProcess *process)
 {
-    return (VhpHooks){ always_claim, release, discard_count,
+    return (VhpHooks){ always_claim, release, drain_discards,
                        never_stop,   process, NULL };
 }

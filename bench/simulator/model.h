@@ -57,7 +57,7 @@ typedef struct SimProcess {
     uint64_t huge_frames;
     uint64_t mappings;
     uint64_t most_mappings;
-    uint64_t discards;
+    VhpDiscards discards;
     uint64_t collapse_calls;
     uint64_t refills; /* collapses that undid a balloon */
     uint64_t thp_blocks;

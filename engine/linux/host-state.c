@@ -19,7 +19,7 @@
 #define RESERVE_DIVISOR 64
 
 /* None of the files is as long. */
-#define MAX_FILE_BYTES 8192
+#define MAX_FILE_BYTES 16384
 
 static void note_denial(VhpHostReader *reader, const char *path)
 {
@@ -81,6 +81,16 @@ static char *read_text(VhpHostReader *reader, const char *folder,
     return text;
 }
 
+/* For a file that can only show more memory to be spare, if it is allowed */
+static char *read_optional_text(VhpHostReader *reader, const char *folder,
+                                const char *name)
+{
+    VhpHostReader quiet = *reader;
+
+    quiet.on_denied = NULL;
+    return read_text(&quiet, folder, name);
+}
+
 /* The number after @key in a file, or VHP_LINK_NONE */
 static uint64_t read_number(VhpHostReader *reader, const char *folder,
                             const char *name, const char *key)
@@ -127,9 +137,6 @@ static const char *why_thp_is_off(VhpHostReader *reader)
     if (vhp_procfs_chose(setting, "never")) {
         return "transparent huge pages are set to never on the host";
     }
-    if (prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1) {
-        return "transparent huge pages are disabled for this process";
-    }
     return NULL;
 }
 
@@ -148,7 +155,8 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
     g_autofree char *folder = g_strconcat(CGROUP_FOLDER, group, NULL);
     uint64_t limit = vhp_min(read_number(reader, folder, "memory.max", ""),
                              read_number(reader, folder, "memory.high", ""));
-    uint64_t used, cache;
+    g_autofree char *stat = NULL;
+    uint64_t used, cache = 0;
 
     /* A limit may be set later. */
     if (limit == VHP_LINK_NONE && !reader->holding) {
@@ -156,9 +164,9 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
     }
     /* Under a limit, an unknown use leaves no room. */
     used = read_number(reader, folder, "memory.current", "");
-    cache = read_number(reader, folder, "memory.stat", "inactive_file");
-    return vhp_excess(limit,
-                      cache == VHP_LINK_NONE ? used : vhp_excess(used, cache));
+    stat = read_optional_text(reader, folder, "memory.stat");
+    vhp_procfs_field(stat, "inactive_file", &cache);
+    return vhp_excess(limit, vhp_excess(used, cache));
 }
 
 /* The least that our cgroup or any group above it has left */
@@ -197,20 +205,52 @@ static uint64_t less_reserve(uint64_t available, uint64_t total)
                       vhp_max(total / RESERVE_DIVISOR, MIN_RESERVE_BYTES));
 }
 
+/* A line of a kstat has a name, the number of a type, and a value. */
+static bool kstat_value(const char *text, const char *name, uint64_t *value)
+{
+    g_autofree char *key = g_strdup_printf("\n%s ", name);
+    char *rest = strstr(text, key);
+
+    if (rest) {
+        g_ascii_strtoull(rest + strlen(key), &rest, 10);
+        *value = g_ascii_strtoull(rest, NULL, 10);
+    }
+    return rest;
+}
+
+/* ZFS gives its cache back under pressure, but MemAvailable leaves it out. */
+static uint64_t shrinkable_arc_bytes(VhpHostReader *reader)
+{
+    g_autofree char *text =
+        read_optional_text(reader, "proc/spl/kstat/zfs", "arcstats");
+    uint64_t size, least;
+
+    return text && kstat_value(text, "size", &size) &&
+                   kstat_value(text, "c_min", &least) ?
+               vhp_excess(size, least) :
+               0;
+}
+
 static void read_spare_memory(VhpHostReader *reader, VhpHostState *host)
 {
     unsigned denials_before = reader->denials;
     g_autofree char *meminfo = read_text(reader, "proc", "meminfo");
     uint64_t available =
         meminfo_bytes(meminfo, "", "MemAvailable", VHP_LINK_NONE);
-    uint64_t room = vhp_min(available, cgroups_room(reader));
+    uint64_t in_cgroups = cgroups_room(reader), on_host, room;
+
+    if (available != VHP_LINK_NONE) {
+        available += shrinkable_arc_bytes(reader);
+    }
+    room = vhp_min(available, in_cgroups);
+    on_host =
+        less_reserve(available, meminfo_bytes(meminfo, "", "MemTotal", 0));
 
     /* A limit that we may not read could be close. */
     host->limits_hidden = reader->denials != denials_before;
     host->borrowable_bytes = host->limits_hidden ? 0 : less_reserve(room, 0);
-    host->spare_bytes = vhp_min(
-        host->borrowable_bytes,
-        less_reserve(available, meminfo_bytes(meminfo, "", "MemTotal", 0)));
+    host->spare_bytes = vhp_min(host->borrowable_bytes, on_host);
+    host->cgroup_binds = less_reserve(in_cgroups, 0) < on_host;
 }
 
 /*
@@ -261,9 +301,15 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
 {
     uint64_t merged = read_number(reader, "proc/self", "ksm_merging_pages", "");
     g_autofree char *shmem = read_text(reader, VHP_THP_FOLDER, "shmem_enabled");
+    uint64_t max_ptes_none =
+        read_number(reader, VHP_THP_FOLDER, "khugepaged/max_ptes_none", "");
 
+    host->max_ptes_none = max_ptes_none == VHP_LINK_NONE ? 0 : max_ptes_none;
     host->shmem_denied = vhp_procfs_chose(shmem, "deny");
-    host->thp_off = why_thp_is_off(reader);
+    host->thp_disabled = prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1;
+    host->thp_off = host->thp_disabled ?
+                        "transparent huge pages are disabled for this process" :
+                        why_thp_is_off(reader);
     host->ksm_off = why_ksm_is_off(reader);
     host->merged_bytes =
         merged == VHP_LINK_NONE ? merged : merged * vhp_page_size();

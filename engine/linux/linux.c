@@ -46,6 +46,23 @@ static void linux_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
     }
 }
 
+static unsigned linux_count_resident(VhpKernel *kernel, uint8_t *start)
+{
+    return vhp_pages_count_resident(start, vhp_kernel_frame_size(kernel));
+}
+
+static bool linux_holds_merged(VhpKernel *kernel, uint8_t *start,
+                               const VhpFrame *frame)
+{
+    return vhp_pagemap_holds_merged(((Linux *)kernel)->pagemap, start,
+                                    vhp_kernel_frame_size(kernel), frame);
+}
+
+static void linux_swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
+{
+    vhp_pages_swap_in(start, vhp_kernel_frame_size(kernel), shared);
+}
+
 static int linux_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
                           bool thp_blocked)
 {
@@ -122,6 +139,9 @@ static int64_t linux_cpu_ns(VhpKernel *kernel)
 static const VhpKernelOps linux_ops = {
     .scan = linux_scan,
     .locate = linux_locate,
+    .count_resident = linux_count_resident,
+    .holds_merged = linux_holds_merged,
+    .swap_in = linux_swap_in,
     .collapse = linux_collapse,
     .trial_collapse = linux_trial_collapse,
     .split = linux_split,

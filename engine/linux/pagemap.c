@@ -41,6 +41,10 @@ G_STATIC_ASSERT(_IOC_SIZE(VHP_PAGEMAP_SCAN) == sizeof(ScanRequest));
 #define SCAN_HUGE (1 << 6)
 #define SCAN_REGIONS 256
 
+/* In the entries that read() gives */
+#define ENTRY_PRESENT (UINT64_C(1) << 63)
+#define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
+
 int vhp_pagemap_open(char **reason)
 {
     int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
@@ -75,7 +79,7 @@ static void note_region(VhpFrame *frames, size_t frame_size, size_t from,
 
         frame->host = huge ? VHP_HOST_HUGE : VHP_HOST_BASE;
         if (!(categories & SCAN_PRESENT)) {
-            frame->swapped = true;
+            frame->swapped_pages += pages;
         } else if (categories & SCAN_ZERO_PAGE) {
             frame->zero_pages += pages;
         } else {
@@ -103,7 +107,7 @@ int vhp_pagemap_scan(int pagemap, uint8_t *start, size_t frame_size,
     for (size_t i = 0; i < count; i++) {
         frames[i].host = VHP_HOST_UNBACKED;
         frames[i].mapped_pages = frames[i].zero_pages = 0;
-        frames[i].swapped = false;
+        frames[i].swapped_pages = 0;
     }
     while (request.start < request.end) {
         int found = ioctl(pagemap, VHP_PAGEMAP_SCAN, &request);
@@ -118,6 +122,26 @@ int vhp_pagemap_scan(int pagemap, uint8_t *start, size_t frame_size,
         request.start = request.walk_end;
     }
     return 0;
+}
+
+bool vhp_pagemap_holds_merged(int pagemap, uint8_t *start, size_t frame_size,
+                              const VhpFrame *frame)
+{
+    size_t pages = frame_size / vhp_page_size(), shared = 0;
+    g_autofree uint64_t *entries = g_new(uint64_t, pages);
+    ssize_t size = (ssize_t)(pages * sizeof(*entries));
+
+    if (pread(pagemap, entries, size,
+              (off_t)((uintptr_t)start / vhp_page_size() * sizeof(*entries))) !=
+        size) {
+        return true;
+    }
+    for (size_t i = 0; i < pages; i++) {
+        shared +=
+            (entries[i] & (ENTRY_PRESENT | ENTRY_EXCLUSIVE)) == ENTRY_PRESENT;
+    }
+    /* No child inherits guest RAM, so any other shared page is KSM's. */
+    return shared > frame->zero_pages;
 }
 
 bool vhp_pagemap_misreads_zero_page(int pagemap, size_t frame_size)

@@ -11,6 +11,10 @@ int vhp_pagemap_open(char **reason);
 int vhp_pagemap_scan(int pagemap, uint8_t *start, size_t frame_size,
                      VhpFrame *frames, size_t count);
 
+/* If the page tables cannot be read, the answer is yes. */
+bool vhp_pagemap_holds_merged(int pagemap, uint8_t *start, size_t frame_size,
+                              const VhpFrame *frame);
+
 /* Before Linux 6.16, a scan can take the huge zero page for a real one. */
 bool vhp_pagemap_misreads_zero_page(int pagemap, size_t frame_size);
 

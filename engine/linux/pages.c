@@ -5,6 +5,8 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include <glib.h>
+
 /* The build host's headers may be older than the kernel that we run on. */
 #ifndef MADV_COLD
 #define MADV_COLD 20
@@ -43,6 +45,31 @@ int vhp_pages_populate(uint8_t *start, size_t size, bool writable)
 {
     return try_madvise(start, size,
                        writable ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
+}
+
+unsigned vhp_pages_count_resident(uint8_t *start, size_t size)
+{
+    size_t pages = size / vhp_page_size();
+    g_autofree unsigned char *states = g_malloc(pages);
+    unsigned resident = 0;
+
+    if (mincore(start, size, states)) {
+        return 0;
+    }
+    for (size_t i = 0; i < pages; i++) {
+        resident += states[i] & 1;
+    }
+    return resident;
+}
+
+void vhp_pages_swap_in(uint8_t *start, size_t size, bool shared)
+{
+    /* This starts all the reads at once. */
+    madvise(start, size, MADV_WILLNEED);
+    /* Reading a hole costs nothing in private memory, but a page in shared. */
+    if (!shared) {
+        vhp_pages_populate(start, size, false);
+    }
 }
 
 /* Linux 6.12 wants one writable page in each, and an unmerge leaves none. */

@@ -9,6 +9,8 @@ size_t vhp_page_size(void);
 
 int vhp_pages_advise(uint8_t *start, size_t size, VhpAdvice advice);
 int vhp_pages_populate(uint8_t *start, size_t size, bool writable);
+unsigned vhp_pages_count_resident(uint8_t *start, size_t size);
+void vhp_pages_swap_in(uint8_t *start, size_t size, bool shared);
 int vhp_pages_collapse(uint8_t *start, size_t frame_size, size_t count,
                        bool thp_blocked);
 void vhp_pages_split(uint8_t *start);

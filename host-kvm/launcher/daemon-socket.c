@@ -7,18 +7,13 @@
 void vhp_daemon_socket_init(VhpDaemonSocket *daemon)
 {
     vhp_uplink_init(&daemon->uplink);
-    daemon->lease_ends_ms = INT64_MAX;
 }
 
 static void hang_up(VhpDaemonSocket *daemon)
 {
     vhp_stream_hang_up(&daemon->stream);
     vhp_uplink_forget_connection(&daemon->uplink);
-    /* Only a new grant renews the lease, not a new connection. */
-    if (daemon->lease_ends_ms == INT64_MAX) {
-        daemon->lease_ends_ms =
-            vhp_now_ms() + daemon->uplink.lease_seconds * INT64_C(1000);
-    }
+    vhp_uplink_note_hang_up(&daemon->uplink, vhp_now_ms());
 }
 
 void vhp_daemon_socket_clear(VhpDaemonSocket *daemon)
@@ -36,9 +31,9 @@ struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
         vhp_uplink_greet(&daemon->uplink, daemon->frame_shift, daemon->uuid,
                          daemon->name);
     }
-    if (vhp_now_ms() >= daemon->lease_ends_ms) {
+    if (vhp_now_ms() >= daemon->uplink.lease_ends_ms) {
         vhp_grant_init(&round->inputs.grant);
-        daemon->lease_ends_ms = INT64_MAX;
+        daemon->uplink.lease_ends_ms = INT64_MAX;
     }
     while (round->to_daemon.length) {
         vhp_uplink_answer(&daemon->uplink, g_queue_pop_head(&round->to_daemon));
@@ -75,7 +70,8 @@ static void take_news(VhpDaemonSocket *daemon, VhpRound *round)
     while ((news = vhp_uplink_next(&daemon->uplink, &round->inputs.grant,
                                    &message))) {
         if (news == VHP_NEWS_GRANT) {
-            daemon->lease_ends_ms = INT64_MAX;
+            vhp_uplink_note_grant(&daemon->uplink, &round->inputs.grant,
+                                  vhp_now_ms());
             take_settings(daemon, &round->inputs);
         } else {
             g_queue_push_tail(&round->from_daemon, message);

@@ -17,8 +17,6 @@ typedef struct VhpDaemonSocket {
     VhpStream stream;
     VhpUplink uplink;
     int64_t report_at_ms;
-    /* INT64_MAX unless a grant has outlived its connection */
-    int64_t lease_ends_ms;
 } VhpDaemonSocket;
 
 void vhp_daemon_socket_init(VhpDaemonSocket *daemon);

@@ -5,6 +5,8 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
+#include "lib/text.h"
+
 static atomic_bool is_open;
 /* The gate stays open until the engine has gone, since it may hold a claim. */
 static atomic_bool standing_down;
@@ -19,11 +21,11 @@ static struct {
     uintptr_t claim_start;
     uintptr_t claim_end; /* zero while there is no claim */
     unsigned discards_under_way;
-    uint64_t discard_count;
 } gate = { .lock = PTHREAD_MUTEX_INITIALIZER,
            .changed = PTHREAD_COND_INITIALIZER };
 
 static VhpShared shared;
+static VhpDiscards discards; /* under the lock too */
 
 bool vhp_gate_is_open(void)
 {
@@ -113,11 +115,13 @@ void vhp_gate_begin_discard(const void *host, size_t size)
            gate.claim_start < (uintptr_t)host + size) {
         await_change();
     }
-    gate.discard_count++;
 }
 
-void vhp_gate_end_discard(void)
+void vhp_gate_end_discard(const void *host, size_t size)
 {
+    if (!vhp_ram_is_incoming(&shared.map)) {
+        vhp_discards_note(&discards, host, size, VHP_FRAME_SHIFT);
+    }
     gate.discards_under_way--;
 }
 
@@ -189,14 +193,11 @@ static void release(void *unused)
     announce_and_unlock();
 }
 
-static uint64_t discard_count(void *unused)
+static void drain_discards(void *unused, VhpDiscardFunc *func, void *data)
 {
-    uint64_t count;
-
     vhp_gate_lock();
-    count = gate.discard_count;
+    vhp_discards_drain(&discards, func, data);
     vhp_gate_unlock();
-    return count;
 }
 
 static bool should_stop(void *unused)
@@ -206,5 +207,6 @@ static bool should_stop(void *unused)
 
 VhpHooks vhp_gate_hooks(void)
 {
-    return (VhpHooks){ claim, release, discard_count, should_stop, NULL, NULL };
+    return (
+        VhpHooks){ claim, release, drain_discards, should_stop, NULL, NULL };
 }

@@ -37,7 +37,7 @@ void vhp_gate_unlock(void);
 /* These need the lock, and let go of it while they wait. */
 void vhp_gate_await_engine(void);
 void vhp_gate_begin_discard(const void *host, size_t size);
-void vhp_gate_end_discard(void);
+void vhp_gate_end_discard(const void *host, size_t size);
 
 /* The engine's side */
 

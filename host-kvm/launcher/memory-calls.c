@@ -11,10 +11,10 @@
 #include "interpose.h"
 #include "lib/text.h"
 
-static void end_discard(void)
+static void end_discard(const void *host, size_t size)
 {
     vhp_gate_lock();
-    vhp_gate_end_discard();
+    vhp_gate_end_discard(host, size);
     vhp_gate_unlock();
 }
 
@@ -99,7 +99,7 @@ VHP_EXPORT void *mmap64(void *host, size_t size, int protection, int flags,
     in_block = flags & MAP_FIXED && begin_discard(host, size);
     result = VHP_NEXT(mmap64)(host, size, protection, flags, fd, offset);
     if (in_block) {
-        end_discard();
+        end_discard(host, size);
     } else if (result != MAP_FAILED && flags & MAP_FIXED &&
                protection == (PROT_READ | PROT_WRITE)) {
         note_mapping((VhpRamBlock){ .host = result,
@@ -179,7 +179,7 @@ VHP_EXPORT int madvise(void *host, size_t size, int advice)
     in_block = discards && vhp_is_watched() && begin_discard(host, size);
     ret = VHP_NEXT(madvise)(host, size, advice);
     if (in_block) {
-        end_discard();
+        end_discard(host, size);
     }
     return ret;
 }
@@ -218,7 +218,7 @@ VHP_EXPORT int fallocate64(int fd, int mode, off64_t offset, off64_t size)
     int ret = VHP_NEXT(fallocate64)(fd, mode, offset, size);
 
     if (in_block) {
-        end_discard();
+        end_discard(host, size);
     }
     return ret;
 }

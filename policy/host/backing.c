@@ -9,6 +9,12 @@ static uint64_t *part_for(VhpBacking *backing, VhpVerdict verdict)
     switch (verdict) {
     case VHP_VERDICT_SPARSE:
         return &backing->sparse;
+    case VHP_VERDICT_DISCARDED:
+        return &backing->discarded;
+    case VHP_VERDICT_UNKNOWN_HISTORY:
+        return &backing->unknown_history;
+    case VHP_VERDICT_NO_MEMORY:
+        return &backing->no_memory;
     case VHP_VERDICT_SWAPPED:
         return &backing->swapped;
     case VHP_VERDICT_MERGEABLE:
@@ -36,7 +42,7 @@ void vhp_backing_count(VhpBacking *backing, VhpFinding finding, int sign,
         return;
     }
 
-    /* A scan does not count the pages that are in swap. */
+    /* A finding does not count the pages that are in swap. */
     pages =
         vhp_found(finding, VHP_FOUND_SWAPPED) ? pages : finding.mapped_pages;
     vhp_count(&backing->unbacked, sign, pages);

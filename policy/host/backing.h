@@ -15,6 +15,9 @@ typedef struct VhpBacking {
     uint64_t unbacked;
     /* The parts of unbacked that no budget or supply would help */
     uint64_t sparse;
+    uint64_t discarded;
+    uint64_t unknown_history;
+    uint64_t no_memory;
     uint64_t swapped;
     uint64_t left_to_ksm;
     /* The part of unbacked whose last promotion failed or did not last */

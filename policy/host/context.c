@@ -6,8 +6,6 @@
 
 #define DEFAULT_WORK_PERMILLE 250
 #define WORK_SAVED_MS 20000
-/* After this long, the guest's map is newer than the last discard. */
-#define DISCARD_SETTLE_SECONDS 60
 /* Heat takes some samples to mean anything, so it is not dropped at once. */
 #define HEAT_LINGER_SECONDS 60
 #define CREDIT_HALF_LIFE_SECONDS 16
@@ -69,26 +67,15 @@ void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
         context->merge = VHP_MERGE_OFF;
     }
     context->ram_has_history = conditions->ram_has_history;
-    context->ram_is_read = !conditions->running || conditions->dirty_logging ||
-                           conditions->incoming || conditions->reads_unseen;
-}
-
-void vhp_context_note_discards(VhpContext *context, uint64_t count)
-{
-    if (count != context->discard_count) {
-        context->discard_count = count;
-        context->discarded_at_s = context->now_s;
-    }
-    context->may_fill = !count || context->now_s - context->discarded_at_s >=
-                                      DISCARD_SETTLE_SECONDS;
-    context->never_discarded = !count && !context->ram_has_history;
 }
 
 void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
 {
     bool has_merged = host->merged_bytes && host->merged_bytes != VHP_LINK_NONE;
 
-    context->ksm_active = !host->ksm_off || has_merged;
+    context->ksm_runs = !host->ksm_off;
+    context->ksm_active = context->ksm_runs || has_merged;
+    context->max_ptes_none = host->max_ptes_none;
     context->limits_hidden = host->limits_hidden;
     context->memory_tight = host->spare_bytes < vhp_frame_bytes(context);
     context->memory_exhausted =
@@ -99,6 +86,7 @@ void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms)
 {
+    context->ram_pages = plan->frames * context->pages_per_frame;
     context->budgeted = vhp_plan_budgeted(plan, false);
     context->rationed = vhp_plan_budgeted(plan, true);
     context->ample_nodes = vhp_plan_ample_nodes(plan, now_ms);
@@ -109,10 +97,16 @@ void vhp_context_ask_for_heat(VhpContext *context)
     context->heat_needed_until_s = context->now_s + HEAT_LINGER_SECONDS;
 }
 
-bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking)
+bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses)
 {
-    if (lacking || context->rationed ||
-        (context->ksm_active && context->merge == VHP_MERGE_COLD)) {
+    /* The driver's heat is cheap, but the host's takes a privileged process. */
+    bool frames_wait = context->heat_source == VHP_HEAT_SOURCE_GUEST ?
+                           uses.frames_lack_huge_pages :
+                           uses.starved || uses.frames_in_swap;
+
+    if (frames_wait || context->rationed ||
+        (context->ksm_active && context->merge == VHP_MERGE_COLD &&
+         uses.ram_can_merge)) {
         vhp_context_ask_for_heat(context);
     }
     return context->now_s < context->heat_needed_until_s;
@@ -138,11 +132,11 @@ bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b)
            a->cold_seconds == b->cold_seconds && !a->credit == !b->credit &&
            a->ample_nodes == b->ample_nodes &&
            a->heat_source == b->heat_source && a->merge == b->merge &&
-           a->ksm_active == b->ksm_active && a->budgeted == b->budgeted &&
-           a->may_fill == b->may_fill &&
-           a->never_discarded == b->never_discarded &&
-           a->memory_tight == b->memory_tight &&
-           a->ram_is_read == b->ram_is_read && a->inhibited == b->inhibited;
+           a->ksm_active == b->ksm_active && a->ksm_runs == b->ksm_runs &&
+           a->max_ptes_none == b->max_ptes_none &&
+           a->ram_pages == b->ram_pages &&
+           a->ram_has_history == b->ram_has_history &&
+           a->memory_tight == b->memory_tight && a->inhibited == b->inhibited;
 }
 
 VhpCpuShare vhp_work_share(const VhpGrant *grant)

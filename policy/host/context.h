@@ -15,20 +15,25 @@ void vhp_context_advance(VhpContext *context, int64_t now_ms);
 void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
                              bool driver_reported);
 
-/* @count is how often the VMM has given guest RAM back to the host so far. */
-void vhp_context_note_discards(VhpContext *context, uint64_t count);
-
 void vhp_context_note_host(VhpContext *context, const VhpHostState *host);
 
 /* Call it after the plan has been given the round's budgets. */
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms);
 
+/* What heat could be of use for, beside the context's own facts */
+typedef struct VhpHeatUses {
+    bool frames_lack_huge_pages; /* dense ones */
+    bool frames_in_swap; /* that would come back if they were in use */
+    bool starved;
+    bool ram_can_merge;
+} VhpHeatUses;
+
 /*
- * Whether the guest should sample heat. It decides what KSM sees, and who goes
- * first for a huge page. @lacking counts the dense frames that have none.
+ * Whether the guest or the host should sample heat. It decides what KSM sees,
+ * what comes back from swap, and who goes first for a huge page.
  */
-bool vhp_context_wants_heat(VhpContext *context, uint64_t lacking);
+bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses);
 
 /* Makes that true for a while, as for an operator who is looking at frames. */
 void vhp_context_ask_for_heat(VhpContext *context);

@@ -18,7 +18,7 @@ VhpFinding vhp_frame_finding(const VhpFrame *frame, const VhpContext *context)
     flags |= flag_if(frame->is_static, VHP_FOUND_STATIC);
     flags |= flag_if(huge, VHP_FOUND_HUGE);
     flags |= flag_if(frame->host == VHP_HOST_BASE, VHP_FOUND_BASE);
-    flags |= flag_if(frame->swapped, VHP_FOUND_SWAPPED);
+    flags |= flag_if(frame->swapped_pages, VHP_FOUND_SWAPPED);
     flags |= flag_if(frame->guest == VHP_GUEST_HUGE, VHP_FOUND_GUEST_HUGE);
     flags |= flag_if(frame->guest == VHP_GUEST_BOOKED, VHP_FOUND_BOOKED);
     flags |= flag_if(frame->in_use, VHP_FOUND_IN_USE);

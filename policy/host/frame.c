@@ -2,6 +2,7 @@
 #include "policy/host/frame.h"
 
 #include "policy/arith.h"
+#include "policy/host/gaps.h"
 
 #define WORTH_HEAT_UNKNOWN 128
 #define WORTH_IN_USE_MIN 64
@@ -53,11 +54,6 @@ static uint8_t believed_heat(const VhpFrame *frame, const VhpContext *context)
     }
 }
 
-static bool has_holes(const VhpFrame *frame, const VhpContext *context)
-{
-    return frame->mapped_pages + frame->zero_pages < context->pages_per_frame;
-}
-
 static unsigned used_samples(uint8_t heat, const VhpContext *context)
 {
     unsigned span = VHP_HEAT_MAX - HOST_HEAT_FLOOR;
@@ -92,15 +88,12 @@ void vhp_frame_assess(VhpFrame *frame, const VhpContext *context)
     frame->in_use = frame->heat > VHP_HEAT_COLD &&
                     vhp_threshold_passes(context->used, frame->in_use,
                                          frame->heat, VHP_HEAT_MAX);
-    frame->mapped =
-        vhp_threshold_passes(context->mapped, frame->mapped,
-                             frame->mapped_pages, context->pages_per_frame);
-
-    /* A migration or a dump reads holes, which turns them into zero pages. */
-    if (frame->host == VHP_HOST_HUGE) {
-        frame->was_whole = true;
-    } else if (has_holes(frame, context) || context->ram_is_read) {
-        frame->was_whole = false;
+    frame->mapped = vhp_threshold_passes(
+        context->mapped, frame->mapped,
+        frame->mapped_pages + vhp_gaps_recoverable_pages(frame, context),
+        context->pages_per_frame);
+    if (frame->mapped_pages == context->pages_per_frame) {
+        frame->history = VHP_HISTORY_WHOLE;
     }
 
     if (!context->ksm_active || context->merge == VHP_MERGE_ALL) {
@@ -142,16 +135,11 @@ uint8_t vhp_frame_public_state(const VhpFrame *frame)
                                                             frame->host;
 }
 
-static bool may_be_in_use(const VhpFrame *frame)
-{
-    return frame->in_use || frame->heat == VHP_HEAT_UNKNOWN;
-}
-
 bool vhp_frame_busy(const VhpFrame *frame)
 {
     return !frame->unmanaged && frame->host != VHP_HOST_UNBACKED &&
            frame->guest != VHP_GUEST_FREE && frame->guest != VHP_GUEST_BOOKED &&
-           may_be_in_use(frame);
+           vhp_frame_may_be_in_use(frame);
 }
 
 bool vhp_frame_wanted(const VhpFrame *frame)
@@ -163,7 +151,7 @@ bool vhp_frame_wanted(const VhpFrame *frame)
     case VHP_GUEST_FREE:
         return false;
     case VHP_GUEST_BASE:
-        return frame->mapped && may_be_in_use(frame);
+        return frame->mapped && vhp_frame_may_be_in_use(frame);
     case VHP_GUEST_UNKNOWN:
         return frame->mapped;
     default:
@@ -174,7 +162,7 @@ bool vhp_frame_wanted(const VhpFrame *frame)
 bool vhp_frame_active(const VhpFrame *frame)
 {
     return vhp_frame_wanted(frame) && frame->guest != VHP_GUEST_BOOKED &&
-           may_be_in_use(frame);
+           vhp_frame_may_be_in_use(frame);
 }
 
 static uint8_t worth_of_heat(const VhpFrame *frame)
@@ -188,6 +176,13 @@ static uint8_t worth_of_heat(const VhpFrame *frame)
     return frame->heat > WORTH_IN_USE_MIN ? frame->heat : WORTH_IN_USE_MIN;
 }
 
+/* Whether KSM is shown it because of its heat, and not for lack of any */
+static bool is_given_to_ksm(const VhpFrame *frame)
+{
+    return frame->exposed && frame->mergeable && !frame->hot &&
+           frame->heat != VHP_HEAT_UNKNOWN;
+}
+
 static FrameClass class_of(const VhpFrame *frame)
 {
     if (frame->unmanaged) {
@@ -197,19 +192,19 @@ static FrameClass class_of(const VhpFrame *frame)
      * Treat it as if KSM had split it. Otherwise the guest could learn from its
      * remaining budget whether KSM found a duplicate.
      */
-    if (frame->exposed && frame->mergeable && !frame->hot &&
-        frame->heat != VHP_HEAT_UNKNOWN) {
+    if (is_given_to_ksm(frame)) {
         return CLASS_WORTHLESS;
     }
     switch (frame->guest) {
     case VHP_GUEST_FREE:
         return CLASS_WORTHLESS;
     case VHP_GUEST_BASE:
-        return may_be_in_use(frame) ? CLASS_BASE_BUSY : CLASS_BASE_IDLE;
+        return vhp_frame_may_be_in_use(frame) ? CLASS_BASE_BUSY :
+                                                CLASS_BASE_IDLE;
     case VHP_GUEST_BOOKED:
         return CLASS_BOOKED;
     default:
-        return may_be_in_use(frame) ? CLASS_BUSY : CLASS_IDLE;
+        return vhp_frame_may_be_in_use(frame) ? CLASS_BUSY : CLASS_IDLE;
     }
 }
 
@@ -234,13 +229,16 @@ uint16_t vhp_frame_rank(const VhpFrame *frame)
     return class_of(frame) << 8 | vhp_frame_worth(frame);
 }
 
-/* Whether it is idle, yet gets a huge page because that costs nobody memory */
+/* Whether it ranks low, yet gets a huge page because those are ample */
 static bool restorable(const VhpFrame *frame, const VhpContext *context)
 {
-    return class_of(frame) == CLASS_BASE_IDLE &&
+    bool left_by_ksm = is_given_to_ksm(frame) && !context->ksm_runs &&
+                       !frame->merged && frame->guest != VHP_GUEST_FREE;
+
+    return (class_of(frame) == CLASS_BASE_IDLE || left_by_ksm) &&
            context->ample_nodes & VHP_NODE_BIT(frame->node) &&
            !vhp_frame_lacks_room(frame, context) &&
-           frame->mapped_pages == context->pages_per_frame;
+           (frame->mapped_pages == context->pages_per_frame || frame->in_use);
 }
 
 VhpEstimate vhp_frame_estimate(const VhpFrame *frame, const VhpContext *context)
@@ -257,68 +255,57 @@ VhpEstimate vhp_frame_estimate(const VhpFrame *frame, const VhpContext *context)
                         0);
 }
 
-/*
- * Any page under guest base pages may be in a balloon. So the gaps are filled
- * only if a split has made them, or if the guest has never given a page back.
- */
-static bool may_fill_under_base_pages(const VhpFrame *frame,
-                                      const VhpContext *context)
-{
-    if (!vhp_frame_active(frame)) {
-        return false;
-    }
-    if (frame->was_whole && !has_holes(frame, context)) {
-        return true;
-    }
-    return context->never_discarded && context->may_fill &&
-           vhp_threshold_passes(context->mapped, false, frame->mapped_pages,
-                                context->pages_per_frame);
-}
-
-/* Whether a collapse would add memory that the VM is not known to need */
-static bool too_sparse(const VhpFrame *frame, const VhpContext *context)
-{
-    bool booked = frame->guest == VHP_GUEST_BOOKED;
-    uint32_t all = context->pages_per_frame;
-    uint32_t counted = frame->mapped_pages;
-
-    if (vhp_frame_lacks_room(frame, context)) {
-        /* A merged frame would need memory, so every exposed frame waits. */
-        return counted < all || frame->exposed;
-    }
-    if (counted >= all) {
-        return false;
-    }
-    if (booked) {
-        return has_holes(frame, context);
-    }
-    if (frame->guest != VHP_GUEST_HUGE) {
-        return !may_fill_under_base_pages(frame, context);
-    }
-
-    /* Under a guest huge page, no gap can be in a balloon. */
-    counted += vhp_frame_active(frame) ? frame->zero_pages : 0;
-    return counted < all &&
-           !(context->may_fill &&
-             vhp_threshold_passes(context->mapped, false, counted, all));
-}
-
-/*
- * Where KSM sees hot memory too, a collapse undoes its work. Only an aligned
- * frame is worth that, or one that a budget keeps from khugepaged.
- */
 static bool left_to_ksm(const VhpFrame *frame, const VhpContext *context)
 {
-    bool outranks_ksm =
-        frame->guest == VHP_GUEST_HUGE ||
-        (frame->guest == VHP_GUEST_UNKNOWN && context->budgeted);
+    bool steering = vhp_steering_ksm(context);
 
     if (frame->awaits_unmerge_turn) {
         return true;
     }
-    return frame->mergeable && context->ksm_active &&
-           (vhp_steering_ksm(context) || !vhp_frame_active(frame) ||
-            !outranks_ksm || vhp_frame_lacks_room(frame, context));
+    if (!frame->mergeable || frame->host == VHP_HOST_UNBACKED) {
+        return false;
+    }
+    /*
+     * A collapse would undo KSM's work. Where heat does not decide what KSM
+     * sees, only an aligned frame in use is worth that.
+     */
+    if (frame->merged) {
+        return steering || frame->guest != VHP_GUEST_HUGE ||
+               !vhp_frame_active(frame);
+    }
+    if (steering && context->ksm_active && frame->heat != VHP_HEAT_UNKNOWN) {
+        return context->ksm_runs || !restorable(frame, context);
+    }
+    return context->ksm_runs && !vhp_frame_may_be_in_use(frame);
+}
+
+static bool needs_memory(const VhpFrame *frame, const VhpContext *context)
+{
+    /* A frame that is back from KSM waits as if it were merged. */
+    return frame->mapped_pages < context->pages_per_frame || frame->merged ||
+           (frame->exposed && !frame->mergeable);
+}
+
+/* VHP_VERDICT_PROMOTE, unless what the frame holds stands in the way */
+static VhpVerdict contents_verdict(const VhpFrame *frame,
+                                   const VhpContext *context)
+{
+    bool lacks_room = vhp_frame_lacks_room(frame, context);
+    VhpVerdict verdict;
+
+    if (vhp_gaps_stay_in_swap(frame, context)) {
+        return VHP_VERDICT_SWAPPED;
+    }
+    if (left_to_ksm(frame, context)) {
+        return lacks_room && !vhp_frame_should_merge(frame, context) ?
+                   VHP_VERDICT_NO_MEMORY :
+                   VHP_VERDICT_MERGEABLE;
+    }
+    verdict = vhp_gaps_verdict(frame, context);
+    return verdict == VHP_VERDICT_PROMOTE && lacks_room &&
+                   needs_memory(frame, context) ?
+               VHP_VERDICT_NO_MEMORY :
+               verdict;
 }
 
 static uint32_t wait_seconds(const VhpFrame *frame)
@@ -352,6 +339,8 @@ uint32_t vhp_frame_review_at_s(const VhpFrame *frame, const VhpContext *context)
 
 VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
 {
+    VhpVerdict verdict;
+
     /*
      * An exposed frame that is still huge queues for promotion like a split
      * one. Otherwise the guest could tell them apart by how long it waits.
@@ -370,14 +359,9 @@ VhpVerdict vhp_frame_verdict(const VhpFrame *frame, const VhpContext *context)
     if (context->inhibited) {
         return VHP_VERDICT_INHIBITED;
     }
-    if (frame->swapped) {
-        return VHP_VERDICT_SWAPPED;
-    }
-    if (too_sparse(frame, context)) {
-        return VHP_VERDICT_SPARSE;
-    }
-    if (left_to_ksm(frame, context)) {
-        return VHP_VERDICT_MERGEABLE;
+    verdict = contents_verdict(frame, context);
+    if (verdict != VHP_VERDICT_PROMOTE) {
+        return verdict;
     }
     if (backing_off(frame, context)) {
         return VHP_VERDICT_BACKING_OFF;
@@ -455,7 +439,8 @@ bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context)
 
 bool vhp_frame_unmerge_copies(const VhpFrame *frame, const VhpContext *context)
 {
-    return context->ksm_active && frame->host == VHP_HOST_BASE;
+    return frame->merged ||
+           (context->ksm_active && frame->host == VHP_HOST_BASE);
 }
 
 VhpEstimate vhp_frame_unmerge_estimate(const VhpFrame *frame,

@@ -32,6 +32,18 @@ enum {
     VHP_HEAT_MAX = 255
 };
 
+/* The last thing seen of a frame that explains its gaps */
+typedef enum VhpFrameHistory {
+    /* Nothing yet. If RAM came from elsewhere, its gaps may be a balloon's. */
+    VHP_HISTORY_NONE,
+    /* It had all its pages, so only a split or swap can have taken any. */
+    VHP_HISTORY_WHOLE,
+    /* The guest gave all of it back, as by free page reporting. */
+    VHP_HISTORY_RETURNED,
+    /* The guest gave a part of it back, as to a balloon. */
+    VHP_HISTORY_DISCARDED,
+} VhpFrameHistory;
+
 /* What a frame adds to the VM's counts. finding.h has the flags. */
 typedef struct VhpFinding {
     uint16_t flags;
@@ -56,8 +68,7 @@ typedef struct VhpFrame {
     /* From vhp_frame_assess() */
     bool mapped:1; /* dense enough to be worth a huge page */
     bool in_use:1;
-    /* It has been huge and has had no hole since, so nothing was given back. */
-    bool was_whole:1;
+    unsigned history:2; /* VhpFrameHistory; a discard changes it too */
     bool exposed:1; /* KSM has been shown it since its last promotion */
     /* It has new contents, or its first heat, so its past says nothing. */
     bool fresh:1;
@@ -78,10 +89,11 @@ typedef struct VhpFrame {
     bool hidden:1; /* unplugged, or otherwise not in the guest's map */
     bool cramped:1; /* the nodes that it is bound to have no memory to spare */
     bool unmanaged:1; /* a huge page here is impossible, or of no use */
-    bool swapped:1; /* some of its pages are in swap */
+    bool merged:1; /* KSM shares one of its pages with another mapping */
     unsigned host:2;
     uint8_t node;
-    uint16_t mapped_pages;
+    uint16_t mapped_pages; /* in memory, whether or not a PTE says so */
+    uint16_t swapped_pages;
     /* Shared zero pages: Linux leaves them where it splits a huge page. */
     uint16_t zero_pages;
 } VhpFrame;
@@ -97,30 +109,26 @@ typedef struct VhpContext {
     uint32_t now_s;
     /* How many booked frames may be backed ahead of their use */
     uint32_t credit;
-    uint64_t discard_count;
-    uint32_t discarded_at_s;
+    /* How many gaps khugepaged would fill in one frame */
+    uint32_t max_ptes_none;
+    /* The VM's pages, and how many were filled in frames of unknown history */
+    uint64_t ram_pages;
+    uint64_t filled_unknown_pages;
     /* Nodes where no budget is near, and that lately had huge pages to give */
     uint64_t ample_nodes;
     VhpHeatSource heat_source;
     VhpMerge merge;
     /* KSM runs, or some of this VM's pages are still merged. */
     bool ksm_active;
-    /* A budget applies, so khugepaged cannot be left to do the promoting. */
+    bool ksm_runs;
+    /* A budget applies, which page faults must not overshoot. */
     bool budgeted;
     bool rationed; /* the same, or a soft budget applies */
-    /* No hole can be memory that the guest gave back. */
-    bool may_fill;
-    /* The guest has never given memory back, as far as can be known. */
-    bool never_discarded;
-    bool ram_has_history;
+    bool ram_has_history; /* see VhpConditions */
     /* The host or the VMM's cgroup has no memory to spare. */
     bool memory_tight;
     bool memory_exhausted; /* not even for a moment */
     bool limits_hidden; /* so memory will always count as exhausted */
-    /*
-     * The VMM itself may be reading all of RAM, as for a migration or a dump.
-     */
-    bool ram_is_read;
     uint32_t heat_needed_until_s;
     bool inhibited; /* nothing may be promoted: see state.h */
 } VhpContext;
@@ -128,6 +136,20 @@ typedef struct VhpContext {
 static inline uint64_t vhp_frame_bytes(const VhpContext *context)
 {
     return (uint64_t)context->pages_per_frame * context->page_size;
+}
+
+/* The pages that are neither in memory nor in swap: holes and zero pages */
+static inline uint32_t vhp_frame_gaps(const VhpFrame *frame,
+                                      const VhpContext *context)
+{
+    return context->pages_per_frame - frame->mapped_pages -
+           frame->swapped_pages;
+}
+
+/* Whether it may be in use, as it is unless its heat says otherwise */
+static inline bool vhp_frame_may_be_in_use(const VhpFrame *frame)
+{
+    return frame->in_use || frame->heat == VHP_HEAT_UNKNOWN;
 }
 
 /* Brings the derived fields up to date. */

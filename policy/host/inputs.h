@@ -26,8 +26,6 @@ typedef struct VhpConditions {
     bool incoming; /* a migration or a snapshot is filling or watching RAM */
     /* RAM was in use before the engine came, so a hole may be a balloon's. */
     bool ram_has_history;
-    /* The carrier cannot tell when the VMM reads all of RAM. */
-    bool reads_unseen;
     bool dirty_logging;
     bool pinned; /* by VFIO or vDPA, say */
     bool locked; /* by mlock() */
@@ -71,8 +69,11 @@ typedef struct VhpInputs {
 typedef struct VhpHostState {
     const char *thp_off; /* why no huge page may be made, or NULL */
     const char *ksm_off; /* why KSM is taken to be off, or NULL */
+    bool thp_disabled; /* for this process alone */
     bool shmem_denied; /* not even a collapse may give it huge pages */
     bool limits_hidden; /* we may not read them, so nothing is spare */
+    bool cgroup_binds; /* a cgroup leaves us less than the host does */
+    uint32_t max_ptes_none; /* khugepaged's, or 0 if that is unknown */
     uint64_t merged_bytes; /* of this process, or VHP_LINK_NONE */
     /* What can be added before the host or one of our cgroups runs short */
     uint64_t spare_bytes;

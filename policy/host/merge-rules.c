@@ -79,6 +79,7 @@ bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
 void vhp_merge_note_advice(VhpFrame *frame, bool mergeable)
 {
     frame->mergeable = mergeable;
+    frame->merged &= mergeable;
     frame->awaits_unmerge_turn =
         !mergeable && frame->exposed && frame->host == VHP_HOST_HUGE;
 }
@@ -106,7 +107,9 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
                    "merge is off";
     }
     if (facts->ksm_off) {
-        return facts->ksm_off;
+        return context->ksm_active ?
+                   "KSM is stopped, and some pages are still merged" :
+                   facts->ksm_off;
     }
     if (context->merge == VHP_MERGE_ALL) {
         return "KSM sees all RAM";

@@ -6,6 +6,7 @@ host_policy = files(
   'context.c',
   'finding.c',
   'frame.c',
+  'gaps.c',
   'merge-ranges.c',
   'merge-rules.c',
   'obstacle.c',

@@ -23,19 +23,10 @@ bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context)
     return recipient != VHP_RECIPIENT_NONE && !context->memory_exhausted;
 }
 
-bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
-                               const VhpContext *context)
-{
-    VhpContext here = *context;
-
-    /* A hole in shared memory may be a page in swap. */
-    here.may_fill &= !shared_memory;
-    return vhp_frame_verdict(frame, &here) == VHP_VERDICT_PROMOTE;
-}
-
 static bool may_be_merged(const VhpFrame *frame, const VhpContext *context)
 {
-    return frame->exposed || (frame->mergeable && context->ksm_active);
+    return frame->merged || frame->exposed ||
+           (frame->mergeable && context->ksm_active);
 }
 
 /* Whether it needs no new memory, no credit, and no secret kept */

@@ -17,10 +17,6 @@ VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant);
 /* Whether to move a split frame's pages, so that its huge page becomes free */
 bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context);
 
-/* The last word on a frame that has just been scanned again */
-bool vhp_still_worth_promoting(const VhpFrame *frame, bool shared_memory,
-                               const VhpContext *context);
-
 /*
  * How many frames, from @first and of @most, to collapse in one call. Each call
  * costs the host an interrupt on every CPU. Huge frames may lie among them.

@@ -95,6 +95,9 @@ static bool no_budget_would_help(VhpFinding finding)
         return !vhp_found(finding, VHP_FOUND_HUGE);
     case VHP_VERDICT_SPARSE:
     case VHP_VERDICT_SWAPPED:
+    case VHP_VERDICT_DISCARDED:
+    case VHP_VERDICT_UNKNOWN_HISTORY:
+    case VHP_VERDICT_NO_MEMORY:
         /* A booked or an empty frame can still get its page by a fault. */
         return !vhp_found(finding, VHP_FOUND_BOOKED) &&
                finding.flags & (VHP_FOUND_BASE | VHP_FOUND_HUGE);

@@ -16,6 +16,8 @@ void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
     vhp_count(&tally->booked, sign, vhp_found(finding, VHP_FOUND_BOOKED));
     vhp_count(&tally->mergeable, sign, vhp_found(finding, VHP_FOUND_MERGEABLE));
     vhp_count(&tally->lacking, sign, vhp_found(finding, VHP_FOUND_LACKING));
+    vhp_count(&tally->lacking_in_swap, sign,
+              vhp_found(finding, VHP_FOUND_LACKING | VHP_FOUND_SWAPPED));
     vhp_backing_count(&tally->backing, finding, sign, pages_per_frame);
 }
 

@@ -16,6 +16,7 @@ typedef struct VhpTally {
     uint64_t booked;
     uint64_t mergeable;
     uint64_t lacking;
+    uint64_t lacking_in_swap;
     VhpBacking backing;
 } VhpTally;
 

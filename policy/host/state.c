@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/state.h"
 
+#include <stddef.h>
+
 #include "policy/host/obstacle.h"
 
 /* KVM maps a frame only once it is touched, so ask for many and wait. */
@@ -64,18 +66,60 @@ bool vhp_inhibited(const VhpSituation *situation)
     return inhibition(situation).reason;
 }
 
-/* Names the largest part of the memory in use that cannot be helped. */
-static const char *why_settled(const VhpBacking *b)
+/* Memory in use that stays in base pages for one cause */
+typedef struct Remainder {
+    uint64_t pages;
+    const char *if_little;
+    const char *if_much;
+} Remainder;
+
+#define REMAINDER(pages, cause)                                                \
+    {                                                                          \
+        pages, SETTLED "; some memory in use " cause,                          \
+            "most memory in use has base pages; much of it " cause             \
+    }
+
+/* For a VM in which nothing more can be done. It names the largest cause. */
+static VhpStanding at_rest(const VhpSituation *s)
 {
-    if (b->left_to_ksm && b->left_to_ksm >= b->swapped &&
-        b->left_to_ksm >= b->sparse) {
-        return SETTLED "; some memory in use is left to KSM";
+    const VhpBacking *b = &s->backing;
+    const Remainder remainders[] = {
+        REMAINDER(b->left_to_ksm, "is left to KSM"),
+        REMAINDER(s->cgroup_tight ? b->no_memory : 0,
+                  "waits for room under its cgroup's memory limit"),
+        REMAINDER(s->cgroup_tight ? 0 : b->no_memory,
+                  "waits for the host to have memory to spare"),
+        REMAINDER(b->swapped, "is partly in the host's swap"),
+        REMAINDER(b->discarded,
+                  "is in sparse frames, parts of which the guest gave back"),
+        REMAINDER(b->unknown_history,
+                  "is in sparse frames, whose gaps may be a balloon's"),
+        REMAINDER(b->sparse,
+                  "is in sparse frames, which the guest has not filled"),
+    };
+    const Remainder *largest = remainders;
+    uint64_t pages = 0;
+
+    for (size_t i = 0; i < sizeof(remainders) / sizeof(*remainders); i++) {
+        pages += remainders[i].pages;
+        if (remainders[i].pages > largest->pages) {
+            largest = &remainders[i];
+        }
     }
-    if (b->swapped && b->swapped >= b->sparse) {
-        return SETTLED "; some memory in use is partly in the host's swap";
+    if (pages > b->backed) {
+        return because(VHP_STATE_LIMITED, largest->if_much);
     }
-    return b->sparse ? SETTLED "; some memory in use is in sparse frames" :
-                       SETTLED;
+    if (!s->driver && s->legacy_transport) {
+        return because(VHP_STATE_SETTLED,
+                       "no driver can use a legacy transport: add -global "
+                       "virtio-mmio.force-legacy=false");
+    }
+    if (pages) {
+        return because(VHP_STATE_SETTLED, largest->if_little);
+    }
+    return because(VHP_STATE_SETTLED, s->driver ? SETTLED :
+                                                  SETTLED
+                                          "; no guest driver has reported");
 }
 
 VhpStanding vhp_standing(const VhpSituation *s)
@@ -127,16 +171,7 @@ VhpStanding vhp_standing(const VhpSituation *s)
     if (s->wrong_frame_size) {
         return because(VHP_STATE_UNSUPPORTED, s->wrong_frame_size);
     }
-    if (!s->driver && s->legacy_transport) {
-        return because(VHP_STATE_NO_DRIVER,
-                       "no driver can use a legacy transport: add -global "
-                       "virtio-mmio.force-legacy=false");
-    }
-    if (!s->driver) {
-        return because(VHP_STATE_NO_DRIVER,
-                       "no guest driver has reported, so the host acts alone");
-    }
-    return because(VHP_STATE_SETTLED, why_settled(&s->backing));
+    return at_rest(s);
 }
 
 bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,

@@ -24,6 +24,7 @@ typedef struct VhpSituation {
     bool driver;
     bool legacy_transport;
     bool limits_hidden;
+    bool cgroup_tight; /* its limit is why no memory is spare */
     uint64_t obstacles[VHP_LINK_MAX_OBSTACLES]; /* the frames that have each */
 
     /* What the round's plan found */

@@ -119,7 +119,7 @@ class LifeCycle(VmTest):
         self.assertEqual(int(vm.process_status("CapEff"), 16), 0)
         self.assertEqual(vm.process_status("Seccomp"), SECCOMP_FILTER)
         self.assertIn("resourcecontrol=deny", self.host.read(f"/proc/{vm.pid}/cmdline"))
-        self.await_stats(vm, state="no-driver", daemon="yes", merge="off")
+        self.await_stats(vm, state="settled", driver="no", daemon="yes", merge="off")
         vm.shell.run("insmod /virtio_hugepage.ko")
         scenarios.allocate_heap(vm)
         self.assertEqual(self.libvirt.taints(vm.name), [])

@@ -10,6 +10,7 @@
 #define MIN_DELAY_MS 20
 #define MAX_DELAY_MS 250
 #define TICK_MS 1000
+#define REPEATS_PER_LEASE 3
 
 static VhpVmShare share_of(VhpVm *vm)
 {
@@ -41,8 +42,15 @@ static uint8_t setting_for_launcher(uint64_t value)
     return value == VHP_UNSET ? 0 : 1 + value;
 }
 
-static void send_grant(VhpVm *vm, const VhpConfig *config,
-                       const VhpDivision *division, const VhpVmShare *share)
+static uint16_t valid_seconds(const VhpConfig *config)
+{
+    return MIN(config->lease_seconds, UINT16_MAX);
+}
+
+/* Returns whether the grant lapses unless it is repeated. */
+static bool send_grant(VhpVm *vm, const VhpConfig *config,
+                       const VhpDivision *division, const VhpVmShare *share,
+                       bool repeat)
 {
     VhpLinkNodeGrant items[VHP_LINK_MAX_NODES];
     VhpLinkGrant fixed = {
@@ -67,16 +75,51 @@ static void send_grant(VhpVm *vm, const VhpConfig *config,
     size_t count = vhp_division_grant(division, share, &fixed, items);
 
     fixed.budget_source = vhp_vm_budget_source(vm);
+    /* Budgets and heat go stale if this process hangs or is stopped. */
+    if (count || fixed.flags & VHP_GRANT_F_HOST_HEAT) {
+        fixed.valid_seconds = valid_seconds(config);
+    }
 
     g_autoptr(GBytes) bytes =
         vhp_message_build(VHP_LINK_GRANT, &fixed, items, count);
 
-    if (!vm->grant || !g_bytes_equal(vm->grant, bytes)) {
+    if (!vm->grant || !g_bytes_equal(vm->grant, bytes) ||
+        (repeat && fixed.valid_seconds)) {
         vhp_channel_send(vm->channel, g_bytes_get_data(bytes, NULL),
                          g_bytes_get_size(bytes));
         g_clear_pointer(&vm->grant, g_bytes_unref);
         vm->grant = g_steal_pointer(&bytes);
     }
+    return fixed.valid_seconds;
+}
+
+/* Returns the milliseconds until grants must be sent again, or -1. */
+static int64_t send_grants(VhpRounds *rounds, const VhpDivision *division)
+{
+    const VhpFleet *fleet = rounds->fleet;
+    int64_t period_ms = valid_seconds(fleet->config) * 1000 / REPEATS_PER_LEASE;
+    bool repeat = division->now_ms >= rounds->repeated_ms + period_ms;
+    bool owes_grants = false, can_lapse = false;
+
+    for (guint i = 0; i < fleet->vms->len; i++) {
+        VhpVm *vm = fleet->vms->pdata[i];
+
+        /* A grant replaces the one before, so there is no use in a queue. */
+        if (vhp_channel_is_backlogged(vm->channel)) {
+            owes_grants = true;
+        } else {
+            can_lapse |= send_grant(vm, fleet->config, division,
+                                    &division->vms[i], repeat);
+        }
+    }
+    if (repeat) {
+        rounds->repeated_ms = division->now_ms;
+    }
+    period_ms -= division->now_ms - rounds->repeated_ms;
+    if (owes_grants) {
+        return MIN(period_ms, TICK_MS);
+    }
+    return can_lapse ? period_ms : -1;
 }
 
 static bool any_node_is_scarce(const VhpFleet *fleet)
@@ -89,9 +132,10 @@ static bool any_node_is_scarce(const VhpFleet *fleet)
     return false;
 }
 
-/* Returns whether the next round depends on time as well as on reports. */
-static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
+/* Returns the milliseconds until the next, or -1 if only news can cause one. */
+static int64_t play_round(VhpRounds *rounds)
 {
+    VhpFleet *fleet = rounds->fleet;
     const VhpConfig *config = fleet->config;
     GPtrArray *vms = fleet->vms;
     g_autofree VhpVmShare *shares = g_new(VhpVmShare, vms->len);
@@ -110,7 +154,7 @@ static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
         .tau_percent = config->tau_percent,
         .now_ms = vhp_monotonic_ms(),
     };
-    bool owes_grants = false;
+    int64_t delay_ms;
 
     for (guint i = 0; i < vms->len; i++) {
         shares[i] = share_of(vms->pdata[i]);
@@ -124,21 +168,15 @@ static bool play_round(VhpFleet *fleet, VhpCompactor *compactor)
         vhp_host_memory(fleet->options.root, &fleet->memory, NULL);
         for (uint32_t node = 0; node < VHP_LINK_MAX_NODES; node++) {
             ease_scarcity(fleet, &division, node);
-            vhp_compactor_consider(compactor, node, division.wanted[node]);
+            vhp_compactor_consider(rounds->compactor, node,
+                                   division.wanted[node]);
         }
     }
-    for (guint i = 0; i < vms->len; i++) {
-        VhpVm *vm = vms->pdata[i];
-
-        /* A grant replaces the one before, so there is no use in a queue. */
-        if (vhp_channel_is_backlogged(vm->channel)) {
-            owes_grants = true;
-        } else {
-            send_grant(vm, config, &division, &shares[i]);
-        }
+    delay_ms = send_grants(rounds, &division);
+    if (watch_host || (vms->len && division.limit != VHP_UNLIMITED)) {
+        return delay_ms < 0 ? TICK_MS : MIN(delay_ms, TICK_MS);
     }
-    return watch_host || owes_grants ||
-           (vms->len && vhp_fleet_limit(fleet) != VHP_UNLIMITED);
+    return delay_ms;
 }
 
 static void schedule(VhpRounds *rounds, unsigned delay_ms);
@@ -147,6 +185,7 @@ static gboolean on_round_due(void *data)
 {
     VhpRounds *rounds = data;
     uint64_t started_ns = vhp_thread_cpu_ns();
+    int64_t delay_ms;
 
     rounds->source = 0;
     /* Shares among only some of the VMs would have to be undone again. */
@@ -154,8 +193,9 @@ static gboolean on_round_due(void *data)
         schedule(rounds, MAX_DELAY_MS);
         return G_SOURCE_REMOVE;
     }
-    if (play_round(rounds->fleet, rounds->compactor)) {
-        schedule(rounds, TICK_MS);
+    delay_ms = play_round(rounds);
+    if (delay_ms >= 0) {
+        schedule(rounds, delay_ms);
     }
     rounds->after_each(rounds->opaque);
     rounds->count++;

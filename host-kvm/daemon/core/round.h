@@ -14,6 +14,7 @@ typedef struct VhpRounds {
 
     guint source;
     int64_t due_ms;
+    int64_t repeated_ms; /* when the grants that can lapse were last sent */
     /* Counters */
     uint64_t count;
     uint64_t cpu_ns;

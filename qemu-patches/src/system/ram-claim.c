@@ -11,7 +11,8 @@ static struct {
     uintptr_t start;
     size_t length; /* zero while there is no claim */
     unsigned discards_under_way;
-    uint64_t discard_count;
+    RamDiscardHook *hook;
+    void *opaque;
 } claim;
 
 static void __attribute__((constructor)) ram_claim_init(void)
@@ -40,11 +41,12 @@ void ram_claim_release(void)
     qemu_cond_broadcast(&claim.released);
 }
 
-uint64_t ram_claim_discard_count(void)
+void ram_claim_set_discard_hook(RamDiscardHook *hook, void *opaque)
 {
     QEMU_LOCK_GUARD(&claim.lock);
 
-    return claim.discard_count;
+    claim.hook = hook;
+    claim.opaque = opaque;
 }
 
 void ram_claim_discard_begin(void *host, size_t length)
@@ -56,12 +58,14 @@ void ram_claim_discard_begin(void *host, size_t length)
            ranges_overlap(claim.start, claim.length, (uintptr_t)host, length)) {
         qemu_cond_wait(&claim.released, &claim.lock);
     }
-    claim.discard_count++;
 }
 
-void ram_claim_discard_end(void)
+void ram_claim_discard_end(void *host, size_t length)
 {
     QEMU_LOCK_GUARD(&claim.lock);
 
+    if (claim.hook) {
+        claim.hook(claim.opaque, host, length);
+    }
     claim.discards_under_way--;
 }

@@ -47,12 +47,13 @@ static int fake_scan(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
         if (failed || real.unmapped) {
             real = (FakeFrame){ 0 };
         }
-        frames[i].host = real.huge  ? VHP_HOST_HUGE :
-                         real.pages ? VHP_HOST_BASE :
-                                      VHP_HOST_UNBACKED;
+        frames[i].host = real.huge ? VHP_HOST_HUGE :
+                         real.pages + real.zero_pages + real.swapped_pages ?
+                                     VHP_HOST_BASE :
+                                     VHP_HOST_UNBACKED;
         frames[i].mapped_pages = real.pages;
-        frames[i].zero_pages = 0;
-        frames[i].swapped = real.swapped;
+        frames[i].zero_pages = real.zero_pages;
+        frames[i].swapped_pages = real.shared ? 0 : real.swapped_pages;
     }
     return failed ? -EFAULT : 0;
 }
@@ -65,6 +66,34 @@ static void fake_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
     for (size_t i = 0; i < count; i++) {
         frames[i].node = fake->frames[index_of(fake, start) + i].node;
     }
+}
+
+static unsigned fake_count_resident(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    return fake->frames[index_of(fake, start)].pages;
+}
+
+static bool fake_holds_merged(VhpKernel *kernel, uint8_t *start,
+                              const VhpFrame *frame)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    return fake->frames[index_of(fake, start)].merged;
+}
+
+static void fake_swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    FakeFrame *frame = &fake->frames[index_of(fake, start)];
+
+    /* A balloon would have to wait for the disk. */
+    g_assert_null(fake->claimed);
+    g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+    fake->host.spare_bytes -= frame->swapped_pages * kernel->page_size;
+    frame->pages += frame->swapped_pages;
+    frame->swapped_pages = 0;
 }
 
 static bool is_claimed(const FakeKernel *fake, const FakeFrame *frame)
@@ -84,7 +113,7 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
     }
     g_assert_true(is_claimed(fake, frame));
     g_assert_false(frame->ballooned);
-    g_assert_false(frame->swapped);
+    g_assert_cmpuint(frame->swapped_pages, ==, 0);
     g_assert_cmpint(thp_blocked, ==, frame->thp_blocked);
     if (!frame->pages) {
         return -EINVAL;
@@ -98,8 +127,9 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
     }
     fake->free_huge[frame->node]--;
     frame->pages = FAKE_PAGES;
+    frame->zero_pages = 0;
     frame->huge = true;
-    frame->merged = false;
+    frame->merged = frame->unmapped = false;
     return 0;
 }
 
@@ -233,6 +263,9 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
     static const VhpKernelOps ops = {
         .scan = fake_scan,
         .locate = fake_locate,
+        .count_resident = fake_count_resident,
+        .holds_merged = fake_holds_merged,
+        .swap_in = fake_swap_in,
         .collapse = fake_collapse,
         .trial_collapse = fake_trial_collapse,
         .split = fake_split,
@@ -252,6 +285,7 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .frames = g_new0(FakeFrame, nr_frames),
         .nr_frames = nr_frames,
         .host = { .ksm_off = "KSM is not running",
+                  .max_ptes_none = FAKE_PAGES - 1,
                   .spare_bytes = UINT64_C(1) << 40,
                   .max_mappings = VHP_LINK_NONE },
         .spare_on_node = { VHP_LINK_NONE, VHP_LINK_NONE },
@@ -276,6 +310,36 @@ void fake_discard(FakeKernel *fake, size_t index)
     frame->pages = MIN(frame->pages, FAKE_PAGES - 1);
     frame->huge = false;
     frame->ballooned = true;
+    vhp_discards_note(&fake->log, fake_address(index), 1, FAKE_FRAME_SHIFT);
+}
+
+void fake_return(FakeKernel *fake, size_t index)
+{
+    FakeFrame *frame = &fake->frames[index];
+
+    frame->pages = frame->zero_pages = frame->swapped_pages = 0;
+    frame->huge = frame->merged = false;
+    vhp_discards_note(&fake->log, fake_address(index), FAKE_FRAME_SIZE,
+                      FAKE_FRAME_SHIFT);
+}
+
+void fake_split_off_zeros(FakeKernel *fake, size_t index, unsigned zeros)
+{
+    FakeFrame *frame = &fake->frames[index];
+
+    frame->huge = false;
+    frame->unmapped = frame->shared;
+    frame->pages -= zeros;
+    frame->zero_pages += zeros;
+}
+
+void fake_swap_out(FakeKernel *fake, size_t index, unsigned pages)
+{
+    FakeFrame *frame = &fake->frames[index];
+
+    frame->huge = false;
+    frame->pages -= pages;
+    frame->swapped_pages += pages;
 }
 
 static bool fake_claim(void *opaque, void *host, size_t size)
@@ -305,9 +369,9 @@ static void fake_release(void *opaque)
     }
 }
 
-static uint64_t fake_discard_count(void *opaque)
+static void fake_drain_discards(void *opaque, VhpDiscardFunc *func, void *data)
 {
-    return ((FakeKernel *)opaque)->discards;
+    vhp_discards_drain(&((FakeKernel *)opaque)->log, func, data);
 }
 
 static bool fake_should_stop(void *opaque)
@@ -320,7 +384,7 @@ VhpHooks fake_kernel_hooks(FakeKernel *fake)
     return (VhpHooks){
         .claim = fake_claim,
         .release = fake_release,
-        .discard_count = fake_discard_count,
+        .drain_discards = fake_drain_discards,
         .should_stop = fake_should_stop,
         .opaque = fake,
     };
@@ -362,6 +426,7 @@ void fake_merge(FakeKernel *fake, size_t first, size_t count)
         if (frame->mergeable && frame->pages) {
             frame->huge = false;
             frame->merged = true;
+            fake->host.merged_bytes += FAKE_FRAME_SIZE;
         }
     }
 }

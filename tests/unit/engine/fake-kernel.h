@@ -29,9 +29,10 @@ typedef enum FakeOp {
 
 typedef struct FakeFrame {
     uint16_t pages;
+    uint16_t zero_pages;
+    uint16_t swapped_pages;
     uint8_t node;
     bool huge;
-    bool swapped;
     bool shared;
     bool unmapped; /* shared memory, between a split and a remap */
     bool pinned; /* it will not split */
@@ -66,6 +67,7 @@ struct FakeKernel {
     FakeFrame *claimed;
     size_t nr_claimed;
     uint64_t discards;
+    VhpDiscards log;
     bool stopping;
 };
 
@@ -86,6 +88,13 @@ size_t fake_count_mergeable(const FakeKernel *fake, size_t first, size_t count);
 
 /* The balloon takes a page of the frame, at once or when its claim ends. */
 void fake_discard(FakeKernel *fake, size_t frame);
+
+/* Free page reporting takes all of it. */
+void fake_return(FakeKernel *fake, size_t frame);
+
+/* Linux splits a huge page, and frees so many pages that were all zeros. */
+void fake_split_off_zeros(FakeKernel *fake, size_t frame, unsigned zeros);
+void fake_swap_out(FakeKernel *fake, size_t frame, unsigned pages);
 
 /* KSM finds duplicates in those of the frames that it may see. */
 void fake_merge(FakeKernel *fake, size_t first, size_t count);

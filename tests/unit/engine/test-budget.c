@@ -209,7 +209,7 @@ static void test_what_may_not_be_filled_is_no_demand(void)
     fake_fill(&vm->host, 0, 30, false);
     for (size_t frame = 0; frame < 10; frame++) {
         fake_discard(&vm->host, frame);
-        vm->host.frames[10 + frame].swapped = true;
+        fake_swap_out(&vm->host, 10 + frame, 500);
     }
     fake_vm_report(vm, 0, 30, VHP_GUEST_BASE, HOT);
     fake_vm_run(vm, 5);

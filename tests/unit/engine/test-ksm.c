@@ -267,6 +267,64 @@ static void test_a_mixed_region_is_withheld(void)
     g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF);
 }
 
+static void test_without_heat_only_merged_frames_stay_split(void)
+{
+    for (int runs = 0; runs <= 1; runs++) {
+        g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+        const VhpLinkReport *report = &vm->round.status.report;
+
+        vm->host.host.ksm_off = runs ? NULL : "KSM is not running";
+        /* Neither a budget nor a host without spare memory changes that. */
+        vm->round.inputs.settings.budget = (FRAMES - 1) * FAKE_FRAME_SIZE;
+        vm->host.host.spare_bytes = 0;
+        fake_fill(&vm->host, 0, FRAMES, false);
+        fake_merge(&vm->host, 0, 10);
+        fake_vm_run(vm, 5);
+        g_assert_cmpuint(fake_count_huge(&vm->host, 10, FRAMES - 10), ==,
+                         FRAMES - 10);
+        g_assert_cmpuint(report->unbacked_ksm_bytes, ==, 10 * FAKE_FRAME_SIZE);
+        g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==,
+                         FRAMES);
+    }
+}
+
+static void test_cold_frames_come_back_once_ksm_stops(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+    const VhpLinkReport *report = &vm->round.status.report;
+
+    fake_fill(&vm->host, HALF, HALF, false);
+    fake_merge(&vm->host, HALF, 10);
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, HALF, HALF), ==, 0);
+
+    vm->host.host.ksm_off = "KSM is not running";
+    fake_vm_run(vm, 5);
+    g_assert_cmpuint(fake_count_huge(&vm->host, HALF, HALF), ==, HALF - 10);
+    g_assert_cmpstr(report->merge_reason, ==,
+                    "KSM is stopped, and some pages are still merged");
+    /* The guest still cannot tell which ten those are. */
+    g_assert_null(memchr(vm->told + HALF, VHP_HOST_HUGE, HALF));
+}
+
+static void test_heat_is_wanted_only_where_ksm_can_merge(void)
+{
+    for (int allowed = 0; allowed <= 1; allowed++) {
+        g_autoptr(FakeVm) vm = fake_vm_new_bare(FRAMES);
+        VhpBackend backend = fake_backend(0, FRAMES);
+        const VhpLinkReport *report = &vm->round.status.report;
+
+        backend.merge_allowed = backend.starts_mergeable = allowed;
+        fake_vm_plug(vm, backend, 0);
+        fake_fill(&vm->host, 0, FRAMES, false);
+        fake_vm_run(vm, 0);
+        g_assert_true(report->flags & VHP_REPORT_F_NO_HEAT);
+        vm->host.host.ksm_off = NULL;
+        fake_vm_run(vm, 2);
+        g_assert_cmpint(!(report->flags & VHP_REPORT_F_NO_HEAT), ==, allowed);
+    }
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -294,5 +352,10 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/no-demand", test_what_is_left_to_ksm_is_no_demand);
     g_test_add_func("/ksm/hidden-limits",
                     test_with_hidden_limits_ksm_gets_nothing);
+    g_test_add_func("/ksm/no-heat",
+                    test_without_heat_only_merged_frames_stay_split);
+    g_test_add_func("/ksm/stopped", test_cold_frames_come_back_once_ksm_stops);
+    g_test_add_func("/ksm/wants-heat",
+                    test_heat_is_wanted_only_where_ksm_can_merge);
     return g_test_run();
 }

@@ -5,6 +5,8 @@
 #include <linux/mempolicy.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <glib.h>
 
@@ -48,6 +50,9 @@ static void test_the_life_of_a_frame(void)
     g_assert_cmpint(frame.host, ==, VHP_HOST_BASE);
     g_assert_cmpuint(frame.mapped_pages, ==, 1);
     g_assert_cmpuint(frame.zero_pages, ==, size / kernel->page_size - 1);
+    /* Zero pages are shared too. If they were not counted, they would pass. */
+    g_assert_false(ops->holds_merged(kernel, start, &frame));
+    g_assert_true(ops->holds_merged(kernel, start, &(VhpFrame){ 0 }));
 
     memset(start, 7, size);
     g_assert_cmpint(ops->collapse(kernel, start, 1, false), ==, -EINVAL);
@@ -86,6 +91,27 @@ static void test_the_huge_zero_page_is_no_memory(void)
     vhp_pagemap_locate(start, size, &frame, 1, &node);
     g_assert_cmpint(frame.host, ==, VHP_HOST_UNBACKED);
     vhp_pages_unmap_frame(start, size);
+    vhp_linux_free(kernel);
+}
+
+static void test_shared_pages_count_though_unmapped(void)
+{
+    VhpKernel *kernel = vhp_linux_new(NULL);
+    size_t size = vhp_kernel_frame_size(kernel);
+    uint8_t *start = vhp_pages_map_frame(size);
+    int fd = memfd_create("ram", MFD_CLOEXEC);
+
+    g_assert_cmpint(ftruncate(fd, (off_t)size), ==, 0);
+    g_assert_true(mmap(start, size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | MAP_FIXED, fd, 0) == start);
+    kernel->ops->advise(kernel, start, size, VHP_ADVICE_BLOCK_THP);
+    memset(start, 1, 3 * kernel->page_size);
+    madvise(start, size, MADV_DONTNEED);
+    kernel->ops->swap_in(kernel, start, true);
+    g_assert_cmpuint(scan(kernel, start).mapped_pages, ==, 0);
+    g_assert_cmpuint(kernel->ops->count_resident(kernel, start), ==, 3);
+    vhp_pages_unmap_frame(start, size);
+    close(fd);
     vhp_linux_free(kernel);
 }
 
@@ -135,6 +161,10 @@ static void test_settings(void *fixture, const void *data)
                     "KSM is not running");
     g_assert_null(after_writing("sys/kernel/mm/ksm/run", "1\n").ksm_off);
 
+    g_assert_cmpuint(host.max_ptes_none, ==, 0);
+    host = after_writing(VHP_THP_FOLDER "/khugepaged/max_ptes_none", "511\n");
+    g_assert_cmpuint(host.max_ptes_none, ==, 511);
+
     host = after_writing(VHP_THP_FOLDER "/enabled", "always madvise [never]\n");
     g_assert_nonnull(strstr(host.thp_off, "never"));
     host = after_writing(VHP_THP_FOLDER "/hugepages-2048kB/enabled",
@@ -170,6 +200,28 @@ static void test_the_reserve_grows_with_ram(void *fixture, const void *data)
 
     g_assert_cmpuint(host.spare_bytes, ==, 128 * MIB);
     g_assert_cmpuint(host.borrowable_bytes, ==, (1152 - 64) * MIB);
+}
+
+static void test_the_arc_is_spare(void *fixture, const void *data)
+{
+    VhpHostState host;
+
+    after_writing("proc/meminfo", "MemAvailable: 65536 kB\n");
+    host = after_writing("proc/spl/kstat/zfs/arcstats",
+                         "9 1 0x01 147 39984 1 2\n"
+                         "name                            type data\n"
+                         "c_min                           4    268435456\n"
+                         "size                            4    1073741824\n"
+                         "data_size                       4    1\n");
+    g_assert_cmpuint(host.spare_bytes, ==, 768 * MIB);
+    g_assert_false(host.cgroup_binds);
+
+    /* It gives a cgroup no room. */
+    after_writing("proc/self/cgroup", "0::/a\n");
+    after_writing("sys/fs/cgroup/a/memory.current", "0\n");
+    host = after_writing("sys/fs/cgroup/a/memory.max", "134217728\n");
+    g_assert_cmpuint(host.spare_bytes, ==, 64 * MIB);
+    g_assert_true(host.cgroup_binds);
 }
 
 static void test_spare_memory_on_nodes(void *fixture, const void *data)
@@ -240,6 +292,9 @@ int main(int argc, char **argv)
                       test_spare_memory, remove_root);
     g_test_add_vtable("/linux/reserve", 0, NULL, make_root,
                       test_the_reserve_grows_with_ram, remove_root);
+    g_test_add_vtable("/linux/arc", 0, NULL, make_root, test_the_arc_is_spare,
+                      remove_root);
+    g_test_add_func("/linux/shared", test_shared_pages_count_though_unmapped);
     g_test_add_vtable("/linux/nodes", 0, NULL, make_root,
                       test_spare_memory_on_nodes, remove_root);
     g_test_add_vtable("/linux/chroot", 0, NULL, make_root,

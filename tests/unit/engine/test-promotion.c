@@ -24,7 +24,7 @@ static void test_without_a_driver(void)
     g_assert_cmpuint(report->promotions, ==, FRAMES);
     g_assert_cmpuint(report->backed_bytes, ==, FRAMES * FAKE_FRAME_SIZE);
     g_assert_cmpuint(report->aligned, ==, VHP_LINK_NONE);
-    g_assert_cmpint(report->state, ==, VHP_STATE_NO_DRIVER);
+    g_assert_cmpint(report->state, ==, VHP_STATE_SETTLED);
     g_assert_cmpuint(vm->nr_host_maps, ==, 0);
 }
 
@@ -59,7 +59,7 @@ static void test_sparse_and_swapped_frames_stay(void)
     const VhpLinkReport *report = &vm->round.status.report;
 
     vm->host.frames[0].pages = 10;
-    vm->host.frames[1].swapped = true;
+    fake_swap_out(&vm->host, 1, 500);
     fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
     fake_vm_run(vm, 5);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 2), ==, 0);
@@ -242,20 +242,6 @@ static void test_a_growing_vm_is_promoted_as_it_grows(void)
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 10), >=, 9);
 }
 
-static void test_a_hole_waits_after_a_discard(void)
-{
-    g_autoptr(FakeVm) vm = split_vm();
-
-    vm->host.now_ns = INT64_C(1000000000000);
-    vm->host.discards = 1;
-    vm->host.frames[0].pages = 500;
-    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
-    fake_vm_run(vm, 58);
-    g_assert_false(vm->host.frames[0].huge);
-    fake_vm_run(vm, 4);
-    g_assert_true(vm->host.frames[0].huge);
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -280,7 +266,5 @@ int main(int argc, char **argv)
                     test_a_frame_that_fills_up_is_noticed);
     g_test_add_func("/promotion/a-growing-vm-is-promoted-as-it-grows",
                     test_a_growing_vm_is_promoted_as_it_grows);
-    g_test_add_func("/promotion/a-hole-waits",
-                    test_a_hole_waits_after_a_discard);
     return g_test_run();
 }

@@ -19,7 +19,7 @@ static inline VhpContext plain_context(void)
         .pages_per_frame = PAGES,
         .now_s = 1000,
         .heat_source = VHP_HEAT_SOURCE_GUEST,
-        .may_fill = true,
+        .max_ptes_none = PAGES - 1,
     };
 
     vhp_estimator_init(&context.estimator);

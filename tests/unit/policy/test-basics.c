@@ -259,7 +259,7 @@ static void test_state_follows_its_cause(void)
         VhpState state;
         bool inhibits;
     } causes[] = {
-        { &s.driver, VHP_STATE_NO_DRIVER, false },
+        { &s.driver, VHP_STATE_SETTLED, false },
         { &s.capped, VHP_STATE_CAPPED, false },
         { &s.promoting, VHP_STATE_PROMOTING, false },
         { &s.starved, VHP_STATE_STARVED, false },
@@ -283,6 +283,7 @@ static void test_settled_names_what_is_left(void)
 {
     VhpSituation s = { .promote = true, .running = true, .driver = true };
 
+    s.backing.backed = 6;
     s.backing.sparse = 1;
     g_assert_nonnull(strstr(vhp_standing(&s).reason, "sparse"));
     s.backing.swapped = 2;
@@ -290,6 +291,9 @@ static void test_settled_names_what_is_left(void)
     s.backing.left_to_ksm = 3;
     g_assert_nonnull(strstr(vhp_standing(&s).reason, "KSM"));
     g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_SETTLED);
+    s.backing.backed--;
+    g_assert_nonnull(strstr(vhp_standing(&s).reason, "KSM"));
+    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_LIMITED);
     s.backing.backing_off = 1;
     g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_PROMOTING);
 }

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Decisions about one frame */
 #include "policy/host/backing.h"
+#include "policy/host/gaps.h"
 #include "frames.h"
 
 static VhpFrame misaligned(const VhpContext *context)
@@ -23,31 +24,40 @@ static void test_overcommit_is_never_undone(void)
         VhpContext context = plain_context();
         VhpFrame frame = random_frame(rand, &context);
         unsigned holes = g_rand_boolean(rand) * g_rand_int_range(rand, 0, 100);
+        unsigned gaps;
 
-        context.may_fill = g_rand_boolean(rand);
         context.memory_tight = g_rand_boolean(rand);
         context.credit = g_rand_boolean(rand);
-        context.never_discarded = g_rand_boolean(rand);
+        context.ram_has_history = g_rand_boolean(rand);
+        context.ram_pages = g_rand_int_range(rand, 0, 100) * (uint64_t)PAGES;
+        context.max_ptes_none = g_rand_int_range(rand, 0, PAGES);
         context.ample_nodes = g_rand_boolean(rand);
-        frame.was_whole = g_rand_boolean(rand);
-        frame.swapped = holes && g_rand_boolean(rand);
+        frame.history = g_rand_int_range(rand, 0, VHP_HISTORY_DISCARDED + 1);
+        frame.swapped_pages = g_rand_boolean(rand) * 12;
         frame.zero_pages =
             g_rand_boolean(rand) * g_rand_int_range(rand, 0, 400);
-        frame.mapped_pages = PAGES - holes - frame.zero_pages;
+        gaps = holes + frame.zero_pages;
+        frame.mapped_pages = PAGES - gaps - frame.swapped_pages;
         if (vhp_frame_verdict(&frame, &context) != VHP_VERDICT_PROMOTE) {
             continue;
         }
 
         promoted++;
-        g_assert_false(frame.swapped);
+        g_assert_true(!frame.swapped_pages || frame.in_use);
         g_assert_cmpint(frame.guest, !=, VHP_GUEST_FREE);
         g_assert_true(frame.guest != VHP_GUEST_BOOKED || context.credit);
         g_assert_true(frame.mapped_pages == PAGES || !context.memory_tight);
-        g_assert_true(!holes || (context.may_fill && holes <= PAGES / 10));
-        if (frame.guest == VHP_GUEST_BASE && frame.mapped_pages < PAGES) {
+        g_assert_true(!holes || frame.history < VHP_HISTORY_RETURNED);
+        if (vhp_gaps_of_unknown_history(&frame, &context)) {
+            g_assert_cmpuint(gaps, <=, context.max_ptes_none);
+            g_assert_cmpuint(gaps, <=, context.ram_pages / 50);
+        } else {
+            g_assert_cmpuint(holes, <=, PAGES / 10);
+        }
+        if (frame.guest == VHP_GUEST_BASE && gaps) {
             g_assert_true(vhp_frame_active(&frame));
-            g_assert_true(context.never_discarded ||
-                          (frame.was_whole && !holes));
+            g_assert_cmpint(frame.history, !=, VHP_HISTORY_DISCARDED);
+            g_assert_true(!holes || frame.history == VHP_HISTORY_NONE);
         }
     }
     g_assert_cmpuint(promoted, >, 500);
@@ -77,6 +87,7 @@ static void test_base_pages_in_use_are_wanted(void)
     context.ksm_active = true;
     context.heat_source = VHP_HEAT_SOURCE_NONE;
     base.mergeable = driverless.mergeable = true;
+    base.merged = driverless.merged = true;
     g_assert_cmpint(vhp_frame_verdict(&base, &context), ==,
                     VHP_VERDICT_MERGEABLE);
     g_assert_cmpint(vhp_frame_verdict(&driverless, &context), ==,
@@ -99,10 +110,10 @@ static void test_idle_frames_come_back_for_free(void)
     g_assert_false(vhp_frame_wanted(&idle));
     g_assert_false(vhp_frame_displaces(&idle, &vacant, &context));
 
-    context.ksm_active = idle.mergeable = true;
+    context.ksm_active = context.ksm_runs = idle.mergeable = true;
     g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
                     VHP_VERDICT_MERGEABLE);
-    context.ksm_active = false;
+    context.ksm_active = context.ksm_runs = false;
     idle.mapped_pages--;
     idle.zero_pages++;
     g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
@@ -133,13 +144,14 @@ static void test_only_a_split_explains_zero_pages(void)
                     VHP_VERDICT_PROMOTE);
     g_assert_cmpint(after_scan(&frame, &context, 400, 111), ==,
                     VHP_VERDICT_SPARSE);
-    g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
-                    VHP_VERDICT_SPARSE);
 
     frame = whole;
-    context.ram_is_read = true;
+    vhp_gaps_note_discard(&frame, &context, VHP_HISTORY_DISCARDED);
+    vhp_frame_assess(&frame, &context);
+    g_assert_cmpint(after_scan(&frame, &context, 400, 111), ==,
+                    VHP_VERDICT_DISCARDED);
     g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
-                    VHP_VERDICT_SPARSE);
+                    VHP_VERDICT_DISCARDED);
 }
 
 static void test_all_memory_in_use_is_counted(void)
@@ -160,7 +172,9 @@ static void test_all_memory_in_use_is_counted(void)
     };
     VhpBacking sum = { 0 };
 
-    context.ksm_active = frames[0].mergeable = frames[1].swapped = true;
+    context.ksm_active = frames[0].mergeable = frames[0].merged = true;
+    frames[1].swapped_pages = 500;
+    after_scan(&frames[1], &context, 12, 0);
     after_scan(&frames[2], &context, 100, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
         vhp_backing_count(&sum, vhp_frame_finding(&frames[i], &context), 1,
@@ -290,7 +304,9 @@ static void test_map_hides_what_ksm_found(void)
 
     context.memory_tight = true;
     g_assert_cmpint(vhp_frame_verdict(&whole, &context), ==,
-                    VHP_VERDICT_SPARSE);
+                    VHP_VERDICT_NO_MEMORY);
+    g_assert_cmpint(vhp_frame_verdict(&split, &context), ==,
+                    VHP_VERDICT_NO_MEMORY);
 
     context.merge = VHP_MERGE_ALL;
     vhp_frame_assess(&whole, &context);

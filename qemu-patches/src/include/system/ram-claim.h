@@ -18,11 +18,16 @@
 bool ram_claim_try(void *host, size_t length);
 void ram_claim_release(void);
 
-/* How many discards there have been */
-uint64_t ram_claim_discard_count(void);
+/*
+ * The hook hears of each discard as it ends, before a claim can succeed again.
+ * It runs in the discarding thread, and must not call the functions here.
+ * There is one hook at a time, and NULL removes it.
+ */
+typedef void RamDiscardHook(void *opaque, void *host, size_t length);
+void ram_claim_set_discard_hook(RamDiscardHook *hook, void *opaque);
 
 /* For ram_block_discard_range() */
 void ram_claim_discard_begin(void *host, size_t length);
-void ram_claim_discard_end(void);
+void ram_claim_discard_end(void *host, size_t length);
 
 #endif

@@ -47,7 +47,7 @@ static void test_config(void)
     g_assert_cmphex(qvirtio_config_readl(vdev, 8), ==, FRAME_SIZE);
     g_assert_nonnull(strstr(info, "promote: on, weight: 100"));
 
-    WAIT_FOR(guest, guest_in_state(guest, "no-driver", "no guest driver"));
+    WAIT_FOR(guest, guest_in_state(guest, "settled", "no guest driver"));
     g_assert_cmpint(guest_figure(guest, "frames"), ==, 128);
     g_assert_cmpint(guest_figure(guest, "aligned"), ==, -1);
     g_assert_cmpint(guest_figure(guest, "budget"), ==, -1);

@@ -11,15 +11,21 @@ static void *discard(void *host)
 {
     ram_claim_discard_begin(host, sizeof(*ram));
     qatomic_set(&discarded, true);
-    ram_claim_discard_end();
+    ram_claim_discard_end(host, sizeof(*ram));
     return NULL;
+}
+
+static void count_bytes(void *opaque, void *host, size_t length)
+{
+    *(size_t *)opaque += length;
 }
 
 static void test_discard_waits(void)
 {
-    uint64_t count = ram_claim_discard_count();
+    size_t bytes = 0;
     GThread *thread;
 
+    ram_claim_set_discard_hook(count_bytes, &bytes);
     g_assert_true(ram_claim_try(ram[1], sizeof(*ram)));
     discard(ram[0]);
     discard(ram[2]);
@@ -31,14 +37,15 @@ static void test_discard_waits(void)
     ram_claim_release();
     g_thread_join(thread);
     g_assert_true(discarded);
-    g_assert_cmpuint(ram_claim_discard_count(), ==, count + 3);
+    ram_claim_set_discard_hook(NULL, NULL);
+    g_assert_cmpuint(bytes, ==, sizeof(ram));
 }
 
 static void test_claim_fails(void)
 {
     ram_claim_discard_begin(ram[0], sizeof(*ram));
     g_assert_false(ram_claim_try(ram[0], sizeof(*ram)));
-    ram_claim_discard_end();
+    ram_claim_discard_end(ram[0], sizeof(*ram));
 
     g_assert_true(ram_claim_try(ram[0], sizeof(*ram)));
     g_assert_false(ram_claim_try(ram[1], sizeof(*ram)));

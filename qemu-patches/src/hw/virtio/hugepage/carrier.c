@@ -9,6 +9,7 @@
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/kvm.h"
+#include "system/ram-claim.h"
 #include "system/runstate.h"
 #include "system/system.h"
 #include "carrier.h"
@@ -154,6 +155,17 @@ static void on_log_stop(MemoryListener *listener)
     set_dirty_logging(listener, false);
 }
 
+static void on_discard(void *opaque, void *host, size_t length)
+{
+    VhpMailbox *box = opaque;
+    QEMU_LOCK_GUARD(&box->lock);
+
+    if (!runstate_check(RUN_STATE_INMIGRATE)) {
+        vhp_discards_note(&box->discards, host, length,
+                          box->kernel->frame_shift);
+    }
+}
+
 static void on_run_state(void *opaque, bool running, RunState state)
 {
     update_conditions(opaque);
@@ -207,6 +219,7 @@ static VhpCarrier *carrier_start(const VhpSettings *settings)
     box->kernel = vhp_linux_new(warn_of_denied_file);
     box->inputs.settings = *settings;
     vhp_carrier_set_grant(carrier, NULL);
+    ram_claim_set_discard_hook(on_discard, box);
 
     carrier->listener = (MemoryListener){
         .name = "virtio-hugepage",
@@ -229,6 +242,7 @@ static void carrier_stop(VhpCarrier *carrier)
 {
     VhpMailbox *box = &carrier->box;
 
+    ram_claim_set_discard_hook(NULL, NULL);
     timer_free(carrier->poll_timer);
     qemu_del_vm_change_state_handler(carrier->run_state_entry);
     memory_listener_unregister(&carrier->listener);

@@ -25,6 +25,8 @@ static void print_in_use(Monitor *mon, const VirtioHugepageInUse *in_use)
                  in_use->has_aligned ? NULL : "unknown (no driver)");
     print_figure(mon, "unbacked", in_use->unbacked / MiB, NULL);
     print_figure(mon, "  sparse", in_use->sparse / MiB, NULL);
+    print_figure(mon, "    discarded", in_use->discarded / MiB, NULL);
+    print_figure(mon, "  no memory", in_use->no_memory / MiB, NULL);
     print_figure(mon, "  swapped", in_use->swapped / MiB, NULL);
     print_figure(mon, "  left to KSM", in_use->left_to_ksm / MiB, NULL);
 }

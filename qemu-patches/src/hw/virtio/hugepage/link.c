@@ -117,6 +117,15 @@ static void on_lease_end(void *opaque)
     vhp_carrier_set_grant(link->carrier, NULL);
 }
 
+static void watch_lease(VhpLink *link)
+{
+    if (link->uplink.lease_ends_ms == INT64_MAX) {
+        timer_del(link->lease_timer);
+    } else {
+        timer_mod(link->lease_timer, link->uplink.lease_ends_ms);
+    }
+}
+
 static int can_read(void *opaque)
 {
     VhpLink *link = opaque;
@@ -139,7 +148,8 @@ static void on_read(void *opaque, const uint8_t *data, int length)
     while ((news = vhp_uplink_next(&link->uplink, &grant, &message))) {
         if (news == VHP_NEWS_GRANT) {
             trace_virtio_hugepage_grant(grant.terms.flags, grant.budgets[0]);
-            timer_del(link->lease_timer);
+            vhp_uplink_note_grant(&link->uplink, &grant, now_ms());
+            watch_lease(link);
             vhp_carrier_set_grant(link->carrier, &grant);
         } else {
             vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, message);
@@ -170,11 +180,8 @@ static void on_event(void *opaque, QEMUChrEvent event)
         link_flush(link);
     } else if (event == CHR_EVENT_CLOSED) {
         forget_connection(link);
-        /* Only a new grant renews the lease, not a new connection. */
-        if (!timer_pending(link->lease_timer)) {
-            timer_mod(link->lease_timer,
-                      now_ms() + link->uplink.lease_seconds * 1000LL);
-        }
+        vhp_uplink_note_hang_up(&link->uplink, now_ms());
+        watch_lease(link);
     }
 }
 

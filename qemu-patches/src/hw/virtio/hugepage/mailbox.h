@@ -32,6 +32,7 @@ typedef struct VhpMailbox {
     VhpLayout *layout;
     GQueue from_driver; /* GBytes, as in all queues */
     GQueue from_daemon;
+    VhpDiscards discards;
 
     /* For the main loop */
     bool has_status;

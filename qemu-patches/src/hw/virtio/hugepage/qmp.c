@@ -6,7 +6,8 @@
 #include "device.h"
 #include "policy/host/obstacle.h"
 
-QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_STATE_NO_DRIVER != VHP_STATE_NO_DRIVER);
+QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_STATE_UNSUPPORTED !=
+                  VHP_STATE_UNSUPPORTED);
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_HEAT_SOURCE_HOST !=
                   VHP_HEAT_SOURCE_HOST);
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_SOURCE_SHARE != VHP_SOURCE_SHARE);
@@ -28,6 +29,8 @@ static VirtioHugepageInUse *describe_in_use(const VhpLinkReport *report)
         .aligned = report->backed_aligned_bytes,
         .unbacked = report->unbacked_bytes,
         .sparse = report->unbacked_sparse_bytes,
+        .discarded = report->unbacked_discarded_bytes,
+        .no_memory = report->unbacked_no_memory_bytes,
         .swapped = report->unbacked_swapped_bytes,
         .left_to_ksm = report->unbacked_ksm_bytes,
     };
@@ -52,7 +55,10 @@ static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
 {
     const VhpLinkReport *report = &status->report;
 
-    info->state = report->state;
+    /* The link keeps a number free that older engines use. */
+    info->state = report->state == VHP_STATE_LIMITED ?
+                      VIRTIO_HUGEPAGE_STATE_LIMITED :
+                      report->state;
     info->reason = g_strdup(report->reason);
     info->merge_reason = g_strdup(report->merge_reason);
     info->driver = report->flags & VHP_REPORT_F_DRIVER;

@@ -30,9 +30,13 @@ static void worker_release(void *mailbox)
     ram_claim_release();
 }
 
-static uint64_t worker_discard_count(void *mailbox)
+static void worker_drain_discards(void *mailbox, VhpDiscardFunc *func,
+                                  void *data)
 {
-    return ram_claim_discard_count();
+    VhpMailbox *box = mailbox;
+    QEMU_LOCK_GUARD(&box->lock);
+
+    vhp_discards_drain(&box->discards, func, data);
 }
 
 static bool worker_should_stop(void *mailbox)
@@ -120,7 +124,7 @@ void *vhp_worker_thread(void *mailbox)
     VhpHooks hooks = {
         .claim = worker_claim,
         .release = worker_release,
-        .discard_count = worker_discard_count,
+        .drain_discards = worker_drain_discards,
         .should_stop = worker_should_stop,
         .opaque = box,
         .tracer = &tracer,
