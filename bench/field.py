@@ -16,7 +16,6 @@ from harness.machines.vm import Vm, best_accel
 from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 from harness.report import Stopwatch, figure, running
 
-BALLOON = ["-device", "virtio-balloon-pci,free-page-reporting=on"]
 # Bookings have timed out by then.
 SETTLE_SECONDS = 75
 REGAIN_SECONDS = 30
@@ -32,8 +31,7 @@ def rss(vm: Vm) -> str:
 
 
 def balloon(host: Host, label: str, device: str | None) -> None:
-    with running(host, device=device, args=BALLOON) as vm:
-        vm.shell.run("modprobe virtio_balloon")
+    with running(host, device=device, reporting=True) as vm:
         scenarios.allocate_heap(vm)
         scenarios.recover(vm, seconds=5)
         vm.workload.do("free small")

@@ -6,20 +6,17 @@ import time
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, strain
+from harness.loads.repair import CGROUP, IN_CGROUP, make_cgroup
 from harness.loads.sharing import merged_mib, start_ksm
 from harness.machines.probe import HostProbe, Probe
 from harness.peers.qtest_guest import BASE, HOT, HUGE, Run
-
-CGROUP = "/sys/fs/cgroup/vm"
-IN_CGROUP = ["sh", "-c", f'echo $$ >{CGROUP}/cgroup.procs; exec "$@"', "sh"]
 
 
 class Overcommit(VmTest):
     """:avocado: enable"""
 
     def test_balloon_and_free_page_reporting(self):
-        vm = self.boot(args=["-device", "virtio-balloon-pci,free-page-reporting=on"], driver=False)
-        vm.shell.run("modprobe virtio_balloon")
+        vm = self.boot(driver=False)
         vm.load_driver("booking_timeout=3")
         probe = Probe(vm)
 
@@ -87,8 +84,7 @@ class Overcommit(VmTest):
     def test_swap_and_a_full_cgroup(self):
         """:avocado: tags=emulated,slow"""
         host = self.use_emulated_host()
-        host.write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")
-        host.run(["mkdir", CGROUP])
+        make_cgroup(host)
         vm = self.boot(device="promote=off,merge=all", prefix=IN_CGROUP, driver=False)
         vm.load_driver("realign=0")
         vm.workload.do("alloc heap 128 twins")
@@ -113,6 +109,7 @@ class Overcommit(VmTest):
 
         vm.workload.do("cold heap")
         vm.set("merge", "off")
+        wait_for(lambda: vm.query()["in-use"]["backed"] < 96 << 20, what="the heap to be idle")
         strain.add_swap(host.machine)
         # Or it would swap the pages in, as it does without the device.
         host.write("/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_swap", 0)

@@ -45,8 +45,13 @@ class VmTest(Test):  # type: ignore[misc]
         return host
 
     def launch(self, **options: Any) -> Vm:
-        """Starts a VM on self.host, and does not wait for it."""
-        self._vms.append(Vm(self.host, **options))
+        """Starts a VM on self.host, and does not wait for it.
+
+        Like a real guest, it has all-zero pages and reports its free pages, unless the options
+        say otherwise. Reporting would undo `prealloc`.
+        """
+        realistic = {"zero_pages": True, "reporting": not options.get("prealloc")}
+        self._vms.append(Vm(self.host, **realistic | options))
         return self._vms[-1]
 
     def boot(self, *, driver: bool = True, **options: Any) -> Vm:

@@ -29,6 +29,9 @@
  *   fork                     leaves a child that shares its pages
  *   exec                     starts afresh, in the same process
  *   verify                   the number of pages that ever held wrong data
+ *
+ * With zero_pages in the environment, one page of each 2 MiB is written with
+ * nothing but zeros, as in the memory of real programs.
  */
 #include <err.h>
 #include <fcntl.h>
@@ -50,6 +53,7 @@
 #define MAX_REGIONS 16
 #define PAGE_WORDS (PAGE_BYTES / sizeof(uint64_t))
 #define TWIN_KINDS 64
+#define ZERO_PAGE_INDEX 333
 #define MIN_FILL_TURNS 128
 #define STALL_BYTES (256 << 10)
 #define READ_STRIDE (64 * PAGE_BYTES)
@@ -74,6 +78,7 @@ typedef struct Region {
 
 static pthread_mutex_t regions_lock = PTHREAD_MUTEX_INITIALIZER;
 static Region regions[MAX_REGIONS];
+static bool has_zero_pages;
 static atomic_ulong bad_pages;
 static atomic_ulong once_laps, once_huge_pages;
 
@@ -100,21 +105,30 @@ static bool is_hole(const Region *region, uint64_t page)
     return page % FRAME_PAGES >= FRAME_PAGES - region->holes;
 }
 
+/* The bits that the page's words may have */
+static uint64_t mask_of(const Region *region, uint64_t page)
+{
+    bool is_zero = has_zero_pages && page % FRAME_PAGES == ZERO_PAGE_INDEX;
+
+    return is_zero || is_hole(region, page) ? 0 : UINT64_MAX;
+}
+
 /* New memory must read as zeros, wherever the guest took it from. */
 static void fill(const Region *region, uint64_t from, uint64_t to)
 {
     for (uint64_t page = from; page < to; page++) {
         uint64_t *words = page_words(region, page);
         uint64_t word = first_word(region, page), stale = 0;
+        uint64_t mask = mask_of(region, page);
 
         if (is_hole(region, page)) {
             continue;
         }
         /* Write first: a read would map the shared zero page. */
-        *(volatile uint64_t *)words = word;
+        *(volatile uint64_t *)words = word & mask;
         for (size_t i = 1; i < PAGE_WORDS; i++) {
             stale |= words[i];
-            words[i] = word + i;
+            words[i] = (word + i) & mask;
         }
         bad_pages += stale != 0;
     }
@@ -125,10 +139,10 @@ static void verify(const Region *region)
     for (uint64_t page = 0; page < region->pages; page++) {
         const uint64_t *words = page_words(region, page);
         uint64_t word = first_word(region, page), wrong = 0;
-        uint64_t filled = is_hole(region, page) ? 0 : UINT64_MAX;
+        uint64_t mask = mask_of(region, page);
 
         for (size_t i = 0; i < PAGE_WORDS; i++) {
-            wrong |= words[i] ^ ((word + i) & filled);
+            wrong |= words[i] ^ ((word + i) & mask);
         }
         bad_pages += wrong != 0;
     }
@@ -515,6 +529,7 @@ int main(void)
     pthread_t reader;
     char line[512];
 
+    has_zero_pages = getenv("zero_pages");
     pthread_create(&reader, NULL, read_hot_regions, NULL);
     for (;;) {
         char *rest = line, *command;

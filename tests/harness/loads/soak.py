@@ -39,12 +39,12 @@ class Fleet:
 
     def _launch(self, name: str, *more: str) -> Vm:
         options = self.daemon.vm_options(name)
-        options["args"] += ["-device", "virtio-balloon-pci,free-page-reporting=on", *more]
+        options["args"] += more
+        options |= {"zero_pages": True, "reporting": True}
         return Vm(self.host, carrier=CARRIERS[name], memory_mib=MEMORY_MIB, cpus=1, **options)
 
     def _set_up(self, vm: Vm) -> None:
         vm.wait_for_boot(SECONDS)
-        vm.shell.run("modprobe virtio_balloon")
         vm.enable_thp()
         vm.load_driver()
         vm.workload.do(f"alloc heap {2 * HEAP_FRAMES} huge", "alloc cold 16 twins", "hot heap")

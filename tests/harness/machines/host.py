@@ -74,6 +74,10 @@ class Host(ABC):
         """Call it once the channel's QEMU has ended."""
         channel.connection.close()
 
+    def make_daemon_config(self, path: Path) -> None:
+        """Creates an empty one."""
+        self.run(["touch", path])
+
     def read(self, path: str | Path) -> str:
         return self.run(["cat", path])
 
@@ -129,6 +133,13 @@ class LocalHost(Host):
             self.kill(pid)
         self._parent.shutdown()
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def make_daemon_config(self, path: Path) -> None:
+        """DAMON is host-wide, so a drop-in keeps the daemon from observing here."""
+        super().make_daemon_config(path)
+        drop_ins = Path(f"{path}.d")
+        drop_ins.mkdir()
+        (drop_ins / "local.conf").write_text("[heat]\nobserve = off\n")
 
     def shortcoming(self) -> str | None:
         """Why huge pages cannot be measured and disturbed here, if they cannot."""

@@ -46,7 +46,8 @@ class Launch:
 
     def _start_daemon(self) -> int:
         config = self._runtime_dir / "config"
-        self._host.run(["sh", "-c", f"mkdir {self._runtime_dir} && touch {config}"])
+        self._host.run(["mkdir", self._runtime_dir])
+        self._host.make_daemon_config(config)
         argv = [str(paths.DAEMON), f"--runtime-dir={self._runtime_dir}", f"--config={config}"]
         pid = self._host.start(argv, self._host.new_path("daemon.log"))
         wait_for(lambda: "admin.sock" in self._host.run(["ls", self._runtime_dir]), what="a daemon")
@@ -74,7 +75,8 @@ class Launch:
         """The daemon's figures, under the names that QMP has for the device's"""
         status = wait_for(self._status, what="the daemon to hear of the VM")
         info = {key.replace("_", "-"): value for key, value in status.items() if value is not None}
-        return info | {"in-use": {"sparse": status["unbacked_sparse_bytes"]}}
+        in_use = {"backed": status["backed_bytes"], "sparse": status["unbacked_sparse_bytes"]}
+        return info | {"in-use": in_use}
 
     def set(self, name: str, value: object) -> None:
         text = str(value).lower()

@@ -23,12 +23,15 @@ SMALL_MIB = 640
 # TCG in QEMU 10.0 can abort in iotlb_to_section() if one CPU moves a PCI BAR while another does
 # I/O. So init starts the other CPUs, once the devices are set up.
 LATE_CPUS = "maxcpus=1 noreplace-smp"
+REPORTING = ["-device", "virtio-balloon-pci,free-page-reporting=on"]
 
 
 class Vm(Machine):
     """`device` holds the device's properties. With None, the VM has no device.
 
-    `daemon` is the runtime folder of the daemon that it connects to.
+    `daemon` is the runtime folder of the daemon that it connects to. With `zero_pages`, the
+    workload's memory has an all-zero page in each 2 MiB. With `reporting`, the guest has a
+    balloon that reports its free pages.
     """
 
     def __init__(
@@ -49,6 +52,8 @@ class Vm(Machine):
         prefix: Sequence[str] = (),
         program: Path = paths.QEMU,
         uarts: bool = False,
+        zero_pages: bool = False,
+        reporting: bool = False,
     ) -> None:
         kernel = kernel or Kernel.for_guests()
         self.has_device = device is not None
@@ -63,6 +68,12 @@ class Vm(Machine):
         if prealloc:
             own += ["-mem-prealloc"]
         own += args
+        # The kernel passes words that it does not know to init's environment.
+        if zero_pages:
+            append += " zero_pages=1"
+        if reporting:
+            own += REPORTING
+            append += " reporting=1"
         if device is not None and not launch:
             own += device_args(device, daemon)
         self._sysfs = RELAY_SYSFS if launch else SYSFS

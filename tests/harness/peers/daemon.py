@@ -27,6 +27,7 @@ class Daemon:
         self.runtime_dir = runtime_dir or host.new_path("run")
         self._config_file = host.new_path("config")
         host.run(["mkdir", self.runtime_dir])
+        host.make_daemon_config(self._config_file)
         self._write_config(config)
         self._argv = [
             *(str(program), "--runtime-dir", str(self.runtime_dir)),
