@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/table.h"
 
-G_STATIC_ASSERT(sizeof(VhpFrame) <= 32);
+G_STATIC_ASSERT(sizeof(VhpFrame) <= 28);
 
 static int advise_backend(const VhpTable *table, const VhpBlock *block,
                           VhpAdvice advice)

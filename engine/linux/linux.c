@@ -169,6 +169,11 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
         .page_size = vhp_page_size(),
         .cannot_scan = self->cannot_scan,
     };
+    if (vhp_kernel_frame_size(&self->kernel) / vhp_page_size() >
+        VHP_MAX_FRAME_PAGES) {
+        self->kernel.cannot_scan =
+            "the host's huge pages consist of over 512 base pages";
+    }
     return &self->kernel;
 }
 

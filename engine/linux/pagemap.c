@@ -128,7 +128,7 @@ bool vhp_pagemap_holds_merged(int pagemap, uint8_t *start, size_t frame_size,
                               const VhpFrame *frame)
 {
     size_t pages = frame_size / vhp_page_size(), shared = 0;
-    g_autofree uint64_t *entries = g_new(uint64_t, pages);
+    uint64_t entries[VHP_MAX_FRAME_PAGES];
     ssize_t size = (ssize_t)(pages * sizeof(*entries));
 
     if (pread(pagemap, entries, size,

@@ -5,8 +5,6 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
-#include <glib.h>
-
 /* The build host's headers may be older than the kernel that we run on. */
 #ifndef MADV_COLD
 #define MADV_COLD 20
@@ -50,7 +48,7 @@ int vhp_pages_populate(uint8_t *start, size_t size, bool writable)
 unsigned vhp_pages_count_resident(uint8_t *start, size_t size)
 {
     size_t pages = size / vhp_page_size();
-    g_autofree unsigned char *states = g_malloc(pages);
+    unsigned char states[VHP_MAX_FRAME_PAGES];
     unsigned resident = 0;
 
     if (mincore(start, size, states)) {

@@ -53,6 +53,9 @@ typedef struct VhpFinding {
     uint8_t verdict;
 } VhpFinding;
 
+/* The most base pages in a frame, so that three counts of them fit in a word */
+#define VHP_MAX_FRAME_PAGES 512
+
 /* A TiB has half a million of these, so the small fields lie together. */
 typedef struct VhpFrame {
     VhpFinding finding; /* as it was last counted */
@@ -63,9 +66,9 @@ typedef struct VhpFrame {
     uint8_t guest;
     uint8_t guest_heat;
     uint8_t host_heat;
-    bool mixed:1; /* see VHP_RUN_F_MIXED */
 
     /* From vhp_frame_assess() */
+    uint8_t heat; /* from the source that is believed */
     bool mapped:1; /* dense enough to be worth a huge page */
     bool in_use:1;
     unsigned history:2; /* VhpFrameHistory; a discard changes it too */
@@ -74,7 +77,6 @@ typedef struct VhpFrame {
     bool fresh:1;
     bool hot:1; /* used often enough to be taken from KSM */
     bool warm:1; /* used often enough not to be given to KSM */
-    uint8_t heat; /* from the source that is believed */
 
     /* From what the engine has done */
     unsigned tries:4;
@@ -85,17 +87,18 @@ typedef struct VhpFrame {
     bool stuck:1; /* it did not split when it was demoted */
 
     /* From the host's kernel and the VMM */
+    bool mixed:1; /* see VHP_RUN_F_MIXED */
     bool is_static:1; /* on hugetlbfs */
     bool hidden:1; /* unplugged, or otherwise not in the guest's map */
     bool cramped:1; /* the nodes that it is bound to have no memory to spare */
     bool unmanaged:1; /* a huge page here is impossible, or of no use */
     bool merged:1; /* KSM shares one of its pages with another mapping */
-    unsigned host:2;
     uint8_t node;
-    uint16_t mapped_pages; /* in memory, whether or not a PTE says so */
-    uint16_t swapped_pages;
+    unsigned host:2;
+    unsigned mapped_pages:10; /* in memory, whether or not a PTE says so */
+    unsigned swapped_pages:10;
     /* Shared zero pages: Linux leaves them where it splits a huge page. */
-    uint16_t zero_pages;
+    unsigned zero_pages:10;
 } VhpFrame;
 
 /* All that bears on a decision beside the frame itself */

@@ -67,7 +67,7 @@ class Cases:
         wait_for(lambda: held([vm])[0] <= 6, what="the budget to be back")
 
     def test_stopped_ksm_and_swap(self):
-        """:avocado: tags=emulated,slow"""
+        """:avocado: tags=emulated"""
         host = self.use_emulated_host(stock_qemu=True)
         self.assert_repaired(repair.after_ksm_and_swap(host, self.guest))
 
