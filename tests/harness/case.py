@@ -48,9 +48,10 @@ class VmTest(Test):  # type: ignore[misc]
         """Starts a VM on self.host, and does not wait for it.
 
         Like a real guest, it has all-zero pages and reports its free pages, unless the options
-        say otherwise. Reporting would undo `prealloc`.
+        say otherwise. Reporting would undo a preallocation.
         """
-        realistic = {"zero_pages": True, "reporting": not options.get("prealloc")}
+        preallocated = options.get("prealloc") or "prealloc=on" in str(options.get("args"))
+        realistic = {"zero_pages": True, "reporting": not preallocated}
         self._vms.append(Vm(self.host, **realistic | options))
         return self._vms[-1]
 
