@@ -74,7 +74,7 @@ static const Option options[] = {
       VHP_DEFAULT_USED_ON_PERCENT, 1, 100 },
     { "device", "used-off-percent", AT(used_off_percent), KIND_NUMBER,
       VHP_DEFAULT_USED_OFF_PERCENT, 1, 100 },
-    { "heat", "observe", AT(observe), KIND_OBSERVE, VHP_UNSET, 0, 0 },
+    { "heat", "observe", AT(observe), KIND_OBSERVE, VHP_OBSERVE_AUTO, 0, 0 },
     { "heat", "sample-ms", AT(sample_ms), KIND_NUMBER, 2000, VHP_MIN_SAMPLE_MS,
       600000 },
     { "heat", "alpha-percent", AT(alpha_percent), KIND_NUMBER,

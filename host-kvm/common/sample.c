@@ -2,21 +2,17 @@
 #include "sample.h"
 
 #include <errno.h>
+#include <string.h>
 
-#include "policy/share/regions.h"
-#include "policy/share/share.h"
-
-#define QUESTION "(uuua(ita(tt)))"
-#define ANSWER "(umsmsuta(msuay))"
-#define MAX_MESSAGE (64 << 20)
-#define MAX_ADDRESS (UINT64_C(1) << 57)
+#define QUESTION "(uuua(itatay))"
+#define ANSWER "(umsmsta(msay))"
+#define MAX_MESSAGE (4 << 20)
 
 static void target_free(void *data)
 {
     VhpTarget *target = data;
 
-    g_array_unref(target->windows);
-    g_byte_array_unref(target->hits);
+    g_array_unref(target->looks);
     g_free(target->error);
     g_free(target);
 }
@@ -39,31 +35,15 @@ void vhp_sample_free(VhpSample *sample)
     g_free(sample);
 }
 
-VhpTarget *vhp_sample_add(VhpSample *sample, pid_t pid, uint64_t start_time,
-                          GArray *windows)
+VhpTarget *vhp_sample_add(VhpSample *sample, pid_t pid, uint64_t start_time)
 {
     VhpTarget *target = g_new0(VhpTarget, 1);
 
     target->pid = pid;
     target->start_time = start_time;
-    target->windows = g_array_ref(windows);
-    target->hits = g_byte_array_new();
+    target->looks = g_array_new(false, true, sizeof(VhpLook));
     g_ptr_array_add(sample->targets, target);
     return target;
-}
-
-static uint64_t regions_of(const VhpTarget *target)
-{
-    return vhp_count_regions((const VhpLinkWindow *)target->windows->data,
-                             target->windows->len, target->grain);
-}
-
-void vhp_target_set_grain(VhpTarget *target, uint32_t grain)
-{
-    target->grain = grain;
-    g_byte_array_unref(target->hits);
-    target->hits = g_byte_array_new_take(g_malloc0(regions_of(target)),
-                                         regions_of(target));
 }
 
 /* Takes @floating. */
@@ -91,7 +71,7 @@ static GVariant *receive_message(int fd, const char *type, GError **error)
         size >= sizeof(version) && size <= MAX_MESSAGE ? g_malloc(size) : NULL;
     if (!data || recv(fd, data, size, MSG_WAITALL) != size) {
         g_set_error(error, VHP_ERROR, 0,
-                    "a message of %u bytes is cut short, or over 64 MiB", size);
+                    "a message of %u bytes is cut short, or over 4 MiB", size);
         return NULL;
     }
     version = *(uint32_t *)data;
@@ -107,42 +87,56 @@ static GVariant *receive_message(int fd, const char *type, GError **error)
     return g_variant_get_normal_form(g_variant_ref_sink(message));
 }
 
+/* An array of the member of each look that lies at @offset */
+static GVariant *pack(const VhpTarget *target, const GVariantType *type,
+                      size_t offset, size_t size)
+{
+    g_autofree char *items = g_malloc_n(target->looks->len, size);
+
+    for (guint i = 0; i < target->looks->len; i++) {
+        memcpy(items + i * size, (char *)VHP_LOOK(target, i) + offset, size);
+    }
+    return g_variant_new_fixed_array(type, items, target->looks->len, size);
+}
+
+/* The reverse. It fails unless @array has one item for each look. */
+static bool unpack(VhpTarget *target, GVariant *array, size_t offset,
+                   size_t size)
+{
+    size_t count;
+    const char *items = g_variant_get_fixed_array(array, &count, size);
+
+    for (size_t i = 0; i < MIN(count, target->looks->len); i++) {
+        memcpy((char *)VHP_LOOK(target, i) + offset, items + i * size, size);
+    }
+    return count == target->looks->len;
+}
+
+#define MEMBER(name) offsetof(VhpLook, name), G_SIZEOF_MEMBER(VhpLook, name)
+
 static GVariant *build_question(const VhpSample *sample)
 {
-    GVariantBuilder targets, windows;
+    GVariantBuilder targets;
 
-    g_variant_builder_init(&targets, G_VARIANT_TYPE("a(ita(tt))"));
+    g_variant_builder_init(&targets, G_VARIANT_TYPE("a(itatay)"));
     for (guint i = 0; i < sample->targets->len; i++) {
         const VhpTarget *target = sample->targets->pdata[i];
 
-        g_variant_builder_init(&windows, G_VARIANT_TYPE("a(tt)"));
-        for (guint j = 0; j < target->windows->len; j++) {
-            const VhpLinkWindow *window =
-                &g_array_index(target->windows, VhpLinkWindow, j);
-
-            g_variant_builder_add(&windows, "(tt)", window->address,
-                                  window->count);
-        }
-        g_variant_builder_add(&targets, "(ita(tt))", target->pid,
-                              target->start_time, &windows);
+        g_variant_builder_add(
+            &targets, "(it@at@ay)", target->pid, target->start_time,
+            pack(target, G_VARIANT_TYPE_UINT64, MEMBER(address)),
+            pack(target, G_VARIANT_TYPE_BYTE, MEMBER(asked)));
     }
     return g_variant_new(QUESTION, VHP_SAMPLE_VERSION, sample->method,
                          sample->sample_ms, &targets);
 }
 
-static bool read_hits(GVariantIter *answers, VhpTarget *target)
+static bool read_findings(GVariantIter *answers, VhpTarget *target)
 {
-    g_autoptr(GVariant) hits = NULL;
-    const guint8 *bytes;
-    size_t count;
+    g_autoptr(GVariant) found = NULL;
 
-    if (!g_variant_iter_next(answers, "(msu@ay)", &target->error,
-                             &target->grain, &hits)) {
-        return false;
-    }
-    bytes = g_variant_get_fixed_array(hits, &count, 1);
-    g_byte_array_append(target->hits, bytes, count);
-    return target->error || (target->grain && count == regions_of(target));
+    return g_variant_iter_next(answers, "(ms@ay)", &target->error, &found) &&
+           unpack(target, found, MEMBER(found));
 }
 
 bool vhp_sample_ask(int fd, VhpSample *sample, GError **error)
@@ -157,39 +151,41 @@ bool vhp_sample_ask(int fd, VhpSample *sample, GError **error)
         return !*error && vhp_fail(error, "it has ended, or does not answer");
     }
     g_variant_get(answer, ANSWER, NULL, &sample->error, &sample->tracker,
-                  &sample->checks, &sample->cpu_ns, &answers);
+                  &sample->cpu_ns, &answers);
     for (guint i = 0; i < sample->targets->len && !sample->error; i++) {
-        if (!read_hits(answers, sample->targets->pdata[i])) {
+        if (!read_findings(answers, sample->targets->pdata[i])) {
             return vhp_fail(error, "its answer does not fit the question");
         }
     }
     return true;
 }
 
-static bool read_target(VhpSample *sample, GVariant *item)
+/* It takes the target's frames from *@room. */
+static bool read_target(VhpSample *sample, GVariant *item, size_t *room)
 {
-    g_autoptr(GArray) windows =
-        g_array_new(false, false, sizeof(VhpLinkWindow));
-    g_autoptr(GVariantIter) iter = NULL;
-    VhpLinkWindow window = { 0 };
+    g_autoptr(GVariant) addresses = NULL, asked = NULL;
     uint64_t start_time;
+    VhpTarget *target;
+    size_t count;
     pid_t pid;
 
-    g_variant_get(item, "(ita(tt))", &pid, &start_time, &iter);
-    while (g_variant_iter_next(iter, "(tt)", &window.address, &window.count)) {
-        if (window.address > MAX_ADDRESS || window.count > VHP_MAX_FRAMES) {
-            return false;
-        }
-        g_array_append_val(windows, window);
+    g_variant_get(item, "(it@at@ay)", &pid, &start_time, &addresses, &asked);
+    count = g_variant_n_children(addresses);
+    if (!count || count > *room) {
+        return false;
     }
-    vhp_sample_add(sample, pid, start_time, windows);
-    return true;
+    *room -= count;
+    target = vhp_sample_add(sample, pid, start_time);
+    g_array_set_size(target->looks, count);
+    return unpack(target, addresses, MEMBER(address)) &&
+           unpack(target, asked, MEMBER(asked));
 }
 
 VhpSample *vhp_sample_receive(int fd, GError **error)
 {
     g_autoptr(GVariant) question = receive_message(fd, QUESTION, error);
     g_autoptr(GVariant) targets = NULL;
+    size_t room = VHP_SAMPLE_FRAMES;
     uint32_t method, sample_ms;
     VhpSample *sample;
     bool valid;
@@ -197,7 +193,7 @@ VhpSample *vhp_sample_receive(int fd, GError **error)
     if (!question) {
         return NULL;
     }
-    g_variant_get(question, "(uuu@a(ita(tt)))", NULL, &method, &sample_ms,
+    g_variant_get(question, "(uuu@a(itatay))", NULL, &method, &sample_ms,
                   &targets);
     valid = method >= VHP_OBSERVE_AUTO && method <= VHP_OBSERVE_IDLE_PAGES &&
             sample_ms >= VHP_MIN_SAMPLE_MS;
@@ -205,11 +201,11 @@ VhpSample *vhp_sample_receive(int fd, GError **error)
     for (size_t i = 0; valid && i < g_variant_n_children(targets); i++) {
         g_autoptr(GVariant) item = g_variant_get_child_value(targets, i);
 
-        valid = read_target(sample, item);
+        valid = read_target(sample, item, &room);
     }
     if (!valid) {
         g_set_error(error, VHP_ERROR, 0,
-                    "a method, an interval or a window is out of range");
+                    "a method, an interval or a count is out of range");
         vhp_sample_free(sample);
         return NULL;
     }
@@ -220,18 +216,16 @@ bool vhp_sample_answer(int fd, const VhpSample *sample, GError **error)
 {
     GVariantBuilder answers;
 
-    g_variant_builder_init(&answers, G_VARIANT_TYPE("a(msuay)"));
+    g_variant_builder_init(&answers, G_VARIANT_TYPE("a(msay)"));
     for (guint i = 0; i < sample->targets->len; i++) {
         const VhpTarget *target = sample->targets->pdata[i];
 
-        g_variant_builder_add(
-            &answers, "(msu@ay)", target->error, target->grain,
-            g_variant_new_fixed_array(G_VARIANT_TYPE_BYTE, target->hits->data,
-                                      target->hits->len, 1));
+        g_variant_builder_add(&answers, "(ms@ay)", target->error,
+                              pack(target, G_VARIANT_TYPE_BYTE, MEMBER(found)));
     }
     return send_message(fd,
                         g_variant_new(ANSWER, VHP_SAMPLE_VERSION, sample->error,
-                                      sample->tracker, sample->checks,
-                                      sample->cpu_ns, &answers),
+                                      sample->tracker, sample->cpu_ns,
+                                      &answers),
                         error);
 }

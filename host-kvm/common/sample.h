@@ -2,7 +2,7 @@
 /*
  * One sample of heat: what the daemon asks virtio-hugepage-observer, and its
  * answer. Each message is a 32-bit length and a GVariant, in the host's byte
- * order. docs/reference/link-protocol.md has the format. All of these block.
+ * order. docs/reference/observer.md has the format. All of these block.
  */
 #ifndef VHP_SAMPLE_H
 #define VHP_SAMPLE_H
@@ -10,24 +10,20 @@
 #include <sys/types.h>
 
 #include "config.h"
-#include "virtio_hugepage_link.h"
+#include "policy/share/heat-map.h"
 
-#define VHP_SAMPLE_VERSION 1
+#define VHP_SAMPLE_VERSION 2
 
 /* One process */
 typedef struct VhpTarget {
-    /* The question */
     pid_t pid;
     uint64_t start_time;
-    GArray *windows; /* VhpLinkWindow */
-
-    /*
-     * The answer: an error, or the hits in each region (policy/share/regions.h)
-     */
-    char *error;
-    uint32_t grain;
-    GByteArray *hits;
+    GArray *looks; /* VhpLook. The answer fills in what each has found. */
+    char *error; /* from the answer, in place of that */
 } VhpTarget;
+
+#define VHP_LOOK(target, index)                                                \
+    (&g_array_index((target)->looks, VhpLook, index))
 
 typedef struct VhpSample {
     /* The question */
@@ -38,24 +34,17 @@ typedef struct VhpSample {
     /* The answer */
     char *error; /* for all targets */
     char *tracker; /* its name */
-    uint32_t checks; /* of each region */
-    uint64_t cpu_ns;
+    uint64_t cpu_ns; /* of the observer, and of the kernel for it */
 } VhpSample;
 
 VhpSample *vhp_sample_new(VhpObserve method, uint32_t sample_ms);
 void vhp_sample_free(VhpSample *sample);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpSample, vhp_sample_free)
 
-/* It takes a reference to @windows. */
-VhpTarget *vhp_sample_add(VhpSample *sample, pid_t pid, uint64_t start_time,
-                          GArray *windows);
+/* Adds a target that has no looks yet. */
+VhpTarget *vhp_sample_add(VhpSample *sample, pid_t pid, uint64_t start_time);
 
-/* Makes room for its hits, which start at zero. */
-void vhp_target_set_grain(VhpTarget *target, uint32_t grain);
-
-/*
- * The daemon's side. It fills in the answer, unless the observer is unusable.
- */
+/* The daemon's side. It fills in the answer, unless the observer fails. */
 bool vhp_sample_ask(int fd, VhpSample *sample, GError **error);
 
 /*

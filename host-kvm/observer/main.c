@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "host.h"
-#include "policy/share/regions.h"
 #include "self-test.h"
 
 #define EXIT_USAGE 2
@@ -57,7 +56,7 @@ static bool open_tracker(Observer *observer, VhpObserve method, GError **error)
     if (method == VHP_OBSERVE_IDLE_PAGES) {
         return try_tracker(observer, &vhp_idle_page_tracker, error);
     }
-    /* Idle page tracking comes first, as it is finer. */
+    /* Idle page tracking comes first, because it excludes no other user. */
     if ((method == VHP_OBSERVE_AUTO &&
          try_tracker(observer, &vhp_idle_page_tracker, &first)) ||
         try_tracker(observer, &vhp_damon_tracker, error)) {
@@ -69,53 +68,11 @@ static bool open_tracker(Observer *observer, VhpObserve method, GError **error)
     return false;
 }
 
-static uint64_t frames_of(const VhpTarget *target)
+/* Returns whether it found a process that has ended. */
+static bool drop_ended(const Observer *observer, const GPtrArray *targets)
 {
-    return vhp_count_regions((const VhpLinkWindow *)target->windows->data,
-                             target->windows->len, 1);
-}
+    bool found = false;
 
-static int compare_sizes(const void *a, const void *b)
-{
-    uint64_t left = frames_of(*(VhpTarget *const *)a),
-             right = frames_of(*(VhpTarget *const *)b);
-
-    return (left > right) - (left < right);
-}
-
-/*
- * Each gets an equal part, and what smaller ones leave. So boasting harms no
- * other.
- */
-static void allot_regions(const GPtrArray *targets, uint64_t room)
-{
-    g_autoptr(GPtrArray) by_size = g_ptr_array_new();
-
-    g_ptr_array_extend(by_size, (GPtrArray *)targets, NULL, NULL);
-    g_ptr_array_sort(by_size, compare_sizes);
-    for (guint i = 0; i < by_size->len; i++) {
-        VhpTarget *target = by_size->pdata[i];
-        uint32_t grain =
-            vhp_choose_grain((const VhpLinkWindow *)target->windows->data,
-                             target->windows->len, room / (by_size->len - i));
-
-        /* It would cost the kernel a target, and take none of the room. */
-        if (!target->error && !frames_of(target)) {
-            target->error = g_strdup("it has no memory");
-        }
-        if (!target->error && !grain) {
-            target->error = g_strdup(
-                "its regions would be over 1 GiB each, which is too coarse");
-        }
-        if (!target->error) {
-            vhp_target_set_grain(target, grain);
-            room -= target->hits->len;
-        }
-    }
-}
-
-static void check_identities(const Observer *observer, const GPtrArray *targets)
-{
     for (guint i = 0; i < targets->len; i++) {
         VhpTarget *target = targets->pdata[i];
 
@@ -125,28 +82,36 @@ static void check_identities(const Observer *observer, const GPtrArray *targets)
                  target->start_time)) {
             target->error = g_strdup(
                 "its process has ended, or is in another pid namespace");
+            found = true;
         }
     }
+    return found;
+}
+
+/*
+ * Identities are checked before and after, in case a pid is reused. A process
+ * that ends can make the tracker fail for all, so the rest get another try.
+ */
+static void observe(Observer *observer, VhpSample *sample, GError **error)
+{
+    drop_ended(observer, sample->targets);
+    do {
+        g_clear_error(error);
+        vhp_track(observer->ops, observer->tracker, observer->setup.root,
+                  sample, error);
+    } while (drop_ended(observer, sample->targets) && *error);
 }
 
 static void take_sample(Observer *observer, VhpSample *sample)
 {
     g_autoptr(GError) error = NULL;
-    clock_t start;
+    clock_t start = clock();
 
     if (open_tracker(observer, sample->method, &error)) {
-        start = clock();
-        /*
-         * Before and after, so that the sample is of no successor to the pid.
-         */
-        check_identities(observer, sample->targets);
-        allot_regions(sample->targets, observer->ops->max_regions);
-        observer->ops->sample(observer->tracker, sample, &error);
-        check_identities(observer, sample->targets);
+        observe(observer, sample, &error);
         sample->tracker = g_strdup(observer->ops->name);
-        sample->checks = observer->ops->checks;
-        sample->cpu_ns = (clock() - start) * (1000000000 / CLOCKS_PER_SEC);
     }
+    sample->cpu_ns += (clock() - start) * (1000000000 / CLOCKS_PER_SEC);
     if (error) {
         sample->error = g_utf8_make_valid(error->message, -1);
         close_tracker(observer);

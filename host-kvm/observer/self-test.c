@@ -7,8 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define SAMPLE_MS 400
-#define TRIES 6
+#define SAMPLE_MS 200
+#define TRIES 10
 #define TOUCH_PAUSE_US 10000
 
 /* The even frames are in use. */
@@ -51,22 +51,21 @@ static void *keep_using(void *data)
 static bool try_once(const VhpTrackerOps *ops, void *tracker,
                      const char *frames, const char **fault, GError **error)
 {
-    g_autoptr(GArray) windows =
-        g_array_new(false, false, sizeof(VhpLinkWindow));
     g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_AUTO, SAMPLE_MS);
-    VhpLinkWindow window = { .count = FRAMES, .address = (uintptr_t)frames };
-    VhpTarget *target = vhp_sample_add(sample, getpid(), 0,
-                                       g_array_append_val(windows, window));
+    VhpTarget *target = vhp_sample_add(sample, getpid(), 0);
 
-    vhp_target_set_grain(target, 1);
-    if (!ops->sample(tracker, sample, error)) {
+    g_array_set_size(target->looks, FRAMES);
+    for (size_t i = 0; i < FRAMES; i++) {
+        VHP_LOOK(target, i)->address = (uintptr_t)frames + i * VHP_FRAME_BYTES;
+    }
+    if (!vhp_track(ops, tracker, "/", sample, error)) {
         return false;
     }
     *fault = NULL;
     for (size_t i = 0; i < FRAMES && !*fault; i++) {
-        bool in_use = i % 2 == 0;
+        bool found_use = VHP_LOOK(target, i)->found & VHP_FOUND_F_USED;
 
-        *fault = (target->hits->data[i] > 0) == in_use ? NULL : faults[i];
+        *fault = found_use == (i % 2 == 0) ? NULL : faults[i];
     }
     return !target->error || vhp_fail(error, "%s", target->error);
 }

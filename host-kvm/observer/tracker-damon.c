@@ -1,353 +1,277 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * DAMON on each process's own addresses, through sysfs. That interface has one
- * set of kdamonds for the whole host, and resizing it destroys them all. So we
- * take it only when it is empty, and note our kdamond's pid to know it again.
+ * DAMON on each process's own addresses. A kdamond runs only during a sample.
+ * Each check tests one random page of each region, so a huge frame needs one
+ * region, and a close look at a split frame takes several.
  */
 #include "tracker.h"
 
-#include <errno.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <string.h>
 #include <unistd.h>
 
-#include "host.h"
-#include "policy/share/regions.h"
+#include "kdamond.h"
 
-#define KDAMONDS "sys/kernel/mm/damon/admin/kdamonds/"
-#define CONTEXT "0/contexts/0/"
-#define ATTRS "monitoring_attrs/"
-#define NOTE "kdamond.v1"
-#define NOT_RUNNING                                                            \
-    "-1" /* what its pid reads before it starts, and after it ends */
-
+#define CHECKS 8
+/* An aggregation resets the counts, so the sample ends long before one. */
+#define CHECKS_PER_AGGREGATION 1000
 #define MIN_REGIONS 3
-#define CHECKS 4
-/* Reading a sample blocks for about this long, and so does shutting down. */
-#define MAX_SAMPLE_MS 2000
 
 typedef struct Region {
     uint64_t start;
     uint64_t end;
 } Region;
 
-typedef struct Damon {
-    VhpTrackerSetup setup;
-    GString *running; /* the settings that the kdamond has, or NULL */
-} Damon;
+/* Writes one setting after another, and skips the rest once one has failed. */
+typedef struct Writer {
+    const VhpKdamond *kdamond;
+    GError *error;
+    char number[24];
+} Writer;
 
-static bool put(const char *root, const char *name, const char *value,
-                GError **error)
+#define SET(writer, value, ...)                                                \
+    (void)((writer)->error ||                                                  \
+           vhp_kdamond_set((writer)->kdamond, &(writer)->error, value,         \
+                           __VA_ARGS__))
+
+static const char *decimal(Writer *writer, uint64_t value)
 {
-    g_autofree char *path = g_build_filename(root, KDAMONDS, name, NULL);
-    int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
-    bool ok = fd >= 0 && write(fd, value, strlen(value)) >= 0;
-
-    if (!ok) {
-        g_set_error(
-            error, VHP_ERROR, 0, "cannot write '%s' to %s: %s%s", value, path,
-            g_strerror(errno),
-            errno == EBUSY ?
-                "; DAMON_RECLAIM, DAMON_LRU_SORT and DAMON_STAT must be off" :
-                "");
-    }
-    if (fd >= 0) {
-        close(fd);
-    }
-    return ok;
+    g_snprintf(writer->number, sizeof(writer->number), "%" PRIu64, value);
+    return writer->number;
 }
 
-/* A kdamond ends by itself when all of its processes have. */
-static bool is_ours(const VhpTrackerSetup *setup)
+static int compare_addresses(const void *a, const void *b)
 {
-    g_autofree char *noted = vhp_procfs_read(setup->runtime_dir, NULL, NOTE);
-    g_autofree char *pid = vhp_procfs_read(setup->root, NULL, KDAMONDS "0/pid");
+    const VhpLook *left = *(VhpLook *const *)a, *right = *(VhpLook *const *)b;
 
-    return noted && (!g_strcmp0(pid, noted) || !g_strcmp0(pid, NOT_RUNNING));
+    return (left->address > right->address) - (left->address < right->address);
 }
 
-static bool note_pid(const VhpTrackerSetup *setup, const char *pid,
-                     GError **error)
+/* The looks at frames that have memory, by address. Aliases share one. */
+static GPtrArray *sorted_looks(const VhpTarget *target)
 {
-    g_autofree char *note = g_build_filename(setup->runtime_dir, NOTE, NULL);
+    GPtrArray *looks = g_ptr_array_new();
 
-    return g_file_set_contents(note, pid, -1, error);
-}
-
-void vhp_damon_release(const VhpTrackerSetup *setup)
-{
-    g_autofree char *note = g_build_filename(setup->runtime_dir, NOTE, NULL);
-
-    if (is_ours(setup)) {
-        /* This fails if the kdamond is not running. */
-        put(setup->root, "0/state", "off", NULL);
-        put(setup->root, "nr_kdamonds", "0", NULL);
-    }
-    unlink(note);
-}
-
-static bool is_vacant(const char *root, GError **error)
-{
-    g_autofree char *count =
-        vhp_procfs_read(root, error, KDAMONDS "nr_kdamonds");
-
-    return count && (g_str_equal(count, "0") ||
-                     vhp_fail(error, "another program is using DAMON"));
-}
-
-/* In the order of the target's hits */
-static GArray *regions_of(const VhpTarget *target)
-{
-    GArray *regions = g_array_new(false, false, sizeof(Region));
-
-    for (guint i = 0; i < target->windows->len; i++) {
-        const VhpLinkWindow *window =
-            &g_array_index(target->windows, VhpLinkWindow, i);
-
-        for (uint64_t at = 0; at < window->count; at += target->grain) {
-            uint64_t end = MIN(at + target->grain, window->count);
-            /*
-             * DAMON joins regions that touch, so each leaves out its last page.
-             */
-            Region region = { window->address + at * VHP_FRAME_BYTES,
-                              window->address + end * VHP_FRAME_BYTES -
-                                  getpagesize() };
-
-            g_array_append_val(regions, region);
+    for (guint i = 0; i < target->looks->len; i++) {
+        if (VHP_LOOK(target, i)->found) {
+            g_ptr_array_add(looks, VHP_LOOK(target, i));
         }
     }
-    return regions;
-}
-
-static int compare_starts(const void *a, const void *b)
-{
-    const Region *left = a, *right = b;
-
-    return (left->start > right->start) - (left->start < right->start);
+    g_ptr_array_sort(looks, compare_addresses);
+    return looks;
 }
 
 /*
- * Ascending, and without the overlaps that aliases make. DAMON takes no others.
+ * DAMON takes only regions that ascend and do not overlap. It joins those that
+ * touch, so each leaves out its last page.
  */
-static GArray *distinct_regions_of(const VhpTarget *target)
+static GArray *regions_of(const VhpTarget *target)
 {
-    g_autoptr(GArray) all = regions_of(target);
+    g_autoptr(GPtrArray) looks = sorted_looks(target);
     GArray *regions = g_array_new(false, false, sizeof(Region));
-    uint64_t end = 0;
+    Region region = { 0 };
 
-    g_array_sort(all, compare_starts);
-    for (guint i = 0; i < all->len; i++) {
-        Region region = g_array_index(all, Region, i);
+    for (guint i = 0; i < looks->len; i++) {
+        const VhpLook *look = looks->pdata[i];
+        uint32_t slices = vhp_look_cost(look->asked, look->found);
 
-        if (region.start >= end) {
+        if (look->address < region.end || look->address % getpagesize() ||
+            look->address > UINT64_MAX - VHP_FRAME_BYTES) {
+            continue;
+        }
+        for (uint32_t slice = 0; slice < slices; slice++) {
+            region.start = look->address + slice * (VHP_FRAME_BYTES / slices);
+            region.end =
+                region.start + VHP_FRAME_BYTES / slices - getpagesize();
             g_array_append_val(regions, region);
-            end = region.end;
         }
     }
     return regions;
 }
 
-/* Settings are lines of a file's name in the context, a space and a value. */
-static size_t describe_target(GString *settings, const VhpTarget *target,
-                              guint index)
+/* Each scheme does nothing but list one target's regions that were used. */
+static void write_scheme(Writer *writer, guint index, uint64_t check_us)
 {
-    /* Each scheme does nothing but list one target's regions that were used. */
-    static const char *const scheme[] = {
-        "action stat",
-        "access_pattern/sz/max 18446744073709551615",
-        "access_pattern/nr_accesses/min 1",
-        "access_pattern/nr_accesses/max 4294967295",
-        "access_pattern/age/max 4294967295",
-        "filters/nr_filters 1",
-        "filters/0/type target",
-        "filters/0/matching N",
+    static const char *const settings[][2] = {
+        { "action", "stat" },
+        { "access_pattern/sz/max", "18446744073709551615" },
+        { "access_pattern/nr_accesses/min", "1" },
+        { "access_pattern/nr_accesses/max", "4294967295" },
+        { "access_pattern/age/max", "4294967295" },
+        { "filters/nr_filters", "1" },
+        { "filters/0/type", "target" },
+        { "filters/0/matching", "N" },
     };
-    g_autoptr(GArray) regions = distinct_regions_of(target);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(scheme); i++) {
-        g_string_append_printf(settings, "schemes/%u/%s\n", index, scheme[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(settings); i++) {
+        SET(writer, settings[i][1], "schemes/%u/%s", index, settings[i][0]);
     }
-    g_string_append_printf(
-        settings, "schemes/%u/filters/0/damon_target_idx %u\n", index, index);
-    g_string_append_printf(settings, "targets/%u/pid_target %d\n", index,
-                           target->pid);
-    g_string_append_printf(settings, "targets/%u/regions/nr_regions %u\n",
-                           index, regions->len);
+    SET(writer, decimal(writer, index), "schemes/%u/filters/0/damon_target_idx",
+        index);
+    SET(writer, decimal(writer, check_us), "schemes/%u/apply_interval_us",
+        index);
+}
+
+/* Returns how many regions it has. */
+static guint write_target(Writer *writer, guint index, const VhpTarget *target)
+{
+    g_autoptr(GArray) regions = regions_of(target);
+
+    SET(writer, decimal(writer, target->pid), "targets/%u/pid_target", index);
+    SET(writer, decimal(writer, regions->len), "targets/%u/regions/nr_regions",
+        index);
     for (guint i = 0; i < regions->len; i++) {
         const Region *region = &g_array_index(regions, Region, i);
 
-        g_string_append_printf(settings,
-                               "targets/%u/regions/%u/start %" PRIu64 "\n",
-                               index, i, region->start);
-        g_string_append_printf(settings,
-                               "targets/%u/regions/%u/end %" PRIu64 "\n", index,
-                               i, region->end);
+        SET(writer, decimal(writer, region->start),
+            "targets/%u/regions/%u/start", index, i);
+        SET(writer, decimal(writer, region->end), "targets/%u/regions/%u/end",
+            index, i);
     }
     return regions->len;
 }
 
-static GString *describe_context(const GPtrArray *targets, uint32_t sample_ms)
+static bool write_context(const VhpKdamond *kdamond, const GArray *processes,
+                          uint64_t check_us, GError **error)
 {
-    GString *settings = g_string_new("operations fvaddr\n");
-    uint32_t sample_us = MIN(sample_ms, MAX_SAMPLE_MS) * 1000;
-    size_t regions = 0;
+    Writer writer = { .kdamond = kdamond };
+    uint64_t regions = 0;
 
-    g_string_append_printf(settings,
-                           "targets/nr_targets %u\nschemes/nr_schemes %u\n",
-                           targets->len, targets->len);
-    for (guint i = 0; i < targets->len; i++) {
-        regions += describe_target(settings, targets->pdata[i], i);
+    SET(&writer, "fvaddr", "operations");
+    if (writer.error) {
+        g_error_free(writer.error);
+        return vhp_fail(error, VHP_NO_DAMON("CONFIG_DAMON_VADDR"));
     }
-    g_string_append_printf(settings, ATTRS "intervals/sample_us %u\n",
-                           sample_us / CHECKS);
-    g_string_append_printf(settings, ATTRS "intervals/aggr_us %u\n", sample_us);
-    /* With as many as it may have, DAMON splits none. */
-    g_string_append_printf(
-        settings, ATTRS "nr_regions/min %u\n" ATTRS "nr_regions/max %zu",
-        MIN_REGIONS, MAX(regions, MIN_REGIONS));
-    return settings;
+    SET(&writer, decimal(&writer, processes->len), "targets/nr_targets");
+    SET(&writer, decimal(&writer, processes->len), "schemes/nr_schemes");
+    for (guint i = 0; i < processes->len; i++) {
+        write_scheme(&writer, i, check_us);
+        regions += write_target(&writer, i,
+                                g_array_index(processes, VhpProcess, i).target);
+    }
+    SET(&writer, decimal(&writer, check_us),
+        "monitoring_attrs/intervals/sample_us");
+    SET(&writer, decimal(&writer, check_us * CHECKS_PER_AGGREGATION),
+        "monitoring_attrs/intervals/aggr_us");
+    SET(&writer, decimal(&writer, MIN_REGIONS),
+        "monitoring_attrs/nr_regions/min");
+    SET(&writer, decimal(&writer, MAX(regions, MIN_REGIONS)),
+        "monitoring_attrs/nr_regions/max");
+    if (writer.error) {
+        g_propagate_error(error, writer.error);
+    }
+    return !writer.error;
 }
 
-static bool put_settings(const char *root, const GString *settings,
-                         GError **error)
+static bool damon_start(void *tracker, const GArray *processes,
+                        uint32_t window_ms, GError **error)
 {
-    g_auto(GStrv) lines = g_strsplit(settings->str, "\n", -1);
+    bool ok = vhp_kdamond_take(tracker, error) &&
+              write_context(tracker, processes,
+                            window_ms * UINT64_C(1000) / CHECKS, error) &&
+              vhp_kdamond_start(tracker, error);
 
-    for (char **line = lines; *line; line++) {
-        g_auto(GStrv) words = g_strsplit(*line, " ", 2);
-        g_autofree char *name = g_strconcat(CONTEXT, words[0], NULL);
+    if (!ok) {
+        vhp_kdamond_release(tracker);
+    }
+    return ok;
+}
 
-        if (!put(root, name, words[1], error)) {
-            return false;
+static bool read_start(DIR *folder, const char *entry, uint64_t *start)
+{
+    g_autofree char *name = g_strconcat(entry, "/start", NULL);
+    int fd = openat(dirfd(folder), name, O_RDONLY | O_CLOEXEC);
+    char text[24] = "";
+    bool ok = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0;
+
+    if (fd >= 0) {
+        close(fd);
+    }
+    *start = g_ascii_strtoull(text, NULL, 10);
+    return ok;
+}
+
+/* Marks each of the sorted looks whose frame holds @address. */
+static void note_use(const GPtrArray *looks, uint64_t address)
+{
+    VhpLook **sorted = (VhpLook **)looks->pdata;
+    guint low = 0, high = looks->len;
+
+    while (low < high) {
+        guint middle = low + (high - low) / 2;
+
+        if (sorted[middle]->address <= address) {
+            low = middle + 1;
+        } else {
+            high = middle;
+        }
+    }
+    while (low-- && address - sorted[low]->address < VHP_FRAME_BYTES) {
+        sorted[low]->found |= VHP_FOUND_F_USED;
+    }
+}
+
+static bool read_findings(const VhpKdamond *kdamond, guint index,
+                          const VhpTarget *target, GError **error)
+{
+    g_autofree char *name = g_strdup_printf("schemes/%u/tried_regions", index);
+    g_autoptr(GPtrArray) looks = sorted_looks(target);
+    DIR *folder = fdopendir(
+        openat(kdamond->context, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    uint64_t start;
+
+    if (!folder) {
+        return vhp_fail(error, "cannot open DAMON's %s", name);
+    }
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (g_ascii_isdigit(*entry->d_name) &&
+            read_start(folder, entry->d_name, &start)) {
+            note_use(looks, start);
+        }
+    }
+    closedir(folder);
+    for (guint i = 0; i < looks->len; i++) {
+        VhpLook *look = looks->pdata[i];
+
+        if (look->found & VHP_FOUND_F_SPLIT) {
+            look->found |= VHP_FOUND_F_PARTIAL;
         }
     }
     return true;
 }
 
-static bool launch(const VhpTrackerSetup *setup, const GString *settings,
-                   GError **error)
+static bool damon_finish(void *tracker, const GArray *processes,
+                         uint64_t *cpu_ns, GError **error)
 {
-    const char *root = setup->root;
-    g_autofree char *pid = NULL;
+    bool ok = vhp_kdamond_report(tracker, cpu_ns, error);
 
-    /* Setting up takes thousands of writes, during which we may be killed. */
-    if (!is_vacant(root, error) || !note_pid(setup, NOT_RUNNING, error) ||
-        !put(root, "nr_kdamonds", "1", error) ||
-        !put(root, "0/contexts/nr_contexts", "1", error) ||
-        !put_settings(root, settings, error) ||
-        !put(root, "0/state", "on", error)) {
-        return false;
+    for (guint i = 0; ok && i < processes->len; i++) {
+        ok = read_findings(
+            tracker, i, g_array_index(processes, VhpProcess, i).target, error);
     }
-    pid = vhp_procfs_read(root, error, KDAMONDS "0/pid");
-    if (!pid || !note_pid(setup, pid, error)) {
-        put(root, "0/state", "off", NULL);
-        return false;
-    }
-    return true;
-}
-
-static void stop(Damon *damon)
-{
-    vhp_damon_release(&damon->setup);
-    if (damon->running) {
-        g_string_free(g_steal_pointer(&damon->running), true);
-    }
-}
-
-static bool watch(Damon *damon, const GPtrArray *targets, uint32_t sample_ms,
-                  GError **error)
-{
-    g_autoptr(GString) settings = describe_context(targets, sample_ms);
-
-    if (damon->running && g_string_equal(damon->running, settings)) {
-        return is_ours(&damon->setup) ||
-               vhp_fail(error, "another program stopped our kdamond");
-    }
-    stop(damon);
-    damon->running = g_steal_pointer(&settings);
-    return launch(&damon->setup, damon->running, error);
-}
-
-static uint64_t read_figure(const char *folder, const char *entry,
-                            const char *name)
-{
-    g_autofree char *text = vhp_procfs_read(folder, NULL, "%s/%s", entry, name);
-
-    return text ? g_ascii_strtoull(text, NULL, 10) : 0;
-}
-
-static bool read_hits(const char *root, VhpTarget *target, guint index,
-                      GError **error)
-{
-    g_autofree char *folder = g_strdup_printf(
-        "%s/" KDAMONDS CONTEXT "schemes/%u/tried_regions", root, index);
-    g_autoptr(GDir) dir = g_dir_open(folder, 0, error);
-    const char *entry;
-
-    while (dir && (entry = g_dir_read_name(dir))) {
-        uint64_t start = read_figure(folder, entry, "start");
-        uint64_t hits = read_figure(folder, entry, "nr_accesses"), first = 0;
-
-        for (guint i = 0; i < target->windows->len; i++) {
-            const VhpLinkWindow *window =
-                &g_array_index(target->windows, VhpLinkWindow, i);
-            uint64_t frame = (start - window->address) / VHP_FRAME_BYTES;
-
-            if (g_ascii_isdigit(*entry) && frame < window->count) {
-                target->hits->data[first + frame / target->grain] =
-                    CLAMP(hits, 1, CHECKS);
-            }
-            first += vhp_count_regions(window, 1, target->grain);
-        }
-    }
-    return dir;
-}
-
-static bool damon_sample(void *tracker, VhpSample *sample, GError **error)
-{
-    g_autoptr(GPtrArray) targets = g_ptr_array_new();
-    Damon *damon = tracker;
-    bool ok;
-
-    for (guint i = 0; i < sample->targets->len; i++) {
-        if (((VhpTarget *)sample->targets->pdata[i])->grain) {
-            g_ptr_array_add(targets, sample->targets->pdata[i]);
-        }
-    }
-    if (!targets->len) {
-        stop(damon);
-        return true;
-    }
-    ok = watch(damon, targets, sample->sample_ms, error) &&
-         put(damon->setup.root, "0/state", "update_schemes_tried_regions",
-             error);
-    for (guint i = 0; ok && i < targets->len; i++) {
-        ok = read_hits(damon->setup.root, targets->pdata[i], i, error);
-    }
+    vhp_kdamond_release(tracker);
     return ok;
 }
 
 static void *damon_open(const VhpTrackerSetup *setup, GError **error)
 {
-    Damon damon = { *setup, NULL };
+    VhpKdamond kdamond = { setup->root, setup->runtime_dir, -1 };
 
-    return is_vacant(setup->root, error) ? g_memdup2(&damon, sizeof(damon)) :
-                                           NULL;
+    return vhp_kdamond_available(setup->root, error) ?
+               g_memdup2(&kdamond, sizeof(kdamond)) :
+               NULL;
 }
 
-static void damon_close(void *tracker)
+void vhp_damon_release(const VhpTrackerSetup *setup)
 {
-    stop(tracker);
-    g_free(tracker);
+    vhp_kdamond_release(&(VhpKdamond){ setup->root, setup->runtime_dir, -1 });
 }
 
 const VhpTrackerOps vhp_damon_tracker = {
     .name = "damon",
-    /* Reading one back from sysfs takes some tens of microseconds. */
-    .max_regions = 8192,
-    .checks = CHECKS,
     .open = damon_open,
-    .sample = damon_sample,
-    .close = damon_close,
+    .start = damon_start,
+    .finish = damon_finish,
+    .close = g_free,
 };

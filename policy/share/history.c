@@ -21,6 +21,12 @@ void vhp_history_record(VhpHistory *history, bool accessed,
     history->frequency = (sum + (now > history->frequency ? 99 : 0)) / 100;
 }
 
+void vhp_history_fill(VhpHistory *history)
+{
+    *history = (VhpHistory){ ONE * VHP_HISTORY_SAMPLES, UINT8_MAX,
+                             VHP_HISTORY_SAMPLES };
+}
+
 uint8_t vhp_history_heat(const VhpHistory *history)
 {
     if (!history->bits) {

@@ -22,6 +22,9 @@ typedef struct VhpHistory {
 void vhp_history_record(VhpHistory *history, bool accessed,
                         unsigned alpha_percent);
 
+/* Makes it the history of a frame that has always been in use. */
+void vhp_history_fill(VhpHistory *history);
+
 /*
  * Heat on the scale of the wire formats. An unused frame's is unknown until a
  * whole window has been seen.

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Heat observed on the host, against made-up kernel files."""
+"""Heat observed on the host, against made-up kernel files.
+
+A made-up pagemap cannot be scanned, so the observer takes every frame for split.
+"""
 
 import os
 import signal
@@ -15,16 +18,20 @@ from harness.peers import link
 KDAMONDS = "root/sys/kernel/mm/damon/admin/kdamonds"
 CONTEXT = f"{KDAMONDS}/0/contexts/0"
 BITMAP = "root/sys/kernel/mm/page_idle/bitmap"
+PAGEMAP = f"root/proc/{os.getpid()}/pagemap"
 OWN_PAGE = 1 << 63 | 1 << 56
-DAMON = "[heat]\nobserve = auto\nsample-ms = 100"
+FAST = "[heat]\nsample-ms = 100"
+REPORT_NO_HEAT = 1 << 9
+REGIONS = 3 * 8
 
 
 class Heat(Rig):
-    def add_unobserved(self, pfns=(512, 1024)):
-        """Frames 10 and 11 are huge pages at `pfns`; frame 12 has no memory."""
+    def add_unobserved(self, pfns=(512, 1024), name=b"vm"):
+        """Frames 10 and 11 start at `pfns`; frame 12 has no memory."""
         pages = [OWN_PAGE | (pfn and pfn + i) for pfn in pfns for i in range(512)] + [0] * 512
-        self.write(f"root/proc/{os.getpid()}/pagemap", struct.pack("=1536Q", *pages))
-        vm = self.add(b"vm", flags=0, heat_source=0)
+        if not (self.dir / PAGEMAP).exists():
+            self.write(PAGEMAP, struct.pack("=1536Q", *pages))
+        vm = self.add(name, flags=0, heat_source=0)
         vm.link.send(link.Type.LAYOUT, None, [link.Window(10, 3, 0)])
         vm.sent = None
         return vm
@@ -44,17 +51,17 @@ class Heat(Rig):
             "targets/nr_targets",
             "targets/0/pid_target",
             "targets/0/regions/nr_regions",
-            *(f"targets/0/regions/{i}/{name}" for i in range(3) for name in ("start", "end")),
+            *(f"targets/0/regions/{i}/{name}" for i in range(REGIONS) for name in ("start", "end")),
             "schemes/nr_schemes",
             "schemes/0/action",
+            "schemes/0/apply_interval_us",
             "schemes/0/filters/nr_filters",
             *(f"schemes/0/filters/0/{name}" for name in ("type", "matching", "damon_target_idx")),
             "schemes/0/access_pattern/nr_accesses/min",
             *(f"schemes/0/access_pattern/{name}/max" for name in ("sz", "nr_accesses", "age")),
         ):
             self.write(f"{CONTEXT}/{name}", "")
-        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/start", str(2 << 20))
-        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/nr_accesses", "4")
+        self.write(f"{CONTEXT}/schemes/0/tried_regions/0/start", str(3 << 20))
         return self.write(f"{KDAMONDS}/nr_kdamonds", kdamonds)
 
     def test_idle_page_tracking(self):
@@ -64,7 +71,7 @@ class Heat(Rig):
         self.until(lambda: vm.heat == {10: 1, 11: 1, 12: 1})
         self.assertTrue(vm.grant.flags & link.GRANT_HOST_HEAT)
         with bitmap.open("r+b", buffering=0) as file:
-            self.until(lambda: os.pwrite(file.fileno(), b"\0", 512 // 8) and vm.heat[10] > 128)
+            self.until(lambda: os.pwrite(file.fileno(), bytes(64), 512 // 8) and vm.heat[10] > 128)
         self.assertEqual(vm.heat[11], 1)
 
         vm.report.heat_source = 1
@@ -72,16 +79,15 @@ class Heat(Rig):
 
     def test_damon_is_taken_and_given_back(self):
         count = self.fake_damon("0")
-        self.start(config=DAMON)
+        self.start(config=FAST)
         vm = self.add_unobserved()
         self.until(lambda: vm.heat.get(10) == 1 and vm.heat[11] > 128)
         self.assertEqual((self.dir / CONTEXT / "operations").read_text(), "fvaddr")
         self.assertEqual(
             (self.dir / CONTEXT / "targets/0/pid_target").read_text(), str(os.getpid())
         )
-        self.kill()
-        self.until(lambda: count.read_text() == "0")
-        self.start(config="")
+        self.stop()
+        self.assertEqual(count.read_text(), "0")
 
     def test_damon_is_given_back_after_a_kill_during_set_up(self):
         count = self.fake_damon("0")
@@ -89,28 +95,73 @@ class Heat(Rig):
         stall = self.dir / CONTEXT / "operations"
         stall.unlink()
         os.mkfifo(stall)
-        self.start(config=DAMON)
+        self.start(config=FAST)
         self.add_unobserved()
         self.until(lambda: count.read_text() == "1")
         (observer,) = self.children()
         os.kill(observer, signal.SIGKILL)
         self.until(lambda: "has ended" in self.log())
         self.write(BITMAP, bytes(256))
-        self.reload(DAMON)
+        self.reload(FAST)
         self.until(lambda: count.read_text() == "0")
 
-    def test_the_socket_alone_switches_it_on(self):
+    def test_it_runs_only_while_a_vm_needs_heat(self):
+        self.write(BITMAP, bytes(256))
+        self.start(config="")
+        vm = self.add_unobserved()
+        for _ in range(2):
+            self.until(lambda: vm.grant.flags & link.GRANT_HOST_HEAT and self.children())
+            vm.report.flags = REPORT_NO_HEAT
+            self.until(lambda: not vm.grant.flags & link.GRANT_HOST_HEAT and not self.children())
+            status = self.status()
+            self.assertEqual((status["observer"], status["observer_error"]), (None, None))
+            vm.report.flags = 0
+
+    def test_an_error_ends_with_the_need(self):
+        self.start(config="")
+        vm = self.add_unobserved()
+        self.until(lambda: self.status()["observer_error"])
+        self.assertRegex(
+            self.status()["observer_error"],
+            "lacks CONFIG_IDLE_PAGE_TRACKING.*lacks CONFIG_DAMON_SYSFS.*load the driver",
+        )
+        vm.report.flags = REPORT_NO_HEAT
+        self.until(lambda: not self.status()["observer_error"])
+
+    def test_a_module_that_holds_damon_is_named(self):
+        self.fake_damon("0")
+        switch = "sys/module/damon_stat/parameters/enabled"
+        self.write(f"root/{switch}", "Y\n")
+        self.start(config=FAST)
+        vm = self.add_unobserved()
+        self.until(lambda: f"echo N > /{switch}" in self.ctl("status"))
+        self.write(f"root/{switch}", "N\n")
+        self.until(lambda: vm.heat and not self.status()["observer_error"])
+
+    def test_a_large_host_is_covered_frame_by_frame(self):
+        """There are more VMs, and more frames, than one sample takes."""
+        frames = 256 << 9
+        self.write(BITMAP, bytes(256))
+        self.start(config=FAST)
+        small = [self.add_unobserved(name=b"vm%d" % number) for number in range(40)]
+        os.truncate(self.dir / PAGEMAP, frames * 4096)
+        large = self.add(b"large", flags=0, heat_source=0)
+        large.link.send(link.Type.LAYOUT, None, [link.Window(0, frames, 0)])
+        self.until(lambda: len(large.heat) == frames)
+        self.until(lambda: all(vm.heat == {10: 1, 11: 1, 12: 1} for vm in small))
+        self.assertIsNone(self.status()["observer_error"])
+
+    def test_the_socket_is_preferred(self):
         self.write(BITMAP, bytes(256))
         self.start()
-        vm = self.add_unobserved()
-        self.until(lambda: vm.grant)
-        self.assertEqual((self.children(), self.status()["observer_error"]), ([], None))
 
         # What systemd does for the socket's unit
         with socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(self.run_dir / "observer.sock"))
             listener.listen()
             listener.settimeout(PATIENCE)
+            vm = self.add_unobserved()
+            vm.step()
             program = Path(DAEMON).with_name("virtio-hugepage-observer")
             with listener.accept()[0] as connection:
                 observer = subprocess.Popen([program, *self.places()], stdin=connection)
@@ -123,7 +174,7 @@ class Heat(Rig):
         stat = f"root/proc/{os.getpid()}/stat"
         self.write(BITMAP, bytes(256))
         self.write(stat, "1 (qemu)" + " 5" * 30)
-        self.start(config=DAMON)
+        self.start(config=FAST)
         vm = self.add_unobserved()
         self.until(lambda: vm.heat)
         self.write(stat, "1 (another)" + " 6" * 30)
@@ -131,27 +182,28 @@ class Heat(Rig):
 
     def test_a_boast_does_not_crowd_others_out(self):
         self.write(BITMAP, bytes(256))
-        self.start(config=DAMON)
+        self.write("root/proc/meminfo", "MemTotal: 1048576 kB\n")
+        self.start(config=FAST)
         boaster = self.add(b"boaster", flags=0, heat_source=0)
         boaster.link.send(
             link.Type.LAYOUT, None, [link.Window(0, 1 << 26, 0), link.Window(1 << 26, 1, 0)]
         )
         vm = self.add_unobserved()
-        self.until(lambda: vm.heat and "'boaster': its regions would be over" in self.ctl("status"))
+        self.until(lambda: vm.heat and "'boaster': it claims far more" in self.ctl("status"))
 
     def test_foreign_kdamond_is_left_alone(self):
         count = self.fake_damon("1")
         self.write("run/kdamond.v1", "76")
-        self.start(config=DAMON)
+        self.start(config=FAST)
         vm = self.add_unobserved()
-        self.until(lambda: "another program is using DAMON" in self.ctl("status"))
+        self.until(lambda: "another program is using DAMON; stop it" in self.ctl("status"))
         self.stop()
         state = self.dir / KDAMONDS / "0/state"
         self.assertEqual((count.read_text(), state.read_text(), vm.grant.flags), ("1", "", 0))
 
     def test_without_privilege_heat_stays_unknown(self):
         self.write(BITMAP, bytes(256))
-        self.start(config=DAMON)
+        self.start(config=FAST)
         vm = self.add_unobserved(pfns=(0, 0))
         self.until(lambda: "CAP_SYS_ADMIN" in self.log())
         self.assertEqual((vm.heat, vm.grant.flags), ({}, 0))

@@ -9,7 +9,7 @@
 #define PROGRAM "virtio-hugepage-observer"
 #define PATIENCE_SECONDS 120
 
-bool vhp_observer_has_socket(const VhpOptions *options)
+static bool has_socket(const VhpOptions *options)
 {
     g_autofree char *path =
         g_build_filename(options->runtime_dir, VHP_OBSERVER_SOCKET, NULL);
@@ -44,6 +44,12 @@ static bool spawn(VhpConnection *connection, const VhpOptions *options,
     if (!self) {
         return false;
     }
+    /* A made-up host below another root takes no privilege. */
+    if (geteuid() && g_str_equal(options->root, "/")) {
+        return vhp_fail(error,
+                        "the observer's socket is off; run 'systemctl enable "
+                        "--now virtio-hugepage-observer.socket'");
+    }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) {
         return vhp_fail(error, "cannot start " PROGRAM ": %s",
                         g_strerror(errno));
@@ -62,8 +68,7 @@ VhpConnection *vhp_connection_open(const VhpOptions *options, GError **error)
     const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
 
     connection->fd = -1;
-    if (!(vhp_observer_has_socket(options) ? dial : spawn)(connection, options,
-                                                           error)) {
+    if (!(has_socket(options) ? dial : spawn)(connection, options, error)) {
         vhp_connection_close(connection, false);
         return NULL;
     }

@@ -12,14 +12,10 @@ typedef struct VhpConnection {
     GSubprocess *child; /* or NULL */
 } VhpConnection;
 
-bool vhp_observer_has_socket(const VhpOptions *options);
-
-/* Without the socket, it starts a child, which has the daemon's privileges. */
+/* Without the socket, a daemon that runs as root starts a child. */
 VhpConnection *vhp_connection_open(const VhpOptions *options, GError **error);
 
-/*
- * The observer then ends by itself. With @wait, a child has ended afterwards.
- */
+/* The observer then ends by itself. With @wait, a child has ended on return. */
 void vhp_connection_close(VhpConnection *connection, bool wait);
 
 #endif

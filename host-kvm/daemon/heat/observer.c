@@ -2,231 +2,321 @@
 #include "heat/observer.h"
 
 #include "heat/connection.h"
+#include "heat/windows.h"
 #include "io/clock.h"
 #include "io/job.h"
 #include "io/log.h"
-#include "policy/share/regions.h"
-#include "sample.h"
 
-struct VhpHeatMap {
-    uint32_t grain;
-    VhpRegion regions[];
-};
+#define RETRY_MS 10000
+/* KSM may just have started, so the first heat is urgent. */
+#define FIRST_SAMPLE_MS 500
+/* DAMON's work grows with the square of this. */
+#define MAX_VMS_PER_SAMPLE 32
+/* A map takes memory, so a layout may be only so many times the host's RAM. */
+#define MAX_OVERCOMMIT 64
 
-#define MAX_CPU_PERCENT 10
-#define RETRY_MS 30000
-/* How soon it is noticed that the observer's socket has been switched on */
-#define SOCKET_POLL_MS 5000
-
-/* Whose a target is. The VM may be gone by the end of a sample. */
+/* The VM behind a target. It may be gone by the end of a sample. */
 typedef struct Subject {
     uint64_t vm_id;
     uint64_t layout_serial;
+    /* A VM gets its map only once a sample has worked. Or NULL. */
+    VhpHeatMap *new_map;
 } Subject;
+
+/* A VM that could not be observed */
+typedef struct Failure {
+    uint64_t vm_id;
+    int64_t retry_ms;
+} Failure;
 
 struct VhpObserver {
     VhpFleet *fleet;
     VhpRounds *rounds;
+    uint64_t host_frames;
     guint timer;
-    bool wanted; /* by some VM, when the last sample began */
-    int64_t started_ms;
+    int64_t timer_ms; /* when it fires */
+    int64_t not_before_ms; /* for the next sample */
+    VhpPass pass; /* of the last sample */
+    VhpCpuQuota quotas[VHP_PASS_COUNT];
+    GHashTable *failures; /* Failure, by its first member */
     char *name;
-    char *error;
+    char *error; /* of the latest failure */
     GArray *subjects; /* one for each target */
 
     /* These belong to the job while it runs. */
     VhpJob job;
     VhpConnection *connection;
     VhpSample *sample;
-    GError *failure;
+    GError *lost; /* why the observer did not answer */
 };
+
+static bool needs_heat(const VhpObserver *observer, const VhpVm *vm)
+{
+    return observer->fleet->config->observe != VHP_OBSERVE_OFF &&
+           !(vm->report.flags & VHP_REPORT_F_NO_HEAT) &&
+           vm->report.state != VHP_STATE_STATIC &&
+           (vm->report.heat_source != VHP_HEAT_SOURCE_GUEST ||
+            !vm->settings.trust_guest) &&
+           vhp_windows_frames(vm);
+}
+
+static void forget_heat(VhpObserver *observer, VhpVm *vm)
+{
+    if (vm->regions) {
+        g_clear_pointer(&vm->regions, g_free);
+        vhp_round_request(observer->rounds);
+    }
+}
+
+/* With @is_own, the cause lies with this VM alone. */
+static void fail(VhpObserver *observer, VhpVm *vm, const char *cause,
+                 bool is_own)
+{
+    Failure failure = { vm->id, vhp_monotonic_ms() + RETRY_MS };
+    char *error = is_own ? g_strdup_printf("VM '%s': %s", vm->domain, cause) :
+                           g_strdup(cause);
+
+    if (g_strcmp0(error, observer->error) != 0) {
+        vhp_log_peer("cannot observe heat: %s", error);
+    }
+    g_free(observer->error);
+    observer->error = error;
+    g_hash_table_add(observer->failures, g_memdup2(&failure, sizeof(failure)));
+    forget_heat(observer, vm);
+}
+
+/* From when on a pass has work in this VM, or INT64_MAX */
+static int64_t vm_due_ms(const VhpObserver *observer, const VhpVm *vm,
+                         VhpPass pass)
+{
+    const Failure *failure = g_hash_table_lookup(observer->failures, &vm->id);
+
+    if (vm->regions) {
+        return vhp_heat_map_due_ms(vm->regions, pass);
+    }
+    if (pass != VHP_PASS_FOLLOW_UP || !needs_heat(observer, vm)) {
+        return INT64_MAX;
+    }
+    return failure ? failure->retry_ms : 0;
+}
+
+static VhpCpuShare share_of(const VhpObserver *observer, VhpPass pass)
+{
+    const GPtrArray *vms = observer->fleet->vms;
+    uint64_t frames = 0;
+
+    for (guint i = 0; i < vms->len; i++) {
+        const VhpVm *vm = vms->pdata[i];
+
+        frames += vm->regions ? vm->regions->count : 0;
+    }
+    return vhp_pass_share(pass, MIN(frames, observer->host_frames));
+}
+
+static int64_t pass_due_ms(const VhpObserver *observer, VhpPass pass)
+{
+    const GPtrArray *vms = observer->fleet->vms;
+    int64_t due_ms = INT64_MAX;
+    int64_t paid_ms = vhp_quota_refilled_ms(&observer->quotas[pass],
+                                            share_of(observer, pass), 0);
+
+    for (guint i = 0; i < vms->len; i++) {
+        int64_t vm_ms = vm_due_ms(observer, vms->pdata[i], pass);
+
+        due_ms = MIN(due_ms, vm_ms);
+    }
+    return MAX(due_ms, MAX(paid_ms, observer->not_before_ms));
+}
+
+static int compare_waits(const void *a, const void *b)
+{
+    const VhpHeatMap *left = (*(VhpVm *const *)a)->regions;
+    const VhpHeatMap *right = (*(VhpVm *const *)b)->regions;
+    int64_t left_ms = left ? left->chosen_ms : 0;
+    int64_t right_ms = right ? right->chosen_ms : 0;
+
+    return (left_ms > right_ms) - (left_ms < right_ms);
+}
+
+static int compare_sizes(const void *a, const void *b)
+{
+    uint64_t left = vhp_windows_frames(*(VhpVm *const *)a);
+    uint64_t right = vhp_windows_frames(*(VhpVm *const *)b);
+
+    return (left > right) - (left < right);
+}
+
+/* Those that have waited longest, with the smallest first */
+static GPtrArray *choose_vms(const VhpObserver *observer, int64_t now_ms)
+{
+    GPtrArray *chosen = g_ptr_array_new();
+
+    for (guint i = 0; i < observer->fleet->vms->len; i++) {
+        VhpVm *vm = observer->fleet->vms->pdata[i];
+
+        if (vm_due_ms(observer, vm, observer->pass) <= now_ms &&
+            !vhp_channel_is_backlogged(vm->channel)) {
+            g_ptr_array_add(chosen, vm);
+        }
+    }
+    g_ptr_array_sort(chosen, compare_waits);
+    g_ptr_array_set_size(chosen, (int)MIN(chosen->len, MAX_VMS_PER_SAMPLE));
+    g_ptr_array_sort(chosen, compare_sizes);
+    return chosen;
+}
+
+/* Returns NULL if the VM is too large. */
+static VhpHeatMap *new_map(const VhpObserver *observer, const VhpVm *vm)
+{
+    uint64_t frames = vhp_windows_frames(vm);
+    VhpHeatMap *map = frames / MAX_OVERCOMMIT <= observer->host_frames ?
+                          g_try_malloc0(vhp_heat_map_bytes(frames)) :
+                          NULL;
+
+    if (map) {
+        map->count = frames;
+    }
+    return map;
+}
+
+/* Adds the VM's next frames to the sample. Returns how much of @room is left.
+ */
+static uint32_t add_vm(VhpObserver *observer, VhpVm *vm, uint32_t room,
+                       int64_t now_ms)
+{
+    Subject subject = { vm->id, vm->layout_serial,
+                        vm->regions ? NULL : new_map(observer, vm) };
+    VhpHeatMap *map = vm->regions ?: subject.new_map;
+    g_autofree VhpLook *looks = g_new(VhpLook, room);
+    VhpTarget *target;
+    size_t count;
+
+    if (!map) {
+        fail(observer, vm, "it claims far more memory than the host has", true);
+        return room;
+    }
+    count = vhp_heat_map_choose(map, observer->pass,
+                                observer->fleet->config->sample_ms, now_ms,
+                                &room, looks);
+    if (!count) {
+        g_free(subject.new_map);
+        return room;
+    }
+    target = vhp_sample_add(observer->sample, vm->peer.pid, vm->start_time);
+    g_array_append_vals(target->looks, looks, count);
+    vhp_windows_locate(vm, target);
+    g_array_append_val(observer->subjects, subject);
+    return room;
+}
+
+/*
+ * Each VM gets an equal part of a sample, and what smaller VMs leave. A VM that
+ * overstates its size therefore cannot reduce another VM's part.
+ */
+static void build_sample(VhpObserver *observer, int64_t now_ms)
+{
+    const VhpConfig *config = observer->fleet->config;
+    g_autoptr(GPtrArray) vms = choose_vms(observer, now_ms);
+    uint32_t room = VHP_SAMPLE_FRAMES;
+
+    observer->sample = vhp_sample_new(
+        config->observe, observer->connection ?
+                             config->sample_ms :
+                             MIN(config->sample_ms, FIRST_SAMPLE_MS));
+    for (guint i = 0; i < vms->len; i++) {
+        uint32_t part = room / (vms->len - i);
+
+        room -= part - add_vm(observer, vms->pdata[i], part, now_ms);
+    }
+}
 
 static void ask(void *opaque)
 {
     VhpObserver *observer = opaque;
 
     if (!vhp_sample_ask(observer->connection->fd, observer->sample,
-                        &observer->failure)) {
-        g_prefix_error(&observer->failure, "virtio-hugepage-observer: ");
+                        &observer->lost)) {
+        g_prefix_error(&observer->lost, "virtio-hugepage-observer: ");
     }
 }
 
-static void add_run(GArray *runs, VhpLinkRun run)
-{
-    VhpLinkRun *last =
-        runs->len ? &g_array_index(runs, VhpLinkRun, runs->len - 1) : NULL;
-
-    if (last && last->first + last->count == run.first &&
-        last->heat == run.heat && last->flags == run.flags) {
-        last->count += run.count;
-    } else {
-        g_array_append_val(runs, run);
-    }
-}
-
-static void send_heat(VhpVm *vm)
-{
-    g_autoptr(GArray) runs = g_array_new(false, false, sizeof(VhpLinkRun));
-    const VhpRegion *region = vm->regions->regions;
-
-    for (guint i = 0; i < vm->windows->len; i++) {
-        const VhpLinkWindow *window =
-            &g_array_index(vm->windows, VhpLinkWindow, i);
-
-        for (uint64_t at = 0; at < window->count; at += vm->regions->grain) {
-            VhpLinkRun run = { .first = window->first + at,
-                               .count = MIN(window->count - at,
-                                            vm->regions->grain) };
-
-            vhp_region_describe(region++, vm->regions->grain, &run);
-            add_run(runs, run);
-        }
-    }
-    for (guint i = 0; i < runs->len; i += VHP_LINK_MAX_RUNS) {
-        vhp_vm_send(vm, VHP_LINK_HEAT, NULL,
-                    &g_array_index(runs, VhpLinkRun, i),
-                    MIN(runs->len - i, VHP_LINK_MAX_RUNS));
-    }
-}
-
-static void record(const VhpObserver *observer, VhpVm *vm,
-                   const VhpTarget *target)
-{
-    if (!target || target->error) {
-        if (vm->regions) {
-            g_clear_pointer(&vm->regions, g_free);
-            vhp_round_request(observer->rounds);
-        }
-    } else if (!vm->regions || vm->regions->grain != target->grain) {
-        /* The first sample has no start, so it only arms the tracker. */
-        g_free(vm->regions);
-        vm->regions = g_malloc0(sizeof(*vm->regions) +
-                                target->hits->len * sizeof(VhpRegion));
-        vm->regions->grain = target->grain;
-        vhp_round_request(observer->rounds);
-    } else {
-        for (guint i = 0; i < target->hits->len; i++) {
-            vhp_region_record(&vm->regions->regions[i], vm->regions->grain,
-                              target->hits->data[i], observer->sample->checks,
-                              observer->fleet->config->alpha_percent);
-        }
-        if (!vhp_channel_is_backlogged(vm->channel)) {
-            send_heat(vm);
-        }
-    }
-}
-
-static bool needs_observing(const VhpConfig *config, const VhpVm *vm)
-{
-    return config->observe != VHP_OBSERVE_OFF && vm->windows->len &&
-           vm->report.state != VHP_STATE_STATIC &&
-           (vm->report.heat_source != VHP_HEAT_SOURCE_GUEST ||
-            !vm->settings.trust_guest);
-}
-
-static const VhpTarget *find_target(const VhpObserver *observer,
-                                    const VhpVm *vm)
+static void record(VhpObserver *observer, VhpVm *vm)
 {
     for (guint i = 0; i < observer->subjects->len; i++) {
-        const Subject *subject = &g_array_index(observer->subjects, Subject, i);
+        Subject *subject = &g_array_index(observer->subjects, Subject, i);
+        const VhpTarget *target = observer->sample->targets->pdata[i];
 
-        if (subject->vm_id == vm->id &&
-            subject->layout_serial == vm->layout_serial) {
-            return observer->sample->targets->pdata[i];
+        if (subject->vm_id != vm->id ||
+            subject->layout_serial != vm->layout_serial) {
+            continue;
         }
+        if (target->error) {
+            fail(observer, vm, target->error, true);
+            return;
+        }
+        if (subject->new_map) {
+            vm->regions = g_steal_pointer(&subject->new_map);
+            g_hash_table_remove(observer->failures, &vm->id);
+            vhp_round_request(observer->rounds);
+        }
+        vhp_windows_record(vm, target, observer->fleet->config->alpha_percent);
     }
-    return NULL;
 }
 
-/* Takes the sample to each VM, and returns the first thing that went wrong. */
-static char *record_all(const VhpObserver *observer)
+static void clear_sample(VhpObserver *observer)
 {
-    const GPtrArray *vms = observer->fleet->vms;
-    const char *failure = observer->failure ? observer->failure->message :
-                                              observer->sample->error;
-    char *error = g_strdup(failure);
-
-    for (guint i = 0; i < vms->len; i++) {
-        VhpVm *vm = vms->pdata[i];
-        const VhpTarget *target = failure ? NULL : find_target(observer, vm);
-
-        record(observer, vm, target);
-        if (target && target->error && !error) {
-            error = g_strdup_printf("VM '%s': %s", vm->domain, target->error);
-        }
+    for (guint i = 0; i < observer->subjects->len; i++) {
+        g_free(g_array_index(observer->subjects, Subject, i).new_map);
     }
-    return error;
-}
-
-static gboolean start_sample(void *data);
-
-static int64_t pause_ms(const VhpObserver *observer)
-{
-    int64_t due_ms = observer->started_ms + observer->sample->sample_ms;
-    int64_t rest_ms =
-        (int64_t)(observer->sample->cpu_ns / 1000000 * 100 / MAX_CPU_PERCENT);
-
-    if (observer->failure || observer->sample->error) {
-        return RETRY_MS;
-    }
-    return observer->subjects->len ? MAX(due_ms - vhp_monotonic_ms(), rest_ms) :
-                                     SOCKET_POLL_MS;
+    g_array_set_size(observer->subjects, 0);
+    g_clear_error(&observer->lost);
+    g_clear_pointer(&observer->sample, vhp_sample_free);
 }
 
 static void end_sample(void *opaque)
 {
     VhpObserver *observer = opaque;
     const VhpSample *sample = observer->sample;
-    bool in_use =
-        observer->subjects->len && !observer->failure && !sample->error;
-    char *error = record_all(observer);
+    const char *cause =
+        observer->lost ? observer->lost->message : sample->error;
 
-    if (error && g_strcmp0(error, observer->error) != 0) {
-        vhp_log_peer("cannot observe heat: %s", error);
+    for (guint i = 0; i < observer->fleet->vms->len; i++) {
+        VhpVm *vm = observer->fleet->vms->pdata[i];
+
+        if (!cause) {
+            record(observer, vm);
+        } else if (needs_heat(observer, vm)) {
+            fail(observer, vm, cause, false);
+        }
     }
-    g_free(observer->error);
-    observer->error = error;
-    g_free(observer->name);
-    observer->name = g_strdup(in_use ? sample->tracker : NULL);
-    if (observer->connection && !in_use) {
-        vhp_connection_close(g_steal_pointer(&observer->connection), false);
+    if (sample->tracker) {
+        g_free(observer->name);
+        observer->name = g_strdup(sample->tracker);
     }
-    if (observer->wanted) {
-        observer->timer =
-            g_timeout_add(pause_ms(observer), start_sample, observer);
-    }
-    g_clear_error(&observer->failure);
-    g_clear_pointer(&observer->sample, vhp_sample_free);
+    vhp_quota_charge(&observer->quotas[observer->pass],
+                     share_of(observer, observer->pass), sample->cpu_ns,
+                     vhp_monotonic_ms());
+    clear_sample(observer);
+    vhp_observer_wake(observer);
 }
 
 static gboolean start_sample(void *data)
 {
     VhpObserver *observer = data;
-    const VhpFleet *fleet = observer->fleet;
-    bool chosen = fleet->config->observe != VHP_UNSET;
-    bool allowed = chosen || vhp_observer_has_socket(&fleet->options);
+    int64_t now_ms = vhp_monotonic_ms();
+    VhpPass other = !observer->pass;
 
-    observer->timer = 0;
-    observer->wanted = false;
-    observer->started_ms = vhp_monotonic_ms();
-    observer->sample =
-        vhp_sample_new(chosen ? fleet->config->observe : VHP_OBSERVE_AUTO,
-                       fleet->config->sample_ms);
-    g_array_set_size(observer->subjects, 0);
-    for (guint i = 0; i < fleet->vms->len; i++) {
-        const VhpVm *vm = fleet->vms->pdata[i];
-        Subject subject = { vm->id, vm->layout_serial };
-
-        observer->wanted |= needs_observing(fleet->config, vm);
-        if (allowed && needs_observing(fleet->config, vm)) {
-            vhp_sample_add(observer->sample, vm->peer.pid, vm->start_time,
-                           vm->windows);
-            g_array_append_val(observer->subjects, subject);
-        }
+    /* If both passes are due, they take turns. */
+    if (pass_due_ms(observer, other) <=
+        MAX(pass_due_ms(observer, observer->pass), now_ms)) {
+        observer->pass = other;
     }
+    observer->timer = 0;
+    build_sample(observer, MAX(now_ms, observer->timer_ms));
+    observer->not_before_ms = now_ms + observer->sample->sample_ms;
     if (observer->subjects->len && !observer->connection) {
         observer->connection =
-            vhp_connection_open(&fleet->options, &observer->failure);
+            vhp_connection_open(&observer->fleet->options, &observer->lost);
     }
     if (observer->subjects->len && observer->connection) {
         vhp_job_start(&observer->job);
@@ -236,24 +326,68 @@ static gboolean start_sample(void *data)
     return G_SOURCE_REMOVE;
 }
 
+/* Lets go of all that no VM needs any more, down to the observer's process. */
+static void tidy(VhpObserver *observer)
+{
+    g_autoptr(GHashTable) old = g_steal_pointer(&observer->failures);
+    bool observing = false;
+
+    observer->failures =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+    for (guint i = 0; i < observer->fleet->vms->len; i++) {
+        VhpVm *vm = observer->fleet->vms->pdata[i];
+        void *failure;
+
+        if (!needs_heat(observer, vm)) {
+            forget_heat(observer, vm);
+        } else if (g_hash_table_steal_extended(old, &vm->id, &failure, NULL)) {
+            g_hash_table_add(observer->failures, failure);
+        } else {
+            observing = true;
+        }
+    }
+    if (!g_hash_table_size(observer->failures)) {
+        g_clear_pointer(&observer->error, g_free);
+    }
+    if (!observing) {
+        g_clear_pointer(&observer->name, g_free);
+        if (observer->connection) {
+            vhp_connection_close(g_steal_pointer(&observer->connection), false);
+        }
+    }
+}
+
 void vhp_observer_wake(VhpObserver *observer)
 {
-    const GPtrArray *vms = observer->fleet->vms;
+    int64_t follow_up_ms, sweep_ms, due_ms, now_ms = vhp_monotonic_ms();
 
-    for (guint i = 0; i < vms->len && !observer->timer && !observer->job.thread;
-         i++) {
-        if (needs_observing(observer->fleet->config, vms->pdata[i])) {
-            start_sample(observer);
-        }
+    if (observer->job.thread) {
+        return;
+    }
+    tidy(observer);
+    follow_up_ms = pass_due_ms(observer, VHP_PASS_FOLLOW_UP);
+    sweep_ms = pass_due_ms(observer, VHP_PASS_SWEEP);
+    due_ms = MIN(follow_up_ms, sweep_ms);
+
+    g_clear_handle_id(&observer->timer, g_source_remove);
+    if (due_ms != INT64_MAX) {
+        observer->timer_ms = MAX(due_ms, now_ms);
+        observer->timer = g_timeout_add(
+            MIN(observer->timer_ms - now_ms, G_MAXINT), start_sample, observer);
     }
 }
 
 void vhp_observer_reconsider(VhpObserver *observer)
 {
-    if (observer->timer) {
-        g_source_remove(observer->timer);
-        start_sample(observer);
+    GHashTableIter iter;
+    void *failure;
+
+    g_hash_table_iter_init(&iter, observer->failures);
+    while (g_hash_table_iter_next(&iter, &failure, NULL)) {
+        ((Failure *)failure)->retry_ms = 0;
     }
+    observer->not_before_ms = 0;
+    vhp_observer_wake(observer);
 }
 
 const char *vhp_observer_name(const VhpObserver *observer)
@@ -266,12 +400,25 @@ const char *vhp_observer_error(const VhpObserver *observer)
     return observer->error;
 }
 
+static uint64_t host_frames(const char *root)
+{
+    g_autofree char *text = vhp_procfs_read(root, NULL, "proc/meminfo");
+    uint64_t kib;
+
+    return vhp_procfs_field(text, "MemTotal:", &kib) ?
+               kib / (VHP_FRAME_BYTES / 1024) :
+               UINT64_MAX;
+}
+
 VhpObserver *vhp_observer_new(VhpRounds *rounds)
 {
     VhpObserver *observer = g_new0(VhpObserver, 1);
 
     observer->fleet = rounds->fleet;
     observer->rounds = rounds;
+    observer->host_frames = host_frames(rounds->fleet->options.root);
+    observer->failures =
+        g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
     observer->job =
         (VhpJob){ .work = ask, .done = end_sample, .opaque = observer };
     observer->subjects = g_array_new(false, false, sizeof(Subject));
@@ -286,9 +433,9 @@ void vhp_observer_free(VhpObserver *observer)
         vhp_connection_close(observer->connection, true);
     }
     g_clear_handle_id(&observer->timer, g_source_remove);
-    g_clear_error(&observer->failure);
-    g_clear_pointer(&observer->sample, vhp_sample_free);
+    clear_sample(observer);
     g_array_unref(observer->subjects);
+    g_hash_table_unref(observer->failures);
     g_free(observer->name);
     g_free(observer->error);
     g_free(observer);

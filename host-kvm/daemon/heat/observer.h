@@ -13,7 +13,7 @@ typedef struct VhpObserver VhpObserver;
 VhpObserver *vhp_observer_new(VhpRounds *rounds);
 void vhp_observer_free(VhpObserver *observer);
 
-/* Call when a VM may have come to need it. */
+/* Call when a VM may have begun or ceased to need it. */
 void vhp_observer_wake(VhpObserver *observer);
 /* Call after a reload, to cut a pause short. */
 void vhp_observer_reconsider(VhpObserver *observer);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['input', 'measures', 'scarcity', 'share']
+foreach name : ['heat-map', 'input', 'measures', 'scarcity', 'share']
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: daemon_dep),
     suite: 'daemon',

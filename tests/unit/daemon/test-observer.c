@@ -1,138 +1,111 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/*
- * The observer's test of its tracker, its messages, and the heat of coarse
- * regions
- */
+/* The observer's test of its tracker, its view of frames, and its messages */
+#include <fcntl.h>
+#include <linux/mman.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include "policy/share/regions.h"
+#include "pagemap.h"
 #include "self-test.h"
 
-#define CHECKS 4
-#define UNKNOWN 0
-#define COLD 1
-
-/* The tracker is the hits that it always reports. */
-static bool canned_sample(void *tracker, VhpSample *sample, GError **error)
+static bool canned_start(void *tracker, const GArray *processes,
+                         uint32_t window_ms, GError **error)
 {
-    VhpTarget *target = sample->targets->pdata[0];
-
-    g_assert_cmpint(target->pid, ==, getpid());
-    memcpy(target->hits->data, tracker, target->hits->len);
     return true;
 }
 
+/* The tracker is an array that says which frames it reports as used. */
+static bool canned_finish(void *tracker, const GArray *processes,
+                          uint64_t *cpu_ns, GError **error)
+{
+    VhpTarget *target = g_array_index(processes, VhpProcess, 0).target;
+
+    g_assert_cmpint(target->pid, ==, getpid());
+    for (guint i = 0; i < target->looks->len; i++) {
+        VHP_LOOK(target, i)->found |= ((guint8 *)tracker)[i] * VHP_FOUND_F_USED;
+    }
+    return true;
+}
+
+static const VhpTrackerOps canned = { .name = "canned",
+                                      .start = canned_start,
+                                      .finish = canned_finish };
+
 static void test_a_tracker_must_prove_itself(void)
 {
-    const VhpTrackerOps ops = { .name = "canned", .sample = canned_sample };
     guint8 right[] = { 1, 0, 1, 0 }, blind_to_huge_pages[] = { 0, 0, 1, 0 };
     g_autoptr(GError) error = NULL;
 
-    g_assert_true(vhp_test_tracker(&ops, right, NULL));
-    g_assert_false(vhp_test_tracker(&ops, blind_to_huge_pages, &error));
+    g_assert_true(vhp_test_tracker(&canned, right, NULL));
+    g_assert_false(vhp_test_tracker(&canned, blind_to_huge_pages, &error));
     g_assert_nonnull(
         strstr(error->message, "a huge page in use reads as idle"));
 }
 
-static void make_file(const char *root, const char *name, const void *data,
-                      size_t size)
+static VhpTarget *add_own_frames(VhpSample *sample, guint count, char **frames)
 {
-    g_autofree char *path = g_build_filename(root, name, NULL);
-    g_autofree char *folder = g_path_get_dirname(path);
+    VhpTarget *target = vhp_sample_add(sample, getpid(), 0);
+    char *room =
+        mmap(NULL, (count + 1) * VHP_FRAME_BYTES, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-    g_assert_cmpint(g_mkdir_with_parents(folder, 0700), ==, 0);
-    g_assert_true(g_file_set_contents(path, data, (gssize)size, NULL));
+    g_assert_true(room != MAP_FAILED);
+    *frames = room + -(uintptr_t)room % VHP_FRAME_BYTES;
+    g_array_set_size(target->looks, count);
+    for (guint i = 0; i < count; i++) {
+        VHP_LOOK(target, i)->address = (uintptr_t)*frames + i * VHP_FRAME_BYTES;
+    }
+    return target;
 }
 
-static void test_an_idle_coarse_region_has_no_hits(void)
+/* A split huge page stays contiguous, so page numbers cannot tell. */
+static void test_frames_are_told_apart(void)
+{
+    const uint8_t expected[] = { VHP_FOUND_F_HUGE, VHP_FOUND_F_SPLIT, 0, 0 };
+    g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_AUTO, 100);
+    int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    char *frames;
+    VhpTarget *target = add_own_frames(sample, sizeof(expected), &frames);
+
+    memset(frames, 1, 2 * VHP_FRAME_BYTES);
+    g_assert_no_errno(madvise(frames, 2 * VHP_FRAME_BYTES, MADV_COLLAPSE));
+    g_assert_no_errno(madvise(frames + VHP_FRAME_BYTES, 3 * VHP_FRAME_BYTES,
+                              MADV_NOHUGEPAGE));
+    g_assert_no_errno(mprotect(frames + VHP_FRAME_BYTES, 1, PROT_READ));
+    /* Reading maps the zero page, which is no memory of the frame's own. */
+    g_assert_cmpint(*(volatile char *)(frames + 2 * VHP_FRAME_BYTES), ==, 0);
+
+    VHP_LOOK(target, 0)->asked = VHP_LOOK_F_FLUSH;
+    for (int flushed = 0; flushed < 2; flushed++) {
+        vhp_classify_frames(pagemap, target);
+        for (guint i = 0; i < sizeof(expected); i++) {
+            g_assert_cmpuint(VHP_LOOK(target, i)->found, ==, expected[i]);
+        }
+        vhp_flush_frames(pagemap, target);
+    }
+    close(pagemap);
+}
+
+static void test_unexpected_split_frames_are_bounded(void)
 {
     enum {
-        GRAIN = 4,
-        PAGES = GRAIN * 512
+        FRAMES = VHP_SAMPLE_FRAMES / VHP_CLOSE_LOOK_COST + 1
     };
-    const uint64_t own_page = UINT64_C(1) << 63 | UINT64_C(1) << 56;
-    g_autofree char *root = g_dir_make_tmp(NULL, NULL);
-    g_autofree char *remove = g_strdup_printf("rm -r '%s'", root);
-    const VhpTrackerSetup setup = { .root = root };
-    const VhpLinkWindow window = { .count = GRAIN };
-    g_autoptr(GArray) windows = g_array_new(false, false, sizeof(window));
-    g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_IDLE_PAGES, 1000);
-    uint64_t pagemap[PAGES], bitmap[PAGES / 32] = { 0 };
-    VhpTarget *target;
-    void *tracker;
+    g_autoptr(VhpSample) sample = vhp_sample_new(VHP_OBSERVE_AUTO, 100);
+    guint8 unused[FRAMES] = { 0 };
+    char *frames;
+    VhpTarget *target = add_own_frames(sample, FRAMES, &frames);
 
-    for (uint64_t i = 0; i < PAGES; i++) {
-        pagemap[i] = own_page | (PAGES + i);
+    g_assert_no_errno(
+        madvise(frames, FRAMES * VHP_FRAME_BYTES, MADV_NOHUGEPAGE));
+    for (guint i = 0; i < FRAMES; i++) {
+        frames[i * VHP_FRAME_BYTES] = 1;
+        VHP_LOOK(target, i)->asked = VHP_LOOK_F_CLOSE;
     }
-    make_file(setup.root, "proc/7/pagemap", pagemap, sizeof(pagemap));
-    make_file(setup.root, "sys/kernel/mm/page_idle/bitmap", bitmap,
-              sizeof(bitmap));
-    target = vhp_sample_add(sample, 7, 0, g_array_append_val(windows, window));
-    vhp_target_set_grain(target, GRAIN);
-    tracker = vhp_idle_page_tracker.open(&setup, NULL);
-
-    /* Only the first sample, which the daemon discards, meets no mark. */
-    for (int i = 0; i <= GRAIN; i++) {
-        target->hits->data[0] = 0;
-        g_assert_true(vhp_idle_page_tracker.sample(tracker, sample, NULL));
-        g_assert_cmpuint(target->hits->data[0], ==, i == 0);
-    }
-    vhp_idle_page_tracker.close(tracker);
-    g_assert_true(g_spawn_command_line_sync(remove, NULL, NULL, NULL, NULL));
-}
-
-/*
- * Samples a region of which @hot frames are in use. Returns how often it read
- * as cold.
- */
-static unsigned watch(VhpRegion *region, uint32_t grain, uint32_t hot,
-                      unsigned samples, GRand *rand, VhpLinkRun *run)
-{
-    unsigned cold = 0;
-
-    while (samples--) {
-        unsigned hits = 0;
-
-        for (int check = 0; check < CHECKS; check++) {
-            hits += (uint32_t)g_rand_int_range(rand, 0, (gint32)grain) < hot;
-        }
-        vhp_region_record(region, grain, hits, CHECKS,
-                          VHP_DEFAULT_ALPHA_PERCENT);
-        vhp_region_describe(region, grain, run);
-        cold += run->heat == COLD;
-    }
-    return cold;
-}
-
-static void test_only_a_uniform_region_has_a_heat(void)
-{
-    g_autoptr(GRand) rand = g_rand_new_with_seed(1);
-
-    for (uint32_t grain = 4; grain <= VHP_MAX_GRAIN; grain *= 2) {
-        VhpRegion region = { 0 };
-        VhpLinkRun run;
-
-        g_assert_cmpuint(watch(&region, grain, 1, 20 * grain, rand, &run), ==,
-                         0);
-        g_assert_true(run.heat == UNKNOWN && run.flags == VHP_RUN_F_MIXED);
-        watch(&region, grain, grain, 16, rand, &run);
-        g_assert_cmpuint(run.heat, >, 250);
-        watch(&region, grain, 0, 2 * grain, rand, &run);
-        g_assert_cmpuint(run.heat, ==, COLD);
-        /* A backup passes. */
-        g_assert_cmpuint(watch(&region, grain, grain, 2, rand, &run), ==, 2);
-    }
-}
-
-static void test_the_grain_is_the_finest_that_fits(void)
-{
-    const VhpLinkWindow windows[] = { { .count = 1023 }, { .count = 130048 } };
-
-    g_assert_cmpuint(vhp_choose_grain(windows, 2, 131072), ==, 1);
-    g_assert_cmpuint(vhp_choose_grain(windows, 2, 8192), ==, 16);
-    g_assert_cmpuint(vhp_choose_grain(windows, 2, 8191), ==, 32);
-    g_assert_cmpuint(vhp_choose_grain(windows, 2, 255), ==, 0);
+    g_assert_true(vhp_track(&canned, unused, "/", sample, NULL));
+    g_assert_cmpuint(VHP_LOOK(target, FRAMES - 2)->asked, ==, VHP_LOOK_F_CLOSE);
+    g_assert_cmpuint(VHP_LOOK(target, FRAMES - 1)->asked, ==, 0);
 }
 
 /*
@@ -146,8 +119,6 @@ static void test_random_messages(void)
     for (int trial = 0; trial < 2000; trial++) {
         uint32_t words[24] = { g_rand_int_range(rand, 4, 88),
                                VHP_SAMPLE_VERSION, 1, 100 };
-        g_autoptr(GArray) windows =
-            g_array_new(false, false, sizeof(VhpLinkWindow));
         g_autoptr(VhpSample) asked = vhp_sample_new(VHP_OBSERVE_AUTO, 100);
         g_autoptr(VhpSample) heard = NULL;
         g_autoptr(GError) error = NULL;
@@ -164,7 +135,7 @@ static void test_random_messages(void)
             heard = vhp_sample_receive(ends[1], &error);
             g_assert_true(!heard != !error);
         } else {
-            vhp_sample_add(asked, 1, 1, windows);
+            g_array_set_size(vhp_sample_add(asked, 1, 1)->looks, 2);
             g_assert_true(vhp_sample_ask(ends[1], asked, &error) == !error);
         }
         refused += error != NULL;
@@ -178,11 +149,9 @@ int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/observer/self-test", test_a_tracker_must_prove_itself);
-    g_test_add_func("/observer/coarse-regions",
-                    test_only_a_uniform_region_has_a_heat);
-    g_test_add_func("/observer/idle-pages",
-                    test_an_idle_coarse_region_has_no_hits);
-    g_test_add_func("/observer/grain", test_the_grain_is_the_finest_that_fits);
+    g_test_add_func("/observer/frames", test_frames_are_told_apart);
+    g_test_add_func("/observer/bound",
+                    test_unexpected_split_frames_are_bounded);
     g_test_add_func("/observer/random-messages", test_random_messages);
     return g_test_run();
 }
