@@ -51,7 +51,7 @@ class VmTest(Test):  # type: ignore[misc]
         say otherwise. Reporting would undo a preallocation.
         """
         preallocated = options.get("prealloc") or "prealloc=on" in str(options.get("args"))
-        realistic = {"zero_pages": True, "reporting": not preallocated}
+        realistic: dict[str, Any] = {"zero_pages": True, "reporting": not preallocated}
         self._vms.append(Vm(self.host, **realistic | options))
         return self._vms[-1]
 
