@@ -4,6 +4,7 @@
 # Whoever links this brings GLib: the agent takes the static one.
 lib_headers_dep = glib_dep.partial_dependency(compile_args: true, includes: true)
 lib_lib = static_library('lib',
+  'guest-ram.c',
   'keyfile.c',
   'lines.c',
   'link-codec.c',

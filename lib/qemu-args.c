@@ -1,24 +1,65 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "lib/qemu-args.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "lib/text.h"
 
-const char *vhp_qemu_option(const char *cmdline, size_t size,
-                            const char *option)
-{
-    const char *before = "";
+#define MAX_CONFIG_BYTES (1 << 20)
+#define MAX_NAME_BYTES 256
 
-    for (const char *arg = cmdline; arg < cmdline + size;
-         arg += strlen(arg) + 1) {
-        if (before[0] == '-' &&
-            g_str_equal(before + 1 + (before[1] == '-'), option)) {
-            return arg;
+typedef struct Spelling {
+    const char *word; /* on the command line, or in a file */
+    const char *name;
+    const char *implied_key;
+} Spelling;
+
+static Spelling spelling_of(const char *word)
+{
+    static const Spelling spellings[] = {
+        { "M", "machine", "type" },       { "chardev", "chardev", "backend" },
+        { "device", "device", "driver" }, { "m", "m", "size" },
+        { "machine", "machine", "type" }, { "memory", "m", "size" },
+        { "name", "name", "guest" },      { "object", "object", "qom-type" },
+        { "uuid", "uuid", "uuid" },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings); i++) {
+        if (g_str_equal(word, spellings[i].word)) {
+            return spellings[i];
         }
-        before = arg;
     }
-    return NULL;
+    return (Spelling){ word, word, NULL };
+}
+
+static void free_option(void *data)
+{
+    VhpQemuOption *option = data;
+
+    g_hash_table_unref(option->properties);
+    g_free(option->name);
+    g_free(option);
+}
+
+/* Returns the new option's properties. */
+static GHashTable *add_option(VhpQemuArgs *args, const char *word)
+{
+    VhpQemuOption *option = g_new(VhpQemuOption, 1);
+
+    option->name = g_strdup(spelling_of(word).name);
+    option->properties =
+        g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
+    g_ptr_array_add(args->options, option);
+    return option->properties;
+}
+
+static void set(GHashTable *properties, const char *key, const char *value)
+{
+    g_hash_table_insert(properties, g_strdup(key), g_strdup(value));
 }
 
 /* Takes the next of a list's parts, in which ",," is a comma. */
@@ -32,96 +73,270 @@ static char *next_part(const char **at)
     return g_string_free(part, false);
 }
 
-/* libvirt writes devices so. Their names and IDs never need an escape. */
-static char *json_property(const char *object, const char *name)
+static void parse_list(GHashTable *properties, const char *text,
+                       const char *implied_key)
 {
-    g_autofree char *pattern =
-        g_strdup_printf("[\"']%s[\"']\\s*:\\s*(?|[\"']([^\"']*)|(\\d+))", name);
-    g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_RAW, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
-
-    return g_regex_match(regex, object, 0, &match) ?
-               g_match_info_fetch(match, 1) :
-               NULL;
-}
-
-char *vhp_qemu_property(const char *argument, const char *name)
-{
-    size_t length = strlen(name);
-
-    if (argument && argument[0] == '{') {
-        return json_property(argument, name);
-    }
-    for (const char *at = argument; at && *at;) {
+    for (const char *at = text; *at; implied_key = NULL) {
         g_autofree char *part = next_part(&at);
+        char *equals = strchr(part, '=');
 
-        if (g_str_equal(part, name)) {
-            return g_strdup("on");
+        if (equals) {
+            *equals = '\0';
+            set(properties, part, equals + 1);
+        } else if (implied_key) {
+            set(properties, implied_key, part);
+        } else {
+            set(properties, part, "on");
         }
-        if (g_str_has_prefix(part, name) && part[length] == '=') {
-            return g_strdup(part + length + 1);
+    }
+}
+
+/* Takes a string in either kind of quotes, or a bare number or word. */
+static char *next_json_scalar(const char **at)
+{
+    GString *scalar = g_string_new(NULL);
+    const char *start = *at;
+
+    if (*start != '"' && *start != '\'') {
+        *at += strcspn(start, ",]} \t\n");
+        return g_string_free(g_string_append_len(scalar, start, *at - start),
+                             false);
+    }
+    for (++*at; **at && **at != *start; ++*at) {
+        *at += **at == '\\' && (*at)[1];
+        g_string_append_c(scalar, **at);
+    }
+    *at += **at == *start;
+    return g_string_free(scalar, false);
+}
+
+/* The members of a nested object count as members of the outer one. */
+static void parse_json(GHashTable *properties, const char *text)
+{
+    const char *const space = " \t\n";
+
+    for (const char *at = strpbrk(text, "\"'"); at; at = strpbrk(at, "\"'")) {
+        g_autofree char *key = next_json_scalar(&at);
+
+        at += strspn(at, space);
+        if (*at != ':') {
+            continue;
+        }
+        at += 1 + strspn(at + 1, space);
+        if (*at != '{' && *at != '[') {
+            g_autofree char *value = next_json_scalar(&at);
+
+            set(properties, key, value);
+        }
+    }
+}
+
+static void parse_config(VhpQemuArgs *args, const char *text)
+{
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    GHashTable *section = NULL;
+
+    for (char **line = lines; *line; line++) {
+        char word[64], value[1024] = "";
+        int end = 0;
+
+        if (sscanf(*line, "[%63[^] \t] \"%1023[^\"]", word, value) > 0) {
+            section = add_option(args, word);
+            if (*value) {
+                set(section, "id", value);
+            }
+        } else if (section &&
+                   sscanf(*line, " %63[^# \t] = \"%n%1023[^\"]", word, &end,
+                          value) > 0 &&
+                   end) {
+            set(section, word, value);
+        }
+    }
+}
+
+/*
+ * Only a regular file is read. Reading a pipe would take the text from QEMU,
+ * and even opening one would disturb its writer.
+ */
+static char *read_regular_file(const char *path)
+{
+    g_autofree char *text = NULL;
+    struct stat file;
+    ssize_t size;
+    int fd;
+
+    if (stat(path, &file) || !S_ISREG(file.st_mode) ||
+        file.st_size > MAX_CONFIG_BYTES) {
+        return NULL;
+    }
+    fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0) {
+        return NULL;
+    }
+    text = g_malloc0(file.st_size + 1);
+    size = pread(fd, text, file.st_size, 0);
+    close(fd);
+    return size == file.st_size ? g_steal_pointer(&text) : NULL;
+}
+
+static void read_config(VhpQemuArgs *args, const char *path,
+                        const char *process)
+{
+    g_autofree char *as_qemu_sees_it =
+        process ? g_build_filename(process, *path == '/' ? "root" : "cwd", path,
+                                   NULL) :
+                  g_strdup(path);
+    g_autofree char *text = read_regular_file(as_qemu_sees_it);
+
+    if (text) {
+        parse_config(args, text);
+    } else if (!args->unread_file) {
+        args->unread_file = g_strdup(path);
+    }
+}
+
+/*
+ * We have no list of the options that take an argument, so each option gets the
+ * next word. Nobody asks for the properties of an option that takes none.
+ */
+static void parse_option(VhpQemuArgs *args, const char *word, const char *next,
+                         const char *process)
+{
+    if (g_str_equal(word, "readconfig")) {
+        read_config(args, next, process);
+    } else if (*next == '{') {
+        parse_json(add_option(args, word), next);
+    } else {
+        parse_list(add_option(args, word), next, spelling_of(word).implied_key);
+    }
+}
+
+VhpQemuArgs *vhp_qemu_args_new(const char *cmdline, size_t size,
+                               const char *process)
+{
+    /* The copy ends in a NUL even if the command line was cut short. */
+    g_autoptr(GString) copy = g_string_new_len(cmdline, (gssize)size);
+    const char *end = copy->str + size;
+    VhpQemuArgs *args = g_new0(VhpQemuArgs, 1);
+
+    args->options = g_ptr_array_new_with_free_func(free_option);
+    for (const char *word = copy->str, *next; word < end; word = next) {
+        next = MIN(word + strlen(word) + 1, end);
+        if (word[0] == '-') {
+            parse_option(args, word + 1 + (word[1] == '-'), next, process);
+        }
+    }
+    return args;
+}
+
+void vhp_qemu_args_free(VhpQemuArgs *args)
+{
+    g_ptr_array_unref(args->options);
+    g_free(args->unread_file);
+    g_free(args);
+}
+
+const VhpQemuOption *vhp_qemu_next(const VhpQemuArgs *args, const char *name,
+                                   guint *index)
+{
+    while (*index < args->options->len) {
+        const VhpQemuOption *option = args->options->pdata[(*index)++];
+
+        if (g_str_equal(option->name, name)) {
+            return option;
         }
     }
     return NULL;
 }
 
-const char *vhp_qemu_find(const char *cmdline, size_t size, const char *option,
-                          const char *name, const char *value)
+bool vhp_qemu_has(const VhpQemuArgs *args, const char *name)
 {
-    const char *end = cmdline + size, *argument = cmdline;
+    return vhp_qemu_next(args, name, &(guint){ 0 });
+}
 
-    while (value &&
-           (argument = vhp_qemu_option(argument, end - argument, option))) {
-        g_autofree char *found =
-            strstr(argument, value) ? vhp_qemu_property(argument, name) : NULL;
+const char *vhp_qemu_get(const VhpQemuOption *option, const char *key)
+{
+    return option ? g_hash_table_lookup(option->properties, key) : NULL;
+}
 
-        if (!g_strcmp0(found, value)) {
-            return argument;
+bool vhp_qemu_is_on(const VhpQemuOption *option, const char *key)
+{
+    const char *const yes[] = { "on", "yes", "true", "y", NULL };
+
+    return g_strv_contains(yes, vhp_qemu_get(option, key) ?: "");
+}
+
+const char *vhp_qemu_setting(const VhpQemuArgs *args, const char *name,
+                             const char *key)
+{
+    const VhpQemuOption *option;
+    const char *value = NULL;
+
+    for (guint i = 0; (option = vhp_qemu_next(args, name, &i));) {
+        value = vhp_qemu_get(option, key) ?: value;
+    }
+    return value;
+}
+
+const VhpQemuOption *vhp_qemu_find(const VhpQemuArgs *args, const char *name,
+                                   const char *key, const char *value)
+{
+    const VhpQemuOption *option;
+
+    for (guint i = 0; value && (option = vhp_qemu_next(args, name, &i));) {
+        if (!g_strcmp0(vhp_qemu_get(option, key), value)) {
+            return option;
         }
     }
     return NULL;
 }
 
-bool vhp_qemu_has_device(const char *cmdline, size_t size, const char *prefix)
+bool vhp_qemu_has_device(const VhpQemuArgs *args, const char *prefix)
 {
-    const char *end = cmdline + size, *device = cmdline;
+    const VhpQemuOption *device;
 
-    while ((device = vhp_qemu_option(device, end - device, "device"))) {
-        g_autofree char *driver = vhp_qemu_property(device, "driver");
-
-        if (g_str_has_prefix(driver ?: device, prefix)) {
+    for (guint i = 0; (device = vhp_qemu_next(args, "device", &i));) {
+        if (g_str_has_prefix(vhp_qemu_get(device, "driver") ?: "", prefix)) {
             return true;
         }
     }
     return false;
 }
 
-/* Takes "NAME" or "guest=NAME" among options. */
-static char *guest_name(const char *options)
+char *vhp_qemu_name(const VhpQemuArgs *args)
 {
-    for (const char *at = options; *at;) {
-        bool first = at == options;
-        g_autofree char *part = next_part(&at);
+    const char *name = vhp_qemu_setting(args, "name", "guest");
 
-        if (g_str_has_prefix(part, "guest=")) {
-            return vhp_text_clean(part + strlen("guest="), 256);
-        }
-        if (first && !strchr(part, '=')) {
-            return vhp_text_clean(part, 256);
-        }
-    }
-    return NULL;
+    return name ? vhp_text_clean(name, MAX_NAME_BYTES) : NULL;
 }
 
-char *vhp_qemu_name(const char *cmdline, size_t size)
+void vhp_qemu_uuid(const VhpQemuArgs *args, uint8_t uuid[16])
 {
-    const char *end = cmdline + size, *options = cmdline;
-    char *name = NULL;
+    const char *text = "";
 
-    /* The option may be given again, for its other settings. */
-    while (!name &&
-           (options = vhp_qemu_option(options, end - options, "name"))) {
-        name = guest_name(options);
+    /* Both options set the same variable in QEMU, so the last one wins. */
+    for (guint i = 0; i < args->options->len; i++) {
+        const VhpQemuOption *option = args->options->pdata[i];
+
+        if (g_str_equal(option->name, "uuid") ||
+            g_str_equal(option->name, "smbios")) {
+            text = vhp_qemu_get(option, "uuid") ?: text;
+        }
     }
-    return name;
+    memset(uuid, 0, 16);
+    if (!g_uuid_string_is_valid(text)) {
+        return;
+    }
+    for (int i = 0; i < 16; i++, text += 2) {
+        text += *text == '-';
+        uuid[i] =
+            g_ascii_xdigit_value(text[0]) << 4 | g_ascii_xdigit_value(text[1]);
+    }
+}
+
+bool vhp_qemu_loads_ram(const VhpQemuArgs *args)
+{
+    /* Proxmox's QEMU has -loadstate, for snapshots and hibernation. */
+    return vhp_qemu_has(args, "incoming") || vhp_qemu_has(args, "loadvm") ||
+           vhp_qemu_has(args, "loadstate");
 }

@@ -4,12 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "lib/guest-ram.h"
 #include "lib/procfs.h"
-
-/* No ROM is as large. */
-#define MIN_RAM_BYTES (UINT64_C(16) << 20)
-/* Linux takes no smaller DIMM, and video memory is seldom as large. */
-#define MIN_PLUGGED_BYTES (UINT64_C(128) << 20)
 
 /* One of QEMU's blocks. Advice may have cut it into several mappings. */
 typedef struct Block {
@@ -17,15 +13,16 @@ typedef struct Block {
     uint64_t end;
     VhpRamUsage usage;
     char device[24]; /* of its file, as mountinfo writes it */
+    uint64_t offset; /* in its file */
+    VhpBlockFacts facts;
     bool hugetlb;
     bool writable;
-    bool is_file;
+    bool read_only;
     bool private;
     bool guarded; /* a page without any access follows */
     bool has_flags;
     bool advised;
     bool unforked;
-    bool taken;
 } Block;
 
 static uint64_t bytes_in(const char *line, const char *key)
@@ -38,20 +35,25 @@ static uint64_t bytes_in(const char *line, const char *key)
 /* A heading reads "7f00-7f40 rw-p 00000000 00:01 1234 /path". */
 static bool read_heading(const char *line, Block *block, bool *is_guard)
 {
-    char start[17], end[17], access[5], major[9], minor[9], inode[21];
+    char start[17], end[17], access[5], offset[17], major[9], minor[9],
+        inode[21];
 
     if (sscanf(line,
-               "%16[0-9a-f]-%16[0-9a-f] %4s %*s %8[0-9a-f]:%8[0-9a-f] %20s",
-               start, end, access, major, minor, inode) != 6) {
+               "%16[0-9a-f]-%16[0-9a-f] %4s %16s %8[0-9a-f]:%8[0-9a-f] %20s",
+               start, end, access, offset, major, minor, inode) != 7) {
         return false;
     }
     *block = (Block){
         .start = g_ascii_strtoull(start, NULL, 16),
         .end = g_ascii_strtoull(end, NULL, 16),
+        .offset = g_ascii_strtoull(offset, NULL, 16),
+        .facts.is_file = !g_str_equal(inode, "0"),
         .writable = g_str_has_prefix(access, "rw-"),
-        .is_file = !g_str_equal(inode, "0"),
+        .read_only = g_str_has_prefix(access, "r--"),
         .private = g_str_has_suffix(access, "p"),
     };
+    block->facts.is_named_file =
+        block->facts.is_file && !g_str_has_suffix(line, " (deleted)");
     g_snprintf(block->device, sizeof(block->device), "%u:%u",
                (unsigned)g_ascii_strtoull(major, NULL, 16),
                (unsigned)g_ascii_strtoull(minor, NULL, 16));
@@ -79,6 +81,7 @@ static void read_detail(const char *line, Block *block)
         block->advised = data && (strstr(line, " hg") || strstr(line, " ht") ||
                                   (block->unforked && strstr(line, " nh")));
         block->hugetlb = strstr(line, " ht");
+        block->facts.is_named_file &= !block->hugetlb;
     }
 }
 
@@ -100,8 +103,9 @@ static void add_mapping(GArray *blocks, const Block *mapping)
 {
     Block *last = last_of(blocks);
 
-    if (mapping->has_flags ? !mapping->advised && !mapping->unforked :
-                             !mapping->writable) {
+    if (mapping->read_only ||
+        (mapping->has_flags ? !mapping->advised && !mapping->unforked :
+                              !mapping->writable)) {
         return;
     }
     if (last && last->end && last->end == mapping->start) {
@@ -141,7 +145,7 @@ bool vhp_mappings_look_like_qemu(const char *maps_or_smaps)
     for (guint i = 0; i < blocks->len; i++) {
         const Block *block = &g_array_index(blocks, Block, i);
 
-        if (block->guarded && block->end - block->start >= MIN_RAM_BYTES &&
+        if (block->guarded && block->end - block->start >= VHP_MIN_RAM_BYTES &&
             (!block->has_flags || (block->advised && block->unforked))) {
             return true;
         }
@@ -149,91 +153,58 @@ bool vhp_mappings_look_like_qemu(const char *maps_or_smaps)
     return false;
 }
 
-/*
- * Takes the block that is most like the backend, or returns NULL. Linux maps
- * from the top down, so of equal blocks the last was made first.
- */
-static const Block *take_block(GArray *blocks, const VhpQemuBackend *backend)
-{
-    Block *best = NULL;
-
-    for (guint i = 0; i < blocks->len; i++) {
-        Block *block = &g_array_index(blocks, Block, i);
-
-        if (!block->taken && block->usage.size == backend->size &&
-            (!best || block->is_file == backend->is_file ||
-             best->is_file != backend->is_file)) {
-            best = block;
-        }
-    }
-    if (best) {
-        best->taken = true;
-    }
-    return best;
-}
-
-/* RAM that was plugged in later, or that only a configuration file names */
-static void add_unnamed_ram(VhpRamUsage *ram, const GArray *blocks)
-{
-    const Block *largest = NULL;
-
-    for (guint i = 0; i < blocks->len; i++) {
-        const Block *block = &g_array_index(blocks, Block, i);
-
-        if (block->taken) {
-            continue;
-        }
-        if (block->usage.size >= MIN_PLUGGED_BYTES) {
-            add_usage(ram, &block->usage);
-        } else if (!largest || block->usage.size > largest->usage.size) {
-            largest = block;
-        }
-    }
-    if (!ram->size && largest) {
-        *ram = largest->usage;
-    }
-}
-
 /* A memfd's file system is mounted nowhere. */
-static VhpObstacle obstacle_of(const Block *block, const char *mountinfo)
+static bool is_on_disk(const Block *block, const char *mountinfo)
 {
-    g_autofree char *on_disk = NULL;
-
-    if (!block->is_file || block->hugetlb) {
-        return VHP_OBSTACLE_NONE;
-    }
-    on_disk =
+    g_autofree char *pattern =
         g_strdup_printf("^\\d+ \\d+ %s .* - (?!(dev)?tmpfs )", block->device);
-    if (g_regex_match_simple(on_disk, mountinfo,
-                             G_REGEX_MULTILINE | G_REGEX_RAW, 0)) {
+
+    return g_regex_match_simple(pattern, mountinfo,
+                                G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
+/*
+ * A file is judged by its offset. Stock QEMU maps it at any page boundary, but
+ * both carriers put that right.
+ */
+static VhpObstacle obstacle_of(const Block *block, const VhpRamFinder *finder,
+                               const char *mountinfo)
+{
+    bool is_file = block->facts.is_file;
+
+    if (is_file && !block->hugetlb && is_on_disk(block, mountinfo)) {
         return VHP_OBSTACLE_DISK_FILE;
     }
-    return block->private ? VHP_OBSTACLE_PRIVATE_FILE : VHP_OBSTACLE_NONE;
+    if (is_file && !block->hugetlb && block->private) {
+        return VHP_OBSTACLE_PRIVATE_FILE;
+    }
+    return vhp_ram_is_out_of_step(finder, &block->facts,
+                                  is_file ? block->offset : block->start) ?
+               VHP_OBSTACLE_OUT_OF_STEP :
+               VHP_OBSTACLE_NONE;
 }
 
 VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
-                                   const char *cmdline, size_t size)
+                                   const VhpQemuArgs *args)
 {
-    g_autoptr(GArray) backends = vhp_qemu_backends(cmdline, size);
+    g_auto(VhpRamFinder) finder = vhp_ram_finder_new(args);
     g_autoptr(GArray) blocks = read_blocks(smaps);
     VhpRamUsage ram = { 0 };
 
-    for (guint i = 0; i < blocks->len; i++) {
+    /* Linux maps from the top down, so the last block was made first. */
+    for (guint i = blocks->len; i--;) {
         Block *block = &g_array_index(blocks, Block, i);
 
-        block->usage.obstacle = obstacle_of(block, mountinfo);
+        block->facts.size = block->usage.size;
+        vhp_ram_finder_add_block(&finder, &block->facts);
     }
-    for (guint i = 0; i < backends->len; i++) {
-        const VhpQemuBackend *backend =
-            &g_array_index(backends, VhpQemuBackend, i);
-        const Block *block = take_block(blocks, backend);
+    for (guint i = blocks->len; i--;) {
+        Block *block = &g_array_index(blocks, Block, i);
 
-        if (block && backend->is_ram) {
+        if (vhp_is_guest_ram(&finder, &block->facts)) {
+            block->usage.obstacle = obstacle_of(block, &finder, mountinfo);
             add_usage(&ram, &block->usage);
         }
-    }
-    if (!ram.size || vhp_qemu_can_grow(cmdline, size)) {
-        add_unnamed_ram(&ram, blocks);
     }
     return ram;
 }

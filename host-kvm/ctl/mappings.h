@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Finds guest RAM among the mappings of a process that we cannot ask. */
+/* Reads QEMU's blocks of memory from smaps, and adds up those of guest RAM. */
 #ifndef VHP_MAPPINGS_H
 #define VHP_MAPPINGS_H
 
-#include "lib/qemu-memory.h"
+#include "lib/qemu-args.h"
 #include "virtio_hugepage_link.h"
 
 /* Sizes are in bytes. */
@@ -22,8 +22,8 @@ typedef struct VhpRamUsage {
  */
 bool vhp_mappings_look_like_qemu(const char *maps_or_smaps);
 
-/* @cmdline has NUL-separated arguments, and may be empty, as may @mountinfo. */
+/* @mountinfo may be empty. */
 VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
-                                   const char *cmdline, size_t size);
+                                   const VhpQemuArgs *args);
 
 #endif

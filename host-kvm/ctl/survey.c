@@ -97,10 +97,10 @@ static bool holds_pagemap(const char *root, int pid)
  * look for the device first. @smaps is NULL for another user's process.
  */
 static const char *carrier_of(const char *root, int pid, const char *smaps,
-                              const char *cmdline, size_t size)
+                              const VhpQemuArgs *args)
 {
     if (smaps ? holds_pagemap(root, pid) :
-                vhp_qemu_has_device(cmdline, size, "virtio-hugepage")) {
+                vhp_qemu_has_device(args, "virtio-hugepage")) {
         return "device";
     }
     if (!runs_engine_thread(root, pid)) {
@@ -113,7 +113,9 @@ static const char *carrier_of(const char *root, int pid, const char *smaps,
 static void describe_vm(JsonObject *vm, const char *root, int pid,
                         const char *status, const char *cmdline, size_t size)
 {
-    g_autofree char *name = vhp_qemu_name(cmdline, size);
+    g_autofree char *folder = g_strdup_printf("%s/proc/%d", root, pid);
+    g_autoptr(VhpQemuArgs) args = vhp_qemu_args_new(cmdline, size, folder);
+    g_autofree char *name = vhp_qemu_name(args);
     g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
     g_autofree char *mounts =
         vhp_procfs_read(root, NULL, "proc/%d/mountinfo", pid);
@@ -121,14 +123,13 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
                         VHP_LINK_NONE, 0 };
 
     if (smaps) {
-        ram = vhp_mappings_guest_ram(smaps, mounts ?: "", cmdline, size);
+        ram = vhp_mappings_guest_ram(smaps, mounts ?: "", args);
     }
     vhp_json_set_text(vm, "name", name);
     vhp_json_set_figure(vm, "pid", pid);
-    vhp_json_set_text(vm, "carrier",
-                      carrier_of(root, pid, smaps, cmdline, size));
-    json_object_set_boolean_member(
-        vm, "balloon", vhp_qemu_has_device(cmdline, size, "virtio-balloon"));
+    vhp_json_set_text(vm, "carrier", carrier_of(root, pid, smaps, args));
+    json_object_set_boolean_member(vm, "balloon",
+                                   vhp_qemu_has_device(args, "virtio-balloon"));
     vhp_json_set_figure(vm, "ram_bytes", ram.size);
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);
     vhp_json_set_figure(vm, "host_huge_bytes", ram.huge);

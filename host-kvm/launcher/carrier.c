@@ -7,9 +7,8 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,8 +16,6 @@
 #include "endpoint.h"
 #include "engine/linux/linux.h"
 #include "gate.h"
-#include "lib/qemu-args.h"
-#include "options.h"
 #include "port-socket.h"
 
 /* How long QEMU may have to wait for a stand-down */
@@ -27,15 +24,22 @@
 #define FIRST_ROUND_DELAY_MS 50
 /* How long the first connection waits for the addresses of RAM to be known */
 #define PORT_HOLD_MS 60000
+/* It only bounds the wait if a new thread has taken the same ID. */
+#define REAP_WAIT_MS 10000
 
 typedef struct Carrier {
-    /* From the command line */
+    /* From QEMU's options */
     bool ram_has_history;
     bool will_lose_access;
     VhpDaemonSocket daemon;
     VhpPortSocket port;
     int64_t started_ms;
 
+    atomic_bool vcpu_has_run;
+
+    pthread_t thread;
+    pid_t tid;
+    _Atomic pid_t thread_owner; /* not a child that QEMU has forked since */
     /* The thread has opened what it needs, or has said why it cannot. */
     sem_t started;
 
@@ -71,7 +75,10 @@ static int advise_if_mapped(VhpKernel *kernel, uint8_t *start, size_t size,
                -ENOMEM;
 }
 
-/* Or a library's complaint could land in a socket that got this number. */
+/*
+ * Keep the descriptor occupied. Otherwise a socket could reuse it, and receive
+ * error messages from libraries.
+ */
 static void plug_descriptor(int fd)
 {
     int plug = open("/", O_PATH);
@@ -140,6 +147,23 @@ static void renew_layout(void)
     carrier.round.layout = vhp_layout_ref(layout);
 }
 
+void vhp_carrier_note_vcpu_run(void)
+{
+    /* Test first, so that the vCPUs do not fight over the cache line. */
+    if (!atomic_load_explicit(&carrier.vcpu_has_run, memory_order_relaxed)) {
+        carrier.vcpu_has_run = true;
+    }
+}
+
+/* Precopy and a restore make no call that we see, but they end before any vCPU
+ * runs. */
+static bool is_incoming(const VhpShared *seen)
+{
+    return seen->advice_replaced || vhp_ram_is_incoming(&seen->map) ||
+           (carrier.ram_has_history && seen->map.finder.has_kvm &&
+            !carrier.vcpu_has_run);
+}
+
 static void run_round(VhpEngine *engine)
 {
     const VhpShared *seen = &carrier.seen;
@@ -149,7 +173,7 @@ static void run_round(VhpEngine *engine)
     round->inputs.conditions = (VhpConditions){
         .kvm_huge = VHP_LINK_NONE,
         .running = true,
-        .incoming = seen->advice_replaced || vhp_ram_is_incoming(&seen->map),
+        .incoming = is_incoming(seen),
         .ram_has_history = carrier.ram_has_history,
         .dirty_logging = vhp_ram_is_logged(&seen->map),
         .pinned = seen->pinned_bytes || seen->vdpa,
@@ -177,7 +201,7 @@ static bool serve_sockets(void)
                    vhp_now_ms() < carrier.started_ms + PORT_HOLD_MS;
     struct pollfd watches[2];
 
-    /* Or a frame's number could mean one thing to us, another to the guest. */
+    /* The guest names frames by address, so the port needs those addresses. */
     if (carrier.port.exists && vhp_ram_knows_addresses(&carrier.seen.map)) {
         vhp_stream_connect_if_due(&carrier.port.stream);
     } else if (carrier.port.stream.connected && !holding) {
@@ -224,6 +248,7 @@ static void *carrier_thread(void *unused)
     g_autofree char *failure = NULL;
 
     is_carrier_thread = true;
+    carrier.tid = gettid();
     pthread_setname_np(pthread_self(), "virtio-hugepage");
     failure = set_up();
     if (failure) {
@@ -242,7 +267,6 @@ static void *carrier_thread(void *unused)
 void vhp_carrier_start(void)
 {
     sigset_t all, before;
-    pthread_t thread;
     int error;
 
     if (!vhp_gate_admit_engine()) {
@@ -252,14 +276,14 @@ void vhp_carrier_start(void)
     sigfillset(&all);
     sem_init(&carrier.started, 0, 0);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&thread, NULL, carrier_thread, NULL);
+    error = pthread_create(&carrier.thread, NULL, carrier_thread, NULL);
     if (error) {
         g_autofree char *failure =
             g_strdup_printf("cannot start a thread: %s", g_strerror(error));
 
         vhp_gate_give_up(failure);
     } else {
-        pthread_detach(thread);
+        carrier.thread_owner = getpid();
         if (carrier.will_lose_access) {
             sem_wait(&carrier.started);
         }
@@ -267,96 +291,57 @@ void vhp_carrier_start(void)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+static void reap_thread(void)
+{
+    pthread_join(carrier.thread, NULL);
+    /* Linux wakes the joiner first, and stops counting the thread later. */
+    for (int i = 0; i < REAP_WAIT_MS && !tgkill(getpid(), carrier.tid, 0);
+         i++) {
+        g_usleep(G_TIME_SPAN_MILLISECOND);
+    }
+}
+
+bool vhp_carrier_give_up_thread(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    if (carrier.thread_owner != getpid() || is_carrier_thread) {
+        return false;
+    }
+    vhp_gate_stand_down("QEMU has reached its limit on threads");
+    pthread_once(&once, reap_thread);
+    return true;
+}
+
 /* With these, QEMU soon changes its user, its root or its standard error. */
-static bool drops_access(const char *argument)
+static bool drops_access(const VhpQemuArgs *args)
 {
-    const char *const options[] = { "chroot", "daemonize", "run-with", "runas",
-                                    NULL };
-
-    return argument[0] == '-' &&
-           g_strv_contains(options, argument + 1 + (argument[1] == '-'));
+    return vhp_qemu_has(args, "chroot") || vhp_qemu_has(args, "daemonize") ||
+           vhp_qemu_has(args, "run-with") || vhp_qemu_has(args, "runas");
 }
 
-static void parse_uuid(uint8_t uuid[16], const char *text)
+void vhp_carrier_configure(const VhpRunOptions *options,
+                           const VhpQemuArgs *args)
 {
-    for (int i = 0; text && i < 16; i++, text += 2) {
-        text += *text == '-';
-        uuid[i] =
-            g_ascii_xdigit_value(text[0]) << 4 | g_ascii_xdigit_value(text[1]);
-    }
-}
+    VhpRamFinder finder = vhp_ram_finder_new(args);
 
-/* Returns why not to go on, or NULL. */
-static const char *read_command_line(int argc, char **argv)
-{
-    g_autoptr(GString) line = g_string_new(NULL);
-    const char *uuid, *icount;
-    GArray *backends;
-
-    for (int i = 1; i < argc; i++) {
-        g_string_append_len(line, argv[i], (gssize)strlen(argv[i]) + 1);
-        carrier.will_lose_access |= drops_access(argv[i]);
-    }
-    carrier.daemon.name = vhp_qemu_name(line->str, line->len);
-    backends = vhp_qemu_backends(line->str, line->len);
-    vhp_gate_lock()->map.named_backends = backends;
+    vhp_gate_lock()->map.finder = finder;
     vhp_gate_unlock();
-    uuid = vhp_qemu_option(line->str, line->len, "uuid");
-    parse_uuid(carrier.daemon.uuid,
-               uuid && g_uuid_string_is_valid(uuid) ? uuid : NULL);
-    carrier.ram_has_history =
-        vhp_qemu_option(line->str, line->len, "incoming") ||
-        vhp_qemu_option(line->str, line->len, "loadvm");
-    if (!vhp_port_socket_find(&carrier.port, line->str, line->len)) {
+    vhp_endpoint(options->runtime_dir, VHP_VM_SOCKET,
+                 &carrier.daemon.stream.address, NULL);
+    carrier.daemon.own_settings = options->settings;
+    carrier.daemon.name = vhp_qemu_name(args);
+    vhp_qemu_uuid(args, carrier.daemon.uuid);
+    carrier.ram_has_history = vhp_qemu_loads_ram(args);
+    carrier.will_lose_access = drops_access(args);
+    if (!vhp_port_socket_find(&carrier.port, args)) {
         fputs("virtio-hugepage-run: going on without the guest's driver: the "
               "port " VH_PORT_NAME " needs a UNIX socket with server=on\n",
               stderr);
+    } else if (!carrier.port.exists && args->unread_file) {
+        fprintf(stderr,
+                "virtio-hugepage-run: cannot read %s as a regular file, and "
+                "will not use a port that it declares\n",
+                args->unread_file);
     }
-    icount = vhp_qemu_option(line->str, line->len, "icount");
-    return icount && strstr(icount, "rr=") ?
-               "record and replay are not supported" :
-               NULL;
-}
-
-/*
- * QEMU, and so its children, see the environment that the launcher was given.
- */
-static void restore_environment(void)
-{
-    const char *preload = getenv("LD_PRELOAD");
-    const char *others = preload ? strchr(preload, ':') : NULL;
-
-    if (others) {
-        setenv("LD_PRELOAD", others + 1, true);
-    } else {
-        unsetenv("LD_PRELOAD");
-    }
-    unsetenv(VHP_OPTIONS_VARIABLE);
-}
-
-/* glibc passes main()'s arguments to a constructor. */
-__attribute__((constructor)) static void load(int argc, char **argv)
-{
-    g_autofree char *text = g_strdup(getenv(VHP_OPTIONS_VARIABLE));
-    g_autoptr(GError) error = NULL;
-    VhpRunOptions options = { 0 };
-    int saved_errno = errno;
-    const char *objection;
-
-    if (!text) {
-        return;
-    }
-    restore_environment();
-    vhp_gate_open();
-    if (vhp_run_options_from_text(&options, text, &error)) {
-        vhp_endpoint(options.runtime_dir, VHP_VM_SOCKET,
-                     &carrier.daemon.stream.address, NULL);
-    }
-    carrier.daemon.own_settings = options.settings;
-    g_free(options.runtime_dir);
-    objection = error ? error->message : read_command_line(argc, argv);
-    if (objection) {
-        vhp_gate_stand_down(objection);
-    }
-    errno = saved_errno;
 }

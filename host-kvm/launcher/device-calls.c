@@ -36,7 +36,7 @@ static void note_slot(const struct kvm_userspace_memory_region *region)
         .dirty_logging = region->flags & KVM_MEM_LOG_DIRTY_PAGES,
     };
     const VhpRamBlock *block;
-    bool fits, in_backend;
+    bool fits, in_ram;
     VhpRamMap *map;
 
     if (slot.id >> SLOT_SPACE_SHIFT) {
@@ -45,29 +45,55 @@ static void note_slot(const struct kvm_userspace_memory_region *region)
     map = &vhp_gate_lock()->map;
     fits = vhp_ram_set_slot(map, slot);
     block = vhp_ram_find(map, slot.host, slot.size);
-    in_backend = block && block->is_backend;
+    in_ram = block && vhp_ram_is_guest_ram(map, block);
     vhp_gate_unlock();
     if (!fits) {
         vhp_gate_stand_down("the VM has over 2,048 memory slots");
-    } else if (in_backend) {
+    } else if (in_ram) {
         vhp_carrier_start();
     }
 }
 
-/*
- * It comes before any page is missing, and no collapse may fill one afterwards.
- */
-static void note_userfault(const struct uffdio_range *range, bool registered)
+/* Returns whether the block in @range was marked before. */
+static bool mark_userfault(const struct uffdio_range *range, bool marked)
 {
     VhpRamMap *map = &vhp_gate_lock()->map;
     VhpRamBlock *block;
+    bool before = false;
 
-    vhp_gate_await_engine();
+    /*
+     * Once one block is marked, the engine touches no page, so there is nothing
+     * to wait for. That matters, since no thread serves faults yet.
+     */
+    if (marked && !vhp_ram_is_incoming(map)) {
+        vhp_gate_await_engine();
+    }
     block = vhp_ram_find(map, GSIZE_TO_POINTER(range->start), range->len);
     if (block) {
-        block->userfault = registered;
+        before = block->userfault;
+        block->userfault = marked;
     }
     vhp_gate_unlock();
+    return before;
+}
+
+/* The range in which a request makes faults wait for QEMU, or NULL */
+static const struct uffdio_range *range_to_trap(uint32_t request,
+                                                const void *argument)
+{
+    const struct uffdio_register *watch = argument;
+    const struct uffdio_writeprotect *protect = argument;
+
+    /* Registering for write faults traps none until pages are protected. */
+    if (request == UFFDIO_REGISTER && watch &&
+        watch->mode != UFFDIO_REGISTER_MODE_WP) {
+        return &watch->range;
+    }
+    if (request == UFFDIO_WRITEPROTECT && protect &&
+        protect->mode & UFFDIO_WRITEPROTECT_MODE_WP) {
+        return &protect->range;
+    }
+    return NULL;
 }
 
 static void note_dma(uint64_t mapped, uint64_t unmapped)
@@ -103,21 +129,8 @@ static void note_success(uint32_t request, const void *argument)
     case KVM_SET_SLOT_2:
         note_slot(argument);
         break;
-    case UFFDIO_REGISTER:
-        /* QEMU also registers for write faults just to see whether it can. */
-        if (((const struct uffdio_register *)argument)->mode !=
-            UFFDIO_REGISTER_MODE_WP) {
-            note_userfault(argument, true);
-        }
-        break;
-    case UFFDIO_WRITEPROTECT:
-        if (((const struct uffdio_writeprotect *)argument)->mode &
-            UFFDIO_WRITEPROTECT_MODE_WP) {
-            note_userfault(argument, true);
-        }
-        break;
     case UFFDIO_UNREGISTER:
-        note_userfault(argument, false);
+        mark_userfault(argument, false);
         break;
     case VFIO_IOMMU_MAP_DMA:
         note_vfio_map(argument);
@@ -152,11 +165,25 @@ static void note_success(uint32_t request, const void *argument)
 }
 
 /*
- * For any other request, KVM_RUN among them, it takes no lock and changes
- * nothing.
+ * A fault of the engine's in a trapped range would wait for the very thread
+ * that sets the trap. So the engine must have stopped before the call.
  */
+static int set_trap(int fd, unsigned long request, void *argument,
+                    const struct uffdio_range *range)
+{
+    bool was_marked = mark_userfault(range, true);
+    int ret = VHP_NEXT(ioctl)(fd, request, argument);
+
+    if (ret < 0 && !was_marked) {
+        mark_userfault(range, false);
+    }
+    return ret;
+}
+
+/* For any other request, KVM_RUN among them, it takes no lock. */
 VHP_EXPORT int ioctl(int fd, unsigned long request, ...)
 {
+    const struct uffdio_range *range;
     va_list arguments;
     void *argument;
     int ret;
@@ -165,8 +192,18 @@ VHP_EXPORT int ioctl(int fd, unsigned long request, ...)
     argument = va_arg(arguments, void *);
     va_end(arguments);
 
+    if (!vhp_is_watched()) {
+        return VHP_NEXT(ioctl)(fd, request, argument);
+    }
+    range = range_to_trap(request, argument);
+    if (range) {
+        return set_trap(fd, request, argument, range);
+    }
+    if (request == KVM_RUN) {
+        vhp_carrier_note_vcpu_run();
+    }
     ret = VHP_NEXT(ioctl)(fd, request, argument);
-    if (ret >= 0 && vhp_is_watched()) {
+    if (ret >= 0) {
         VHP_KEEP_ERRNO();
 
         note_success(request, argument);

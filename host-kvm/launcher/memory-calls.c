@@ -2,6 +2,7 @@
 /* Follows QEMU's RAM blocks, its advice and its discards. */
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <stdarg.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -69,6 +70,7 @@ static void note_mapping(VhpRamBlock block, int fd)
         block.device = file.st_dev;
         block.inode = file.st_ino;
         block.hugetlb = system.f_type == HUGETLBFS_MAGIC;
+        block.facts.is_named_file = file.st_nlink && !block.hugetlb;
         block.obstacle = block.hugetlb ?
                              VHP_OBSTACLE_NONE :
                              vhp_file_obstacle(fd, block.shared, block.offset,
@@ -111,18 +113,32 @@ VHP_EXPORT void *mmap64(void *host, size_t size, int protection, int flags,
     return result;
 }
 
+/* Needs the lock. Call it before the range is unmapped or replaced. */
+static void await_engine_in(VhpRamMap *map, const void *host, size_t size)
+{
+    const VhpRamBlock *block = vhp_ram_find(map, host, size);
+
+    if (block && block->advised) {
+        vhp_gate_await_engine();
+    }
+}
+
+static void remove_blocks(VhpRamMap *map, const void *host, size_t size)
+{
+    VhpRamBlock *block;
+
+    while ((block = vhp_ram_find(map, host, size))) {
+        vhp_ram_remove_block(map, block);
+    }
+}
+
 VHP_EXPORT int munmap(void *host, size_t size)
 {
     if (vhp_is_watched()) {
         VhpRamMap *map = &vhp_gate_lock()->map;
-        VhpRamBlock *block = vhp_ram_find(map, host, size);
 
-        if (block && block->advised) {
-            vhp_gate_await_engine();
-        }
-        while ((block = vhp_ram_find(map, host, size))) {
-            vhp_ram_remove_block(map, block);
-        }
+        await_engine_in(map, host, size);
+        remove_blocks(map, host, size);
         vhp_gate_unlock();
     }
     return VHP_NEXT(munmap)(host, size);
@@ -135,12 +151,53 @@ static VhpRamBlock *block_at(VhpRamMap *map, void *host, size_t size)
     return block && block->host == host ? block : NULL;
 }
 
+/*
+ * Our own QEMU moves a NUMA node so that its host and guest addresses agree. A
+ * block that changes in any other way is no longer followed.
+ */
+static void note_move(VhpRamMap *map, void *host, size_t size, void *target,
+                      size_t new_size)
+{
+    VhpRamBlock *block;
+
+    remove_blocks(map, target, new_size);
+    block = block_at(map, host, size);
+    if (block && block->size == size && size == new_size) {
+        vhp_ram_move_block(map, block, target);
+    } else {
+        remove_blocks(map, host, size);
+    }
+}
+
+VHP_EXPORT void *mremap(void *host, size_t size, size_t new_size, int flags,
+                        ...)
+{
+    void *target, *result;
+    va_list arguments;
+    VhpRamMap *map;
+
+    va_start(arguments, flags);
+    target = flags & MREMAP_FIXED ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+    if (!vhp_is_watched()) {
+        return VHP_NEXT(mremap)(host, size, new_size, flags, target);
+    }
+    map = &vhp_gate_lock()->map;
+    await_engine_in(map, host, size);
+    result = VHP_NEXT(mremap)(host, size, new_size, flags, target);
+    if (result != MAP_FAILED) {
+        note_move(map, host, size, result, new_size);
+    }
+    vhp_gate_unlock();
+    return result;
+}
+
 /* The engine must not be in the middle of other advice. */
 static int advise_block(void *host, size_t size, int advice)
 {
     VhpShared *shared = vhp_gate_lock();
     VhpRamBlock *block = block_at(&shared->map, host, size);
-    bool is_backend = false;
+    bool is_ram = false;
     int ret;
 
     if (block && block->advised) {
@@ -153,10 +210,10 @@ static int advise_block(void *host, size_t size, int advice)
     if (block) {
         vhp_ram_note_advice(&shared->map, block, advice);
         block->mergeable &= advice != MADV_MERGEABLE || !ret;
-        is_backend = block->is_backend;
+        is_ram = vhp_ram_is_guest_ram(&shared->map, block);
     }
     vhp_gate_unlock();
-    if (is_backend) {
+    if (is_ram) {
         VHP_KEEP_ERRNO();
 
         vhp_carrier_start();

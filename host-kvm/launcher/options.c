@@ -5,7 +5,9 @@
 #include "policy/share/share.h"
 
 static const char *const merges[] = { "cold", "all", "off", NULL };
-static const char *const switches[] = { "off", "on", NULL };
+/* As in the daemon's configuration. Each word for on has an odd index. */
+static const char *const switches[] = { "off",   "on",   "no", "yes",
+                                        "false", "true", NULL };
 
 static bool parse_choice(const char *text, const char *const *words, int *index,
                          GError **error)
@@ -53,7 +55,7 @@ static gboolean take_option(const char *name, const char *text, void *data,
     }
     settings->weight = weight;
     settings->rate = rate;
-    settings->promote = promote;
+    settings->promote = promote % 2;
     g_prefix_error(error, "%s: ", name);
     return ok;
 }
@@ -76,6 +78,11 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
         { "runtime-dir", 0, 0, G_OPTION_ARG_FILENAME, &runtime_dir,
           "Where the daemon's sockets are (" VHP_DEFAULT_RUNTIME_DIR ")",
           "DIR" },
+        { "version", 0, 0, G_OPTION_ARG_NONE, &options->version,
+          "Print the version", NULL },
+        /* Only the launcher gives this one, to its library. */
+        { "x-process-name", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_FILENAME,
+          &options->process_name, NULL, NULL },
         /* For tests, as the device's property of that name */
         { "x-rate", 0, G_OPTION_FLAG_HIDDEN, G_OPTION_ARG_CALLBACK, take_option,
           NULL, NULL },
@@ -83,9 +90,9 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
     };
     struct sockaddr_un address;
 
-    options->settings = (VhpSettings){ .budget = VHP_LINK_NONE,
-                                       .weight = VHP_DEFAULT_WEIGHT,
-                                       .promote = true };
+    *options = (VhpRunOptions){ .settings = { .budget = VHP_LINK_NONE,
+                                              .weight = VHP_DEFAULT_WEIGHT,
+                                              .promote = true } };
     g_option_group_add_entries(group, entries);
     g_option_context_set_main_group(context, group);
     g_option_context_set_summary(
@@ -100,10 +107,17 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
     return vhp_endpoint(options->runtime_dir, VHP_VM_SOCKET, &address, error);
 }
 
+void vhp_run_options_clear(VhpRunOptions *options)
+{
+    g_clear_pointer(&options->runtime_dir, g_free);
+    g_clear_pointer(&options->process_name, g_free);
+}
+
 char *vhp_run_options_to_text(const VhpRunOptions *options)
 {
     const VhpSettings *settings = &options->settings;
     g_autofree char *folder = g_shell_quote(options->runtime_dir);
+    g_autofree char *name = g_shell_quote(options->process_name ?: "");
     g_autofree char *budget =
         settings->budget == VHP_LINK_NONE ?
             g_strdup("none") :
@@ -111,9 +125,11 @@ char *vhp_run_options_to_text(const VhpRunOptions *options)
 
     return g_strdup_printf(
         "run --weight %u --budget %s --merge %s --promote %s --x-rate %u "
-        "--runtime-dir %s",
+        "--runtime-dir %s%s%s",
         settings->weight, budget, merges[settings->merge],
-        switches[settings->promote], settings->rate, folder);
+        switches[settings->promote], settings->rate, folder,
+        options->process_name ? " --x-process-name=" : "",
+        options->process_name ? name : "");
 }
 
 bool vhp_run_options_from_text(VhpRunOptions *options, const char *text,

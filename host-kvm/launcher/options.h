@@ -7,20 +7,22 @@
 
 #include "policy/host/inputs.h"
 
-/*
- * It holds the options, quoted as for a shell. Only these two programs use it.
- */
-#define VHP_OPTIONS_VARIABLE "VIRTIO_HUGEPAGE_RUN"
-
 typedef struct VhpRunOptions {
     VhpSettings settings;
     char *runtime_dir; /* absolute, since QEMU may change its directory */
+    /* The name of a link that QEMU was called by, or NULL */
+    char *process_name;
+    gboolean version;
 } VhpRunOptions;
+
+void vhp_run_options_clear(VhpRunOptions *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VhpRunOptions, vhp_run_options_clear)
 
 /* Takes the options out of the arguments, which keep the program's name. */
 bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
                            GError **error);
 
+/* The text is quoted as for a shell. */
 char *vhp_run_options_to_text(const VhpRunOptions *options);
 bool vhp_run_options_from_text(VhpRunOptions *options, const char *text,
                                GError **error);

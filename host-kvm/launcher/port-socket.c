@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "port-socket.h"
 
-#include "lib/qemu-args.h"
-
 /* libvirt makes the socket itself, and passes it on. */
 static bool address_of_descriptor(const char *number,
                                   struct sockaddr_un *address)
@@ -25,18 +23,16 @@ static bool address_of_path(const char *path, struct sockaddr_un *address)
            sizeof(address->sun_path);
 }
 
-bool vhp_port_socket_find(VhpPortSocket *port, const char *cmdline, size_t size)
+bool vhp_port_socket_find(VhpPortSocket *port, const VhpQemuArgs *args)
 {
-    const char *device =
-        vhp_qemu_find(cmdline, size, "device", "name", VH_PORT_NAME);
-    g_autofree char *id = vhp_qemu_property(device, "chardev");
-    const char *chardev = vhp_qemu_find(cmdline, size, "chardev", "id", id);
-    g_autofree char *server = vhp_qemu_property(chardev, "server");
-    g_autofree char *path = vhp_qemu_property(chardev, "path");
-    g_autofree char *fd = vhp_qemu_property(chardev, "fd");
-    const char *const yes[] = { "on", "yes", "true", "y", NULL };
+    const VhpQemuOption *device =
+        vhp_qemu_find(args, "device", "name", VH_PORT_NAME);
+    const VhpQemuOption *chardev =
+        vhp_qemu_find(args, "chardev", "id", vhp_qemu_get(device, "chardev"));
+    const char *path = vhp_qemu_get(chardev, "path");
+    const char *fd = vhp_qemu_get(chardev, "fd");
 
-    if (server && g_strv_contains(yes, server)) {
+    if (vhp_qemu_is_on(chardev, "server")) {
         port->exists = fd ?
                            address_of_descriptor(fd, &port->stream.address) :
                            path && address_of_path(path, &port->stream.address);

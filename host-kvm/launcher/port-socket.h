@@ -7,6 +7,7 @@
 #define VHP_PORT_SOCKET_H
 
 #include "guest-port.h"
+#include "lib/qemu-args.h"
 #include "stream.h"
 
 typedef struct VhpPortSocket {
@@ -16,11 +17,10 @@ typedef struct VhpPortSocket {
 } VhpPortSocket;
 
 /*
- * Looks for the port on QEMU's command line, while the descriptors are still as
+ * Looks for the port among QEMU's options, while the descriptors are still as
  * QEMU got them. Returns false if there is one that cannot be reached.
  */
-bool vhp_port_socket_find(VhpPortSocket *port, const char *cmdline,
-                          size_t size);
+bool vhp_port_socket_find(VhpPortSocket *port, const VhpQemuArgs *args);
 
 /* Returns what to poll for. */
 struct pollfd vhp_port_socket_prepare(VhpPortSocket *port,

@@ -5,14 +5,6 @@
 #include <sys/mman.h>
 
 #define MIB (UINT64_C(1) << 20)
-/* No flash is as large. */
-#define MIN_BACKEND_BYTES (16 * MIB)
-/*
- * Below this, RAM has no wider hole than for the ISA bus. Devices lie above
- * RAM.
- */
-#define HIGH_MEMORY (4096 * MIB)
-#define MAX_LOW_HOLE (16 * MIB)
 /* Every PC and Q35 puts this much RAM below its PCI hole, unless it is told
  * otherwise. */
 #define MIN_LOW_MEMORY (2048 * MIB)
@@ -47,6 +39,8 @@ bool vhp_ram_add_block(VhpRamMap *map, VhpRamBlock block)
         return false;
     }
     block.serial = ++map->last_serial;
+    block.facts.size = block.size;
+    block.facts.is_file = block.inode;
     map->blocks[map->nr_blocks++] = block;
     return true;
 }
@@ -70,22 +64,10 @@ void vhp_ram_remove_block(VhpRamMap *map, VhpRamBlock *block)
             (&map->blocks[map->nr_blocks] - block) * sizeof(*block));
 }
 
-/* Some backends never become blocks, such as a read-only file. */
-static bool is_named_as_device_memory(VhpRamMap *map, const VhpRamBlock *block)
+void vhp_ram_move_block(VhpRamMap *map, VhpRamBlock *block, uint8_t *host)
 {
-    const GArray *named = map->named_backends;
-
-    for (size_t i = map->nr_named_seen; named && i < named->len; i++) {
-        const VhpQemuBackend *backend =
-            &g_array_index(named, VhpQemuBackend, i);
-
-        if (backend->size == block->size &&
-            (block->inode || !backend->is_file)) {
-            map->nr_named_seen = i + 1;
-            return !backend->is_ram;
-        }
-    }
-    return false;
+    block->host = host;
+    block->serial = ++map->last_serial;
 }
 
 void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
@@ -96,69 +78,21 @@ void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice)
          * Only a backend has a merge property, which is applied to the finished
          * block.
          */
-        block->is_backend |= block->advised && !block->is_device_memory;
+        block->facts.is_backend |= block->advised;
         return;
     }
     block->no_thp = advice == MADV_NOHUGEPAGE;
-    if (block->advised || block->no_thp) {
-        return;
-    }
-    block->advised = true;
-    block->is_device_memory = is_named_as_device_memory(map, block);
-    if (!block->is_device_memory) {
-        /*
-         * Backends are made before the board's firmware, and devices after it.
-         */
-        block->is_backend =
-            !map->has_firmware && block->size >= MIN_BACKEND_BYTES;
-        map->has_firmware |= block->size < MIN_BACKEND_BYTES;
-    }
-}
-
-/* Call it for the slots in order. *@low_end starts at zero. */
-static bool holds_ram(const VhpSlot *slot, uint64_t *low_end)
-{
-    if (slot->address >= HIGH_MEMORY) {
-        return !slot->read_only;
-    }
-    if (slot->address > *low_end + MAX_LOW_HOLE) {
-        return false;
-    }
-    *low_end = slot->address + slot->size;
-    return !slot->read_only;
-}
-
-static void find_ram_in_slots(VhpRamMap *map)
-{
-    uint64_t low_end = 0;
-
-    for (const VhpSlot *slot = map->slots; slot < map->slots + map->nr_slots;
-         slot++) {
-        VhpRamBlock *block = vhp_ram_find(map, slot->host, slot->size);
-
-        /* Whatever the command line seemed to say, that is RAM. */
-        block->is_device_memory &= slot->address != 0;
-        if (block->is_device_memory || !holds_ram(slot, &low_end)) {
-            continue;
-        }
-        /*
-         * A DIMM with merge=off shows only here. Video memory logs its changes.
-         */
-        block->is_backend |= slot->address >= HIGH_MEMORY &&
-                             !slot->dirty_logging &&
-                             block->size >= MIN_BACKEND_BYTES;
-        /* So does main memory with merge=off, after a small backend. */
-        block->is_backend |= !slot->address;
-        block->had_slot |= block->is_backend;
+    if (!block->advised && !block->no_thp) {
+        block->advised = true;
+        vhp_ram_finder_add_block(&map->finder, &block->facts);
     }
 }
 
 bool vhp_ram_set_slot(VhpRamMap *map, VhpSlot slot)
 {
-    const VhpRamBlock *block = vhp_ram_find(map, slot.host, slot.size);
+    VhpRamBlock *block = vhp_ram_find(map, slot.host, slot.size);
     size_t at = 0;
 
-    map->has_kvm = true;
     for (size_t i = map->nr_slots; i--;) {
         if (map->slots[i].id == slot.id) {
             remove_slot(map, i);
@@ -177,38 +111,39 @@ bool vhp_ram_set_slot(VhpRamMap *map, VhpSlot slot)
     memmove(&map->slots[at + 1], &map->slots[at],
             (map->nr_slots++ - at) * sizeof(slot));
     map->slots[at] = slot;
-    find_ram_in_slots(map);
+    if (!slot.read_only) {
+        vhp_ram_finder_add_slot(&map->finder, &block->facts, slot.address,
+                                slot.size);
+    }
     return true;
 }
 
-/*
- * It stays so while the guest moves its slots about, or it could shake off a
- * budget.
- */
-static bool is_guest_ram(const VhpRamMap *map, const VhpRamBlock *block)
+bool vhp_ram_is_guest_ram(const VhpRamMap *map, const VhpRamBlock *block)
 {
-    return map->has_kvm ? block->had_slot : block->is_backend;
+    return block->advised && vhp_is_guest_ram(&map->finder, &block->facts);
 }
 
 bool vhp_ram_knows_addresses(const VhpRamMap *map)
 {
     size_t backends = 0, size = 0;
 
-    if (map->has_kvm) {
+    if (map->finder.has_kvm) {
         return true;
     }
     for (const VhpRamBlock *block = map->blocks;
          block < map->blocks + map->nr_blocks; block++) {
-        backends += block->is_backend;
-        size += block->is_backend ? block->size : 0;
+        if (vhp_ram_is_guest_ram(map, block)) {
+            backends++;
+            size += block->size;
+        }
     }
     return backends == 1 && size <= MIN_LOW_MEMORY;
 }
 
 static bool is_in_guest_ram(const VhpRamMap *map, const VhpSlot *slot)
 {
-    return is_guest_ram(map,
-                        &map->blocks[index_of(map, slot->host, slot->size)]);
+    return vhp_ram_is_guest_ram(
+        map, &map->blocks[index_of(map, slot->host, slot->size)]);
 }
 
 bool vhp_ram_is_logged(const VhpRamMap *map)
@@ -240,7 +175,7 @@ void vhp_ram_copy(VhpRamMap *to, const VhpRamMap *from)
     to->nr_blocks = from->nr_blocks;
     to->nr_slots = from->nr_slots;
     to->last_serial = from->last_serial;
-    to->has_kvm = from->has_kvm;
+    to->finder = from->finder;
 }
 
 VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift)
@@ -260,11 +195,14 @@ VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift)
                                mergeable,
                                block->obstacle };
 
-        if (!is_guest_ram(map, block)) {
+        if (!vhp_ram_is_guest_ram(map, block)) {
             continue;
         }
         vhp_layout_add_backend(layout, &backend);
-        if (!map->has_kvm) {
+        if (!map->finder.has_kvm) {
+            /* A QEMU that has moved a block off a frame has done so to match.
+             */
+            next += ((uintptr_t)block->host - next) % frame_size;
             vhp_layout_add_range(layout, next, block->size, block->host);
             next += block->size + -block->size % frame_size;
         }

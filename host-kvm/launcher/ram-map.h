@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "engine/layout.h"
-#include "lib/qemu-memory.h"
+#include "lib/guest-ram.h"
 
 #define VHP_MAX_RAM_BLOCKS 1024
 #define VHP_MAX_SLOTS 2048
@@ -29,9 +29,7 @@ typedef struct VhpRamBlock {
     uint64_t serial; /* unlike any other block's */
     bool advised; /* QEMU has asked for huge pages, as for each of its blocks */
     bool mergeable;
-    bool is_backend; /* main memory or a DIMM, and not a device's own */
-    bool is_device_memory; /* the command line says so, whatever it seems */
-    bool had_slot; /* it has been in the guest's RAM, as KVM sees it */
+    VhpBlockFacts facts;
     /* For postcopy, or a background snapshot */
     bool no_thp;
     bool userfault;
@@ -47,18 +45,14 @@ typedef struct VhpSlot {
     bool dirty_logging;
 } VhpSlot;
 
-/* Start it zeroed. */
+/* Set the finder, and start the rest zeroed. */
 typedef struct VhpRamMap {
     VhpRamBlock blocks[VHP_MAX_RAM_BLOCKS];
     size_t nr_blocks;
     VhpSlot slots[VHP_MAX_SLOTS]; /* ascending */
     size_t nr_slots;
     uint64_t last_serial;
-    /* The command line's, in QEMU's order; and how many it has mapped */
-    const GArray *named_backends;
-    size_t nr_named_seen;
-    bool has_firmware;
-    bool has_kvm;
+    VhpRamFinder finder;
 } VhpRamMap;
 
 /* The first block that overlaps the range, or NULL */
@@ -70,8 +64,13 @@ bool vhp_ram_set_slot(VhpRamMap *map, VhpSlot slot);
 
 void vhp_ram_remove_block(VhpRamMap *map, VhpRamBlock *block);
 
+/* Takes note of QEMU's mremap(). To the engine, it is a new block. */
+void vhp_ram_move_block(VhpRamMap *map, VhpRamBlock *block, uint8_t *host);
+
 /* Takes note of QEMU's madvise() on a whole block. */
 void vhp_ram_note_advice(VhpRamMap *map, VhpRamBlock *block, int advice);
+
+bool vhp_ram_is_guest_ram(const VhpRamMap *map, const VhpRamBlock *block);
 
 /* Without KVM's slots, only a small VM with one backend leaves no doubt. */
 bool vhp_ram_knows_addresses(const VhpRamMap *map);

@@ -3,13 +3,17 @@
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-#include "lib/text.h"
+#include "environment.h"
+#include "lib/version.h"
+#include "links.h"
 #include "options.h"
+#include "program.h"
 
-#define NAME "virtio-hugepage-run"
-#define LIBRARY "libvirtio-hugepage-run.so"
+#define NAME VHP_LAUNCHER_NAME
 /* As env(1) has them, apart from any status of QEMU's own */
 #define EXIT_USAGE 125
 #define EXIT_CANNOT_RUN 126
@@ -20,73 +24,107 @@ static char *find_library(void)
 {
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *folder = g_path_get_dirname(self ?: "/");
-    g_autofree char *beside = g_build_filename(folder, LIBRARY, NULL);
+    g_autofree char *beside = g_build_filename(folder, VHP_LIBRARY_NAME, NULL);
 
     return g_file_test(beside, G_FILE_TEST_EXISTS) ?
                g_steal_pointer(&beside) :
-               g_strdup(VHP_LIBRARY_DIR "/" LIBRARY);
+               g_strdup(VHP_LIBRARY_DIR "/" VHP_LIBRARY_NAME);
 }
 
-/* The library puts both variables back as they were. */
-static void prepare_environment(const VhpRunOptions *options)
+static void prepare_environment(const VhpRunOptions *options,
+                                const char *program)
 {
     g_autofree char *library = find_library();
-    g_autofree char *preload =
-        g_strjoin(":", library, g_getenv("LD_PRELOAD"), NULL);
     g_autofree char *text = vhp_run_options_to_text(options);
+    g_autofree char *path = g_find_program_in_path(program);
+    g_autofree char *objection =
+        access(library, R_OK) || strpbrk(library, ": ") ?
+            g_strdup_printf(
+                "%s is unreadable, or has a space or a colon in its path",
+                library) :
+            vhp_program_objection(path);
 
-    if (access(library, R_OK) || strpbrk(library, ": ")) {
-        fprintf(
-            stderr,
-            NAME
-            ": standing down: %s is unreadable, or has a space or a colon in its path\n",
-            library);
-        return;
+    if (objection) {
+        fprintf(stderr, NAME ": standing down: %s\n", objection);
+    } else {
+        vhp_environment_add(library, text);
     }
-    g_setenv("LD_PRELOAD", preload, true);
-    g_setenv(VHP_OPTIONS_VARIABLE, text, true);
+}
+
+static int run(const VhpRunOptions *options, const char *program, char **argv)
+{
+    int failure;
+
+    prepare_environment(options, program);
+    execvp(program, argv);
+
+    failure = errno;
+    fprintf(stderr, NAME ": cannot run %s: %s\n", program, g_strerror(failure));
+    return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+}
+
+static bool is_the_launcher(const char *path)
+{
+    struct stat self, file;
+
+    return !stat("/proc/self/exe", &self) && !stat(path, &file) &&
+           self.st_dev == file.st_dev && self.st_ino == file.st_ino;
 }
 
 /*
- * libvirt passes no options of ours. So a link called NAME-QEMU stands for
- * the QEMU in the same folder. Returns that, or NULL for any other name.
+ * A link with a name of its own acts like a link to QEMU: the process gets that
+ * name. QEMU prefers KVM if it is called kvm, and Proxmox finds its VMs so.
  */
-static char *qemu_behind(const char *link)
+static int run_by_link(char *qemu, char **argv)
 {
-    const char *slash = strrchr(link, '/'), *name = slash ? slash + 1 : link;
+    g_autofree char *named = vhp_qemu_named_by(argv[0]);
+    g_auto(VhpRunOptions) options = { 0 };
 
-    if (!g_str_has_prefix(name, NAME "-")) {
-        return NULL;
+    if (is_the_launcher(qemu)) {
+        fprintf(stderr, NAME ": cannot run %s: it leads back to the launcher\n",
+                qemu);
+        return EXIT_CANNOT_RUN;
     }
-    return g_strdup_printf("%.*s%s", (int)(name - link), link,
-                           name + strlen(NAME "-"));
+    /* An outer launcher may have been given options. */
+    if (!vhp_run_options_from_text(
+            &options, g_getenv(VHP_OPTIONS_VARIABLE) ?: NAME, NULL)) {
+        fputs(NAME ": " VHP_OPTIONS_VARIABLE " is not valid\n", stderr);
+        return EXIT_USAGE;
+    }
+    if (named) {
+        argv[0] = qemu;
+    } else if (!options.process_name) {
+        options.process_name = g_path_get_basename(argv[0]);
+    }
+    return run(&options, qemu, argv);
+}
+
+static int run_by_options(int argc, char **argv)
+{
+    g_auto(VhpRunOptions) options = { 0 };
+    g_autoptr(GError) error = NULL;
+
+    if (!vhp_run_options_parse(&options, &argc, &argv, &error)) {
+        fprintf(stderr, NAME ": %s\n", error->message);
+        return EXIT_USAGE;
+    }
+    if (options.version) {
+        puts(NAME " " VHP_VERSION);
+        return 0;
+    }
+    argv += 1 + !g_strcmp0(argv[1], "--");
+    if (!argv[0]) {
+        fputs(NAME ": name the QEMU to run; --help has the options\n", stderr);
+        return EXIT_USAGE;
+    }
+    return run(&options, argv[0], argv);
 }
 
 int main(int argc, char **argv)
 {
-    g_autofree char *linked = qemu_behind(argv[0]);
-    g_autoptr(GError) error = NULL;
-    VhpRunOptions options = { 0 };
-    int failure;
+    /* Unlike argv[0], it has the folder even after a search of PATH. */
+    const char *path = GSIZE_TO_POINTER(getauxval(AT_EXECFN));
+    g_autofree char *qemu = vhp_qemu_behind(path) ?: vhp_qemu_named_by(argv[0]);
 
-    if (linked) {
-        argv[0] = linked;
-        vhp_run_options_from_text(&options, NAME, &error);
-    } else if (vhp_run_options_parse(&options, &argc, &argv, &error)) {
-        argv += 1 + !g_strcmp0(argv[1], "--");
-    }
-    if (error || !argv[0]) {
-        fprintf(stderr, NAME ": %s\n",
-                error ? error->message :
-                        "name the QEMU to run; --help has the options");
-        g_free(options.runtime_dir);
-        return EXIT_USAGE;
-    }
-    prepare_environment(&options);
-    g_free(options.runtime_dir);
-    execvp(argv[0], argv);
-
-    failure = errno;
-    fprintf(stderr, NAME ": cannot run %s: %s\n", argv[0], g_strerror(failure));
-    return failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return qemu ? run_by_link(qemu, argv) : run_by_options(argc, argv);
 }

@@ -214,18 +214,11 @@ class Process(VmTest):
         self._hosts.callback(os.kill, pid, signal.SIGKILL)
         self.assertTrue(self.has_engine(pid))
 
-    def test_the_program_sees_no_trace_of_it(self):
-        def run(*argv, **environment):
-            done = subprocess.run(
-                argv, env=environment, capture_output=True, text=True, check=False
-            )
+    def test_arguments_and_exit_status(self):
+        def run(*argv):
+            done = subprocess.run(argv, capture_output=True, text=True, check=False)
             return done.returncode, done.stdout + done.stderr
 
-        for environment in ({}, {"LD_PRELOAD": "libm.so.6"}):
-            self.assertEqual(
-                run(paths.LAUNCHER, "--weight=5", "/usr/bin/env", **environment),
-                run("/usr/bin/env", **environment),
-            )
         script = 'echo "$@"; exit 7'
         self.assertEqual(
             run(paths.LAUNCHER, "/bin/sh", "-c", script, "-", "--weight", "--", "--help"),

@@ -2,7 +2,6 @@
 /* What hugepagectl makes of maps, tables and /proc. */
 #include "output.h"
 #include "picture.h"
-#include "lib/qemu-args.h"
 #include "mappings.h"
 
 static void test_picture_scales(void)
@@ -61,6 +60,10 @@ static void test_smaps_counts_guest_ram_only(void)
     static const char growing[] = "qemu\0-m\00064,slots=1,maxmem=1G";
     g_autoptr(GString) smaps = g_string_new(NULL);
     uint64_t top = UINT64_C(1) << 46;
+    g_autoptr(VhpQemuArgs) fixed_args =
+        vhp_qemu_args_new(fixed, sizeof(fixed), NULL);
+    g_autoptr(VhpQemuArgs) growing_args =
+        vhp_qemu_args_new(growing, sizeof(growing), NULL);
     VhpRamUsage ram;
 
     map(smaps, &top, 64, "VmFlags: rd wr ex hg", true);
@@ -73,10 +76,10 @@ static void test_smaps_counts_guest_ram_only(void)
     map(smaps, &top, 256, "VmFlags: rd wr dc hg", true);
     g_assert_true(vhp_mappings_look_like_qemu(smaps->str));
 
-    ram = vhp_mappings_guest_ram(smaps->str, "", fixed, sizeof(fixed));
+    ram = vhp_mappings_guest_ram(smaps->str, "", fixed_args);
     g_assert_cmpuint(ram.size, ==, 64 * MIB);
     g_assert_cmpuint(ram.huge, ==, 6 * MIB);
-    ram = vhp_mappings_guest_ram(smaps->str, "", growing, sizeof(growing));
+    ram = vhp_mappings_guest_ram(smaps->str, "", growing_args);
     g_assert_cmpuint(ram.resident, ==, (64 + 256) * MIB);
 }
 
@@ -94,19 +97,6 @@ static void test_shortened_text_fits(void)
     }
 }
 
-static void test_guest_names(void)
-{
-    static const char libvirt[] = "qemu\0-name\0debug-threads=on,guest=a,,b";
-    static const char plain[] = "qemu\0-name\0web,process=x\0-m\0001G";
-    static const char cut[] = "qemu\0-name";
-    g_autofree char *first = vhp_qemu_name(libvirt, sizeof(libvirt));
-    g_autofree char *second = vhp_qemu_name(plain, sizeof(plain));
-
-    g_assert_cmpstr(first, ==, "a,b");
-    g_assert_cmpstr(second, ==, "web");
-    g_assert_null(vhp_qemu_name(cut, sizeof(cut)));
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -114,6 +104,5 @@ int main(int argc, char **argv)
     g_test_add_func("/table/wide-text", test_table_aligns_wide_text);
     g_test_add_func("/table/shorten", test_shortened_text_fits);
     g_test_add_func("/survey/smaps", test_smaps_counts_guest_ram_only);
-    g_test_add_func("/survey/names", test_guest_names);
     return g_test_run();
 }

@@ -6,8 +6,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mman.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <glib.h>
@@ -138,13 +141,43 @@ static void test_postcopy_stops_it(void)
     await_huge_frames(2 * FRAMES);
 }
 
+/* Nobody serves the faults, so a promotion that met one would never end. */
+static void test_write_protection_meets_no_promotion(void)
+{
+    for (int turn = 0; turn < 3; turn++) {
+        int fd =
+            (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY * !!getuid());
+        uint8_t *host = new_block(-1);
+        struct uffdio_range range = { (uintptr_t)host, SIZE };
+        struct uffdio_api api = { UFFD_API, UFFD_FEATURE_PAGEFAULT_FLAG_WP, 0 };
+        struct uffdio_register watch = { range, UFFDIO_REGISTER_MODE_WP, 0 };
+        struct uffdio_writeprotect protect = { range,
+                                               UFFDIO_WRITEPROTECT_MODE_WP };
+        struct pollfd faults = { fd, POLLIN, 0 };
+
+        g_assert_cmpint(ioctl(fd, UFFDIO_API, &api), ==, 0);
+        g_assert_cmpint(ioctl(fd, UFFDIO_REGISTER, &watch), ==, 0);
+        await_huge_frames(1 + turn);
+        g_assert_cmpint(ioctl(fd, UFFDIO_WRITEPROTECT, &protect), ==, 0);
+        g_assert_cmpint(fcntl(fd, F_SETFL, O_NONBLOCK), ==, 0);
+        g_assert_cmpint(poll(&faults, 1, 50), ==, 0);
+        g_assert_cmpint(ioctl(fd, UFFDIO_UNREGISTER, &range), ==, 0);
+        munmap(host, SIZE + PAGE);
+        close(fd);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    /* The library knows a QEMU by this text. */
+    g_debug("QEMU emulator version 0");
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/calls/descriptors-and-errno",
                     test_descriptors_and_errno_stay);
     g_test_add_func("/calls/racing-balloon",
                     test_a_racing_balloon_is_never_refilled);
+    g_test_add_func("/calls/write-protection",
+                    test_write_protection_meets_no_promotion);
     g_test_add_func("/calls/postcopy", test_postcopy_stops_it);
     return g_test_run();
 }

@@ -165,13 +165,11 @@ static void test_another_frame_size_is_not_heard(Rig *rig, const void *unused)
  * port. */
 static char *socket_of(const char *words)
 {
-    g_autofree char *line =
-        g_strdelimit(g_strconcat(words, " ", NULL), " ", '\n');
-    size_t size = strlen(line);
+    g_autofree char *line = g_strdelimit(g_strdup(words), " ", '\0');
+    g_autoptr(VhpQemuArgs) args = vhp_qemu_args_new(line, strlen(words), NULL);
     VhpPortSocket port = { 0 };
 
-    g_strdelimit(line, "\n", '\0');
-    if (!vhp_port_socket_find(&port, line, size)) {
+    if (!vhp_port_socket_find(&port, args)) {
         return g_strdup("");
     }
     return port.exists ? g_strdup(port.stream.address.sun_path) : NULL;

@@ -9,6 +9,25 @@
 #define MIB (UINT64_C(1) << 20)
 #define GIB (UINT64_C(1) << 30)
 
+#define NEW_MAP(line) new_map(line, sizeof(line))
+
+static VhpRamMap *new_map(const char *line, size_t size)
+{
+    g_autoptr(VhpQemuArgs) args = vhp_qemu_args_new(line, size, NULL);
+    VhpRamMap *map = g_new0(VhpRamMap, 1);
+
+    map->finder = vhp_ram_finder_new(args);
+    return map;
+}
+
+static void free_map(VhpRamMap *map)
+{
+    vhp_ram_finder_clear(&map->finder);
+    g_free(map);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpRamMap, free_map)
+
 static uint8_t *add(VhpRamMap *map, uint64_t size, bool is_backend)
 {
     uint8_t *host = GSIZE_TO_POINTER((map->last_serial + 1) << 36);
@@ -43,7 +62,7 @@ static uint64_t frames_in(const VhpRamMap *map)
 
 static void test_without_kvm(void)
 {
-    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    g_autoptr(VhpRamMap) map = NEW_MAP("-m\0size=513,maxmem=1G");
     uint8_t *dimm;
 
     add(map, 513 * MIB, false);
@@ -60,7 +79,7 @@ static void test_without_kvm(void)
 
 static void test_unmergeable_ram_after_a_small_backend(void)
 {
-    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    g_autoptr(VhpRamMap) map = NEW_MAP("-readconfig\0/nonexistent");
     VhpSlot slot = { .size = GIB };
 
     add(map, 4 * MIB, true);
@@ -75,22 +94,20 @@ static void test_device_memory_is_known_by_the_command_line(void)
         "-object\0memory-backend-file,id=unseen,size=1G,readonly=on\0"
         "-object\0memory-backend-ram,id=a,size=1G\0"
         "-device\0virtio-pmem-pci,memdev=a\0-m\0001G,maxmem=4G";
-    g_autoptr(GArray) named = vhp_qemu_backends(line, sizeof(line));
-    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    g_autoptr(VhpRamMap) map = NEW_MAP(line);
     VhpSlot pmem = { .id = 1, .address = 4 * GIB, .size = GIB };
     VhpSlot ram = { .size = GIB };
 
-    map->named_backends = named;
     pmem.host = add(map, GIB, true);
     ram.host = add(map, GIB, true);
     g_assert_true(vhp_ram_set_slot(map, pmem) && vhp_ram_set_slot(map, ram));
     g_assert_cmpuint(frames_in(map), ==, 512);
-    g_assert_true(vhp_ram_find(map, ram.host, 1)->had_slot);
+    g_assert_true(vhp_ram_is_guest_ram(map, vhp_ram_find(map, ram.host, 1)));
 }
 
 static void test_with_kvm(void)
 {
-    g_autofree VhpRamMap *map = g_new0(VhpRamMap, 1);
+    g_autoptr(VhpRamMap) map = NEW_MAP("-m\0size=3G,slots=1,maxmem=4G");
     uint8_t *ram = add(map, 3 * GIB, true), *ivshmem = add(map, 64 * MIB, true);
     uint8_t *flash = add(map, 4 * MIB, false),
             *video = add(map, 64 * MIB, false);
@@ -101,8 +118,9 @@ static void test_with_kvm(void)
         { 2, 0, 640 * KIB, ram, false, false },
         { 3, 3 * GIB, 64 * MIB, ivshmem, false, false },
         { 4, 4 * GIB - 4 * MIB, 4 * MIB, flash, true, false },
-        { 5, 64 * GIB, 64 * MIB, video, false, true },
-        { 6, 8 * GIB, 128 * MIB, dimm, false, false },
+        /* Like a window of qxl or virtio-gpu, it does not log changes. */
+        { 5, 7 * GIB, 64 * MIB, video, false, false },
+        { 6, 6 * GIB, 128 * MIB, dimm, false, false },
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(slots); i++) {
@@ -121,10 +139,12 @@ static void test_with_kvm(void)
 
 static void test_options_reach_the_library(void)
 {
-    VhpRunOptions given = { { 128 * MIB, 0, 0, 300, VHP_MERGE_OFF, false,
-                              false },
-                            "/a 'b" },
-                  got;
+    VhpRunOptions given = { .settings = { .budget = 128 * MIB,
+                                          .weight = 300,
+                                          .merge = VHP_MERGE_OFF },
+                            .runtime_dir = "/a 'b",
+                            .process_name = "-k vm" };
+    g_auto(VhpRunOptions) got = { 0 };
     g_autofree char *text = vhp_run_options_to_text(&given);
 
     g_assert_true(vhp_run_options_from_text(&got, text, NULL));
@@ -133,7 +153,7 @@ static void test_options_reach_the_library(void)
     g_assert_cmpuint(got.settings.weight, ==, 300);
     g_assert_cmpint(got.settings.merge, ==, VHP_MERGE_OFF);
     g_assert_false(got.settings.promote);
-    g_free(got.runtime_dir);
+    g_assert_cmpstr(got.process_name, ==, given.process_name);
 }
 
 int main(int argc, char **argv)
