@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "output.h"
+#include "policy/arith.h"
 
 void vhp_print_row(const char *label, char *owned, const char *unit)
 {
@@ -16,13 +17,37 @@ static char *show_size(JsonObject *vm, const char *key)
     return vhp_show_bytes(vhp_json_figure(vm, key), "-");
 }
 
+static void print_part(uint64_t bytes, const char *cause)
+{
+    if (bytes && bytes != VHP_LINK_NONE) {
+        vhp_print_row("  of that", vhp_format_bytes(bytes), cause);
+    }
+}
+
 static void print_cause(JsonObject *vm, const char *key, const char *cause)
 {
-    uint64_t bytes = vhp_json_figure(vm, key);
+    print_part(vhp_json_figure(vm, key), cause);
+}
 
-    if (bytes && bytes != VHP_LINK_NONE) {
-        vhp_print_row("  of that", show_size(vm, key), cause);
+static void print_gaps(JsonObject *vm)
+{
+    uint64_t sparse = vhp_json_figure(vm, "unbacked_sparse_bytes");
+    uint64_t discarded = vhp_json_figure(vm, "unbacked_discarded_bytes");
+
+    print_part(discarded, " lies beside pages that the guest gave back");
+    print_part(discarded == VHP_LINK_NONE ? sparse :
+                                            vhp_excess(sparse, discarded),
+               " is in frames with gaps that may not be filled");
+}
+
+static const char *why_no_memory(JsonObject *vm)
+{
+    if (vhp_json_flag(vm, "limits_hidden")) {
+        return " needs memory, and QEMU may not read its limits";
     }
+    return vhp_json_flag(vm, "cgroup_tight") ?
+               " needs memory, and its cgroup's limit leaves none to spare" :
+               " needs memory, and the host or the node has none to spare";
 }
 
 static void print_memory_in_use(JsonObject *vm)
@@ -40,8 +65,9 @@ static void print_memory_in_use(JsonObject *vm)
     print_cause(vm, "backed_aligned_bytes", " is huge in the guest too");
     vhp_print_row("unbacked", show_size(vm, "unbacked_bytes"), "");
     print_cause(vm, "unbacked_ksm_bytes", " is left to KSM");
-    print_cause(vm, "unbacked_swapped_bytes", " is partly in the host's swap");
-    print_cause(vm, "unbacked_sparse_bytes", " is in frames with gaps");
+    print_cause(vm, "unbacked_swapped_bytes", " is left in the host's swap");
+    print_cause(vm, "unbacked_no_memory_bytes", why_no_memory(vm));
+    print_gaps(vm);
 }
 
 static void print_obstacles(JsonObject *vm)
@@ -56,6 +82,16 @@ static void print_obstacles(JsonObject *vm)
         vhp_print_row("unmanaged", vhp_show_frames(obstacle, "frames", "-"),
                       why);
     }
+}
+
+static void print_heat_source(JsonObject *vm)
+{
+    const char *source = vhp_shown(vm, "heat_source");
+    bool unneeded =
+        g_str_equal(source, "none") && vhp_json_flag(vm, "heat_unneeded");
+
+    vhp_print_row("heat from", g_strdup(source),
+                  unneeded ? " (the VM needs none now)" : "");
 }
 
 void vhp_print_detail(JsonObject *vm)
@@ -74,10 +110,13 @@ void vhp_print_detail(JsonObject *vm)
     vhp_print_row("guaranteed", vhp_show_frames(vm, "guaranteed", "-"), "");
     vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"),
                   vhp_show_source(vm, "budget_source"));
-    vhp_print_row("heat from", g_strdup(vhp_shown(vm, "heat_source")), "");
+    print_heat_source(vm);
     vhp_print_row("merge", g_strdup(vhp_shown(vm, "merge")), "");
     if (merge_reason && *merge_reason) {
         vhp_print_row("KSM", g_strdup(vhp_shown(vm, "merge_reason")), "");
     }
+    vhp_print_row(
+        "version", g_strdup(vhp_shown_version(vm)),
+        vhp_json_figure(vm, "outdated") == 1 ? " (older than the daemon)" : "");
     vhp_print_row("next step", g_strdup(vhp_shown(vm, "next_step")), "");
 }

@@ -96,15 +96,19 @@ static const char *verdict_meaning(const char *verdict)
         { "huge", "it is host-huge already" },
         { "promote", "it will be promoted when its turn comes" },
         { "unwanted", "it is free, or idle while huge pages are not ample" },
-        { "sparse",
-          "too little of it is mapped, so promoting would add memory" },
-        { "swapped", "it is in the host's swap, and is left there" },
+        { "sparse", "it has gaps, and filling them would add memory" },
+        { "discarded",
+          "the guest gave a part of it back, and that is never refilled" },
+        { "unknown-history", "its gaps may be a balloon's from before a "
+                             "migration, and no more may be filled" },
+        { "no-memory", "it needs memory, and none is spare" },
+        { "swapped", "it is idle or mostly in swap, and is left there" },
         { "mergeable", "it is left to KSM" },
         { "too-costly", "promoting it would cost more time than it saves" },
         { "no-credit", "the guest books frames faster than it uses them" },
         { "over-budget", "the VM has used up its budget" },
         { "backing-off",
-          "the last promotion failed, and the device is waiting" },
+          "the last promotion failed, and the engine is waiting" },
         { "inhibited", "the VM's state forbids promotion" },
         { "unmanaged", "it can never be promoted" },
     };
@@ -114,7 +118,7 @@ static const char *verdict_meaning(const char *verdict)
             return meanings[i][1];
         }
     }
-    return "this version has no words for the device's verdict";
+    return "this version has no words for the engine's verdict";
 }
 
 static char *show_milliseconds(JsonObject *frame, const char *key)

@@ -56,6 +56,13 @@ char *vhp_show_number(JsonObject *object, const char *key)
                g_strdup_printf("%" G_GUINT64_FORMAT, number);
 }
 
+const char *vhp_shown_version(JsonObject *vm)
+{
+    const char *version = vhp_json_text(vm, "engine_version");
+
+    return version ?: vhp_json_figure(vm, "outdated") == 1 ? "<0.3.0" : "-";
+}
+
 const char *vhp_show_source(JsonObject *object, const char *key)
 {
     static const char *const sources[][2] = {

@@ -26,6 +26,9 @@ char *vhp_show_bytes(uint64_t bytes, const char *absent);
 char *vhp_show_frames(JsonObject *object, const char *key, const char *absent);
 char *vhp_show_number(JsonObject *object, const char *key);
 
+/* The release of a VM's engine. Those before 0.3.0 do not give theirs. */
+const char *vhp_shown_version(JsonObject *vm);
+
 /* Such as " (from the configuration)", or nothing */
 const char *vhp_show_source(JsonObject *object, const char *key);
 

@@ -7,6 +7,7 @@
 #include "client.h"
 #include "detail.h"
 #include "output.h"
+#include "policy/share/steps.h"
 
 #define MAX_NOTES 5
 
@@ -23,6 +24,22 @@ static void append_notes(GString *out, JsonObject *status, const char *key,
     if (texts->len > MAX_NOTES) {
         g_string_append_printf(out, "And %u more; --json has them all\n",
                                texts->len - MAX_NOTES);
+    }
+}
+
+static void append_outdated(GString *out, JsonObject *status)
+{
+    g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
+    unsigned count = 0;
+
+    for (guint i = 0; i < vms->len; i++) {
+        count += vhp_json_figure(vms->pdata[i], "outdated") == 1;
+    }
+    if (count) {
+        g_string_append_printf(
+            out, "VMs older than the daemon's %s: %u. For each, %s\n",
+            vhp_shown(status, "daemon_version"), count,
+            vhp_step_advice(VHP_STEP_UPGRADE_ENGINE).text);
     }
 }
 
@@ -60,6 +77,7 @@ static void append_summary(GString *out, JsonObject *status)
         g_string_append_printf(out, "Heat is not observed: %s\n",
                                vhp_shown(status, "observer_error"));
     }
+    append_outdated(out, status);
 }
 
 #define COMMON_HEADINGS                                                        \
@@ -107,8 +125,9 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
     }
 
     g_autoptr(GPtrArray) vms = vhp_json_objects(status, "vms");
-    g_autoptr(VhpTable) table = vhp_table_new(
-        COMMON_HEADINGS ">MERGED\t>BACKED\t>UNBACKED\tCARRIER\tREASON");
+    g_autoptr(VhpTable) table =
+        vhp_table_new(COMMON_HEADINGS
+                      ">MERGED\t>BACKED\t>UNBACKED\tCARRIER\tVERSION\tREASON");
 
     for (guint i = 0; i < vms->len; i++) {
         JsonObject *vm = vms->pdata[i];
@@ -118,6 +137,7 @@ bool vhp_command_status(const VhpCtl *ctl, char **args, GError **error)
         add_size(table, vm, "backed_bytes");
         add_size(table, vm, "unbacked_bytes");
         vhp_table_add_text(table, vm, "carrier");
+        vhp_table_add(table, g_strdup(vhp_shown_version(vm)));
         vhp_table_add_text(table, vm, "reason");
     }
 

@@ -7,6 +7,7 @@ daemon_deps = [
 
 daemon_lib = static_library('daemon',
   'admin/admin.c',
+  'admin/advice.c',
   'admin/exporter.c',
   'admin/figures.c',
   'admin/metrics.c',

@@ -18,19 +18,22 @@ groups:
         expr: >-
           virtio_hugepage_vm_guest_only_bytes > 128 * 2^20
           and virtio_hugepage_vm_guest_only_bytes > virtio_hugepage_vm_aligned_bytes
+          and virtio_hugepage_vm_unbacked_avoidable_bytes > 128 * 2^20
         for: 30m
         labels: {severity: info}
         annotations:
           summary: Most huge pages of {{ $labels.domain }} are base pages on the host.
       - alert: HugepageVmUnbacked
         expr: >-
-          virtio_hugepage_vm_unbacked_bytes > 128 * 2^20
-          and virtio_hugepage_vm_unbacked_bytes > virtio_hugepage_vm_backed_bytes / 3
+          virtio_hugepage_vm_unbacked_avoidable_bytes > 128 * 2^20
+          and virtio_hugepage_vm_unbacked_avoidable_bytes
+          > (virtio_hugepage_vm_backed_bytes + virtio_hugepage_vm_unbacked_bytes) / 4
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: >-
-            Over a quarter of the memory that {{ $labels.domain }} uses has no host huge page;
+            Over a quarter of the memory that {{ $labels.domain }} uses has no host huge page,
+            and is not ballooned, swapped or merged on purpose;
             hugepagectl status with its name says what would help.
       - alert: HugepageVmUnmanaged
         expr: virtio_hugepage_vm_unmanaged_bytes > virtio_hugepage_vm_memory_bytes / 10
@@ -62,4 +65,4 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: Heat cannot be observed on the host; see hugepagectl status.
+          summary: Heat cannot be observed on the host; hugepagectl doctor has the fix.

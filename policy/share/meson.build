@@ -11,5 +11,6 @@ share_policy = files(
   'scarcity.c',
   'share.c',
   'steady.c',
+  'steps.c',
   'trade.c',
 )

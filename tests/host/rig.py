@@ -19,6 +19,7 @@ from harness.peers.link import Link, Type
 DAEMON = os.environ["VHP_DAEMON"]
 CTL = os.environ["VHP_CTL"]
 DATA = Path(__file__).resolve().parents[2] / "host-kvm/data"
+RELEASE = subprocess.check_output([CTL, "--version"]).split()[-1]
 PATIENCE = 30
 FRAGMENTED = "Node 0, zone   Normal  90000 0 0 0 0 0 0 0 0 0 0\n"
 
@@ -29,7 +30,7 @@ class Device:
     def __init__(self, rig, name, held=0, demand=128, node=0, uuid=b"", dial=None, **report):
         self.rig = rig
         self.dial = dial or rig.connect
-        self.hello = link.Hello(name=name, uuid=uuid)
+        self.hello = link.Hello(name=name, uuid=uuid, release=report.pop("release", RELEASE))
         self.report = link.Report(**report)
         self.node = link.NodeReport(node=node, held=held, demand=demand, active=demand)
         self.obeys = True

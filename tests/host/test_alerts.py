@@ -7,12 +7,31 @@ import subprocess
 
 from rig import DATA, Rig
 
+from harness.peers import link
+
 MIB, GIB = 1 << 20, 1 << 30
 MINUTES = 40
+RULES = DATA / "alerts.yml"
 
 
 def steady(value):
     return f"{value}x{MINUTES}"
+
+
+def misaligned(size, aligned):
+    return {
+        "vm_guest_only_bytes": steady(size),
+        "vm_unbacked_avoidable_bytes": steady(GIB),
+        "vm_aligned_bytes": steady(aligned),
+    }
+
+
+def unbacked(values, backed):
+    return {
+        "vm_unbacked_bytes": values,
+        "vm_unbacked_avoidable_bytes": values,
+        "vm_backed_bytes": steady(backed),
+    }
 
 
 # For each alert, series by case. Only the case "bad" may fire.
@@ -23,15 +42,15 @@ CASES = {
         "settled": {'vm_state,state="settled"': steady(1)},
     },
     "HugepageVmMisaligned": {
-        "bad": {"vm_guest_only_bytes": steady(GIB), "vm_aligned_bytes": steady(MIB)},
-        "small": {"vm_guest_only_bytes": steady(100 * MIB), "vm_aligned_bytes": steady(0)},
-        "mostly": {"vm_guest_only_bytes": steady(GIB), "vm_aligned_bytes": steady(2 * GIB)},
+        "bad": misaligned(GIB, aligned=MIB),
+        "small": misaligned(100 * MIB, aligned=0),
+        "mostly": misaligned(GIB, aligned=2 * GIB),
     },
     "HugepageVmUnbacked": {
-        "bad": {"vm_backed_bytes": steady(GIB), "vm_unbacked_bytes": steady(GIB)},
-        "mended": {"vm_backed_bytes": steady(GIB), "vm_unbacked_bytes": f"{GIB}x30 0x10"},
-        "mostly": {"vm_backed_bytes": steady(8 * GIB), "vm_unbacked_bytes": steady(GIB)},
-        "idle": {"vm_backed_bytes": steady(0), "vm_unbacked_bytes": steady(64 * MIB)},
+        "bad": unbacked(steady(GIB), backed=GIB),
+        "mended": unbacked(f"{GIB}x30 0x10", backed=GIB),
+        "mostly": unbacked(steady(GIB), backed=8 * GIB),
+        "idle": unbacked(steady(64 * MIB), backed=0),
     },
     "HugepageVmUnmanaged": {
         "bad": {"vm_unmanaged_bytes": steady(GIB), "vm_memory_bytes": steady(2 * GIB)},
@@ -80,7 +99,34 @@ class Alerts(Rig):
         for alert, cases in CASES.items():
             inputs = [series(case, *each) for case, own in cases.items() for each in own.items()]
             tests.append(expect(alert, inputs, ['{case="bad"}']))
-        rules = DATA / "alerts.yml"
-        self.assertEqual(set(re.findall(r"alert: (\w+)", rules.read_text())), {absent, *CASES})
-        plan = self.write("test.yml", json.dumps({"rule_files": [str(rules)], "tests": tests}))
+        self.assertEqual(set(re.findall(r"alert: (\w+)", RULES.read_text())), {absent, *CASES})
+        self.check(tests)
+
+    def check(self, tests):
+        plan = self.write("test.yml", json.dumps({"rule_files": [str(RULES)], "tests": tests}))
         subprocess.run(["promtool", "test", "rules", plan], check=True)
+
+    def test_overcommit_on_purpose_is_no_alarm(self):
+        """From the VMs' reports, through the daemon's own metrics"""
+        quiet = {
+            "ballooned": {"unbacked_sparse_bytes": GIB, "unbacked_discarded_bytes": GIB},
+            "ballooned, old engine": {"unbacked_sparse_bytes": GIB, "release": b""},
+            "swapped": {"unbacked_swapped_bytes": GIB},
+            "merged while not hot": {"unbacked_ksm_bytes": GIB},
+            "merge=all": {"unbacked_ksm_bytes": GIB, "merge": 1, "heat_source": 0},
+        }
+        alarming = {
+            "merged without heat": {"unbacked_ksm_bytes": GIB, "heat_source": 0},
+            "no memory": {"unbacked_no_memory_bytes": GIB},
+            "capped": {"state": 2},
+        }
+        common = {"unbacked_bytes": GIB, "guest_huge": 512, "mergeable": 512}
+        self.start()
+        for name, figures in (quiet | alarming).items():
+            self.add(name.encode(), flags=link.REPORT_BACKING, **common, **figures)
+        metrics = self.ctl("metrics").replace("{domain=", "{case=")
+        samples = re.findall(r"^(virtio_hugepage_vm_.*) (\S+)$", metrics, re.MULTILINE)
+        inputs = [{"series": name, "values": steady(value)} for name, value in samples]
+        firing = [f'{{case="{name}"}}' for name in alarming]
+        alerts = ("HugepageVmUnbacked", "HugepageVmMisaligned")
+        self.check([expect(alert, inputs, firing) for alert in alerts])

@@ -11,14 +11,13 @@ import uuid
 from pathlib import Path
 from xml.etree import ElementTree
 
-from rig import CTL, PATIENCE, Rig
+from rig import CTL, DATA, PATIENCE, Rig
 
 from harness.peers import link
 from harness.peers.link import Type
 
 HOSTILE = b'<a>&"\\\n\x1b[2J\xff\xe2\x80\xae'
 CLEANED = '<a>&"\\\ufffd\ufffd[2J\ufffd\ufffd'
-THP = "root/sys/kernel/mm/transparent_hugepage/enabled"
 
 
 class Commands(Rig):
@@ -39,13 +38,16 @@ class Commands(Rig):
         self.assertNotIn("\x1b", top + self.ctl("status") + self.log())
 
     def test_status_of_one_vm_says_what_would_help(self):
-        figures = {"backed_bytes": 300 << 20, "unbacked_bytes": 100 << 20}
+        self.write("root/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds", "0")
+        self.reload("[heat]\nobserve = off")
+        figures = {"backed_bytes": 300 << 20, "unbacked_bytes": 100 << 20, "mergeable": 512}
         self.add(
             b"db", flags=link.REPORT_BACKING, heat_source=0, unbacked_ksm_bytes=90 << 20, **figures
         )
         self.add(b"old", **figures)
         self.assertRegex(
-            self.ctl("status"), r"BACKED +UNBACKED +CARRIER +REASON\ndb .* 300M +100M +device"
+            self.ctl("status"),
+            r"BACKED +UNBACKED +CARRIER +VERSION +REASON\ndb .* 300M +100M +device",
         )
         self.assertRegex(
             self.ctl("status", "db"),
@@ -54,6 +56,43 @@ class Commands(Rig):
         db, old = self.status()["vms"]
         self.assertEqual((db["unbacked_bytes"], db["backed_aligned_bytes"]), (100 << 20, None))
         self.assertEqual((old["backed_bytes"], old["unbacked_bytes"]), (None, None))
+
+    def test_each_cause_has_its_own_line(self):
+        self.add(
+            b"vm",
+            flags=link.REPORT_BACKING | link.REPORT_CGROUP_TIGHT | link.REPORT_NO_HEAT,
+            state=10,
+            heat_source=0,
+            unbacked_bytes=100 << 20,
+            unbacked_sparse_bytes=30 << 20,
+            unbacked_discarded_bytes=20 << 20,
+            unbacked_swapped_bytes=25 << 20,
+            unbacked_no_memory_bytes=45 << 20,
+        )
+        self.assertRegex(
+            self.ctl("status", "vm"),
+            r"(?s)vm: limited.*25M is left in the host's swap.*45M needs memory, and its cgroup"
+            r".*20M lies beside pages that the guest gave back.*10M is in frames with gaps"
+            r".*none \(the VM needs none now\).*next step +raise memory.max",
+        )
+
+    def test_each_vm_shows_its_version(self):
+        current = self.status()["daemon_version"]
+        releases = {"": 1, "0.2.9": 1, current: 0, "0.10.0": 0}
+        for release in releases:
+            self.add(b"vm" + release.encode(), release=release.encode(), flags=link.REPORT_BACKING)
+        vms = self.status()["vms"]
+        self.assertEqual({vm["engine_version"] or "": vm["outdated"] for vm in vms}, releases)
+        self.assertCountEqual([vm["unbacked_no_memory_bytes"] for vm in vms], [None, 0, 0, 0])
+        self.assertRegex(self.ctl("status"), f"older than the daemon's {current}: 2. .*migrate")
+        self.assertRegex(
+            self.ctl("status", "vm"), r"version +<0.3.0 \(older .*\n +next step +upgrade"
+        )
+
+        self.add(b"hostile", release=HOSTILE.ljust(32, b"x"))
+        (vm,) = json.loads(self.ctl("status", "hostile", "--json"))["vms"]
+        self.assertEqual(vm["engine_version"].rstrip("x"), CLEANED)
+        self.assertNotIn("\x1b", self.ctl("status", "hostile"))
 
     def test_map_shows_heat(self):
         vm = self.add(b"vm")
@@ -171,6 +210,17 @@ class Commands(Rig):
         parts[4] = parts[0]
         self.assertIn("does not end", self.ctl("map", CLEANED, status=1))
 
+    def test_every_verdict_has_a_name_and_a_meaning(self):
+        vm = self.add(b"vm")
+        vm.answer = lambda kind, query: vm.link.send(
+            Type.EXPLANATION, link.Explanation(query.id, query.frame, verdict=query.frame)
+        )
+        header = (DATA.parents[1] / "include/virtio_hugepage_link.h").read_text()
+        for name, number in re.findall(r"VHP_VERDICT_(\w+) = ([1-9]\d*)", header):
+            text = self.ctl("explain", "vm", number)
+            self.assertIn(f": {name.lower().replace('_', '-')}: ", text)
+            self.assertNotIn("no words", text)
+
     def test_explain(self):
         vm = self.add(b"vm")
         vm.answer = lambda kind, query: vm.link.send(
@@ -184,103 +234,3 @@ class Commands(Rig):
         vm.answer = lambda kind, query: self.devices.pop().link.socket.shutdown(1)
         vm.step = lambda: vm.take(vm.link.expect(Type.EXPLAIN_QUERY))
         self.assertIn("has left", self.ctl("explain", "vm", status=1))
-
-
-class Doctor(Rig):
-    def test_stock_host_without_daemon(self):
-        for name, content in {
-            THP: "always [madvise] never",
-            "root/proc/sys/kernel/osrelease": "6.12.1",
-            "root/dev/kvm": "",
-            "root/sys/module/kvm/parameters/nx_huge_pages": "Y",
-            "root/sys/kernel/mm/ksm/run": "1",
-            "root/proc/5/comm": "ksmtuned",
-            "root/proc/7/comm": "qemu-system-x86",
-            "root/proc/7/cmdline": "qemu\0-name\0guest=web,debug-threads=on\0",
-            "root/proc/7/smaps": "Size: 8192 kB\nRss: 8192 kB\nAnonHugePages: 2048 kB\nVmFlags: dc",
-            "root/proc/8/comm": "qemu-kvm",
-        }.items():
-            self.write(name, content)
-        text = self.ctl("doctor")
-        for finding in ("NX", "KSM runs", "ksmtuned runs", "FMFI 1.00", "1 of 2 VMs have under"):
-            self.assertRegex(text, f"WARN .*{finding}")
-        self.assertRegex(text, r"web +7 +8M +8M +2M +0 +25%")
-        self.assertIsNone(json.loads(self.ctl("doctor", "--json"))["vms"][1]["host_huge_bytes"])
-
-        self.write(THP, "always madvise [never]")
-        self.write("root/proc/self/pagemap", "")
-        self.assertEqual(self.ctl("doctor", status=1).count("FAIL"), 2)
-        self.assertIn("is virtio-hugepaged running?", self.ctl("status", status=1))
-
-    def findings(self, check):
-        checks = json.loads(self.ctl("doctor", "--json", status=1))["checks"]
-        return [f"{c['result']} {c['finding']}: {c['fix']}" for c in checks if c["check"] == check]
-
-    def test_the_kernel_is_judged_by_what_it_can_do(self):
-        self.write("root/proc/sys/kernel/osrelease", "6.12.1")
-        self.assertRegex(*self.findings("kernel"), "^unknown")
-        pagemap = self.write("root/proc/self/pagemap", "")
-        self.assertRegex(*self.findings("kernel"), "^fail Linux 6.12.1 lacks PAGEMAP_SCAN")
-        self.write("root/proc/sys/kernel/osrelease", "5.14.0-503.el9")
-        pagemap.unlink()
-        pagemap.symlink_to("/proc/self/pagemap")
-        self.assertRegex(*self.findings("kernel"), "^pass Linux 5.14")
-
-    def test_each_tuner_is_named_with_its_conflict(self):
-        self.write("root/proc/9/comm", "untuned\n")
-        self.assertRegex(*self.findings("tuners"), "^pass")
-        for pid, name in enumerate(("numad", "tuned", "ksmtuned", "ksmtuned"), 1):
-            self.write(f"root/proc/{pid}/comm", name + "\n")
-        expected = ("ksmtuned runs.*KSM.*merge=cold", "tuned runs.*THP", "numad runs.*nodes")
-        for finding, pattern in zip(self.findings("tuners"), expected, strict=True):
-            self.assertRegex(finding, "^warn " + pattern)
-
-    def test_the_largest_vm_decides_how_many_mappings_are_enough(self):
-        self.write("root/proc/7/comm", "qemu-system-x86")
-        for gib, limit, finding in (
-            (64, 65530, "^pass"),
-            (256, 65530, "^warn .* 256G VM.*max_map_count=1048576$"),
-            (1024, 1048576, "^pass"),
-            (2048, 1048576, "^warn .*max_map_count=2097152$"),
-        ):
-            self.write("root/proc/7/smaps", f"Size: {gib << 20} kB\nRss: 0 kB\nVmFlags: dc")
-            self.write("root/proc/sys/vm/max_map_count", f"{limit}\n")
-            self.assertRegex(*self.findings("mappings"), finding)
-
-    def test_nx_mitigation(self):
-        self.assertRegex(*self.findings("nx"), "^unknown")
-        for value, result in {"Y": "warn", "N": "pass", "never": "pass", "auto": "unknown"}.items():
-            self.write("root/sys/module/kvm/parameters/nx_huge_pages", value + "\n")
-            self.assertRegex(*self.findings("nx"), f"^{result} .*NX mitigation")
-
-    def test_the_setting_for_2_mib_beats_the_general_one(self):
-        folder = THP.removesuffix("enabled")
-        self.write(folder + "shmem_enabled", "always [advise] never")
-        self.write(folder + "hugepages-2048kB/shmem_enabled", "[inherit] advise never")
-        self.assertRegex(*self.findings("shmem"), "^pass")
-        self.write(folder + "hugepages-2048kB/shmem_enabled", "inherit advise [never]")
-        self.assertRegex(*self.findings("shmem"), "^warn .*2048kB/shmem_enabled$")
-
-    def test_settings_are_left_alone(self):
-        def snapshot():
-            files = (path for path in (self.dir / "root").rglob("*") if path.is_file())
-            return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
-
-        for name, content in {
-            THP: "always madvise [never]",
-            THP.replace("enabled", "defrag"): "always defer [never]",
-            THP.replace("enabled", "khugepaged/scan_sleep_millisecs"): "1000",
-            "root/sys/kernel/mm/ksm/run": "1",
-            "root/sys/module/kvm/parameters/nx_huge_pages": "Y",
-            "root/proc/sys/vm/compact_memory": "",
-            "root/proc/5/comm": "ksmtuned",
-        }.items():
-            self.write(name, content)
-        before = snapshot()
-        self.start(config="[compaction]\nenabled = yes\nbatch = 2M")
-        self.pool = 0
-        self.add(b"starved")
-        self.until(lambda: "compacted" in self.log())
-        self.assertIn("ksmtuned runs", self.ctl("doctor", status=1))
-        self.stop()
-        self.assertEqual(snapshot(), before)

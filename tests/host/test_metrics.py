@@ -18,7 +18,7 @@ class Metrics(Rig):
         super().setUp()
         self.start("--limit=256M")
         for _ in range(2):
-            self.add(b'a"b\\c\nd', aligned=7)
+            self.add(b'a"b\\c\nd', aligned=7, release=b'1"\\\n')
 
     def get(self, port, path):
         connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE)
@@ -33,6 +33,7 @@ class Metrics(Rig):
         self.reload(f"[metrics]\nlisten = {port}\ntextfile = {textfile}\ntextfile-seconds = 1")
         for text in (self.ctl("metrics"), self.get(port, "/metrics")[1], textfile.read_text()):
             self.assertEqual(text.count(sample), 1)
+            self.assertEqual(text.count('carrier="device",version="1\\"\\\\\ufffd"} 1\n'), 2)
             self.assertNotIn("vm_merged_bytes{", text)
         self.assertEqual(self.get(port, "/")[0], 404)
         self.until(lambda: self.get(port, "/metrics")[0] == 429)
@@ -76,6 +77,11 @@ class Metrics(Rig):
             used = set(re.findall(r"virtio_hugepage_\w+", (DATA / name).read_text()))
             self.assertTrue(used)
             self.assertEqual(used - exported, set())
+
+    def test_every_metric_is_documented(self):
+        page = (DATA.parents[1] / "docs/reference/metrics.md").read_text()
+        names = re.findall(r"# HELP virtio_hugepage_(\w+) (?!The same as)", self.ctl("metrics"))
+        self.assertEqual(set(names), set(re.findall(r"^\| `(\w+)` \| [^`]", page, re.MULTILINE)))
 
     def test_frames_and_thousandths_have_twins_in_base_units(self):
         samples = dict(line.rsplit(" ", 1) for line in self.ctl("metrics").splitlines())

@@ -5,6 +5,7 @@
 
 #include "policy/arith.h"
 #include "policy/host/obstacle.h"
+#include "policy/share/next-step.h"
 
 #define NONE VHP_LINK_NONE
 
@@ -38,6 +39,7 @@ size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
     bool shared = vm->grant && vhp_fleet_limit(fleet) != VHP_UNLIMITED;
     bool backing = report->flags & VHP_REPORT_F_BACKING;
     bool driver = report->flags & VHP_REPORT_F_DRIVER;
+    bool all_causes = backing && vm->release;
     VhpLinkNodeReport sum = { 0 };
 
     for (guint i = 0; i < vm->nodes->len; i++) {
@@ -60,11 +62,24 @@ size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
         { "unbacked_sparse_bytes", "",
           "Unbacked memory in frames with gaps that may not be filled.",
           known_if(backing, report->unbacked_sparse_bytes) },
+        { "unbacked_discarded_bytes", "",
+          "The part of the sparse memory whose gaps the guest gave back.",
+          known_if(all_causes, report->unbacked_discarded_bytes) },
         { "unbacked_swapped_bytes", "",
-          "Unbacked memory in frames that are partly in swap.",
+          "Unbacked memory in frames that are left in swap.",
           known_if(backing, report->unbacked_swapped_bytes) },
         { "unbacked_ksm_bytes", "", "Unbacked memory that is left to KSM.",
           known_if(backing, report->unbacked_ksm_bytes) },
+        { "unbacked_no_memory_bytes", "",
+          "Unbacked memory that waits until there is memory to spare.",
+          known_if(all_causes, report->unbacked_no_memory_bytes) },
+        { "unbacked_avoidable_bytes", "",
+          "Unbacked memory that is not ballooned, swapped or merged on purpose.",
+          known_if(backing, vhp_avoidable_bytes(report)) },
+        { "lacks_heat", "", "1 if KSM may merge hot memory for lack of heat.",
+          vhp_lacks_heat(report) },
+        { "outdated", "", "1 if its engine is older than the daemon.",
+          vhp_vm_is_outdated(vm) },
         { "host_huge", "_frames", "Frames that the host maps huge.",
           report->host_huge },
         { "static_huge", "_frames", "Frames on hugetlbfs.",

@@ -5,7 +5,7 @@
 
 #include "admin/overview.h"
 
-#define VHP_MAX_FIGURES 36
+#define VHP_MAX_FIGURES 40
 
 typedef struct VhpFigure {
     const char *key;

@@ -135,15 +135,37 @@ static void print_table(GString *out, const char *scope, Table *table)
     table->count = 0;
 }
 
+/* @clean has no line break to escape. It may be NULL. */
+static char *escape_label(const char *clean)
+{
+    GString *text = g_string_new(clean);
+
+    g_string_replace(text, "\\", "\\\\", 0);
+    g_string_replace(text, "\"", "\\\"", 0);
+    return g_string_free(text, false);
+}
+
 static char *vm_labels(const VhpVm *vm)
 {
-    /* The name is clean, so there is no line break to escape. */
-    g_autoptr(GString) domain = g_string_new(vm->domain);
+    g_autofree char *domain = escape_label(vm->domain);
 
-    g_string_replace(domain, "\\", "\\\\", 0);
-    g_string_replace(domain, "\"", "\\\"", 0);
-    return g_strdup_printf("domain=\"%s\",uuid=\"%s\"", domain->str,
+    return g_strdup_printf("domain=\"%s\",uuid=\"%s\"", domain,
                            vm->uuid ? vm->uuid : "");
+}
+
+static void print_versions(GString *out, const GPtrArray *vms)
+{
+    print_heading(out, "vm_info", "The VM's carrier and its engine's version.");
+    for (guint i = 0; i < vms->len; i++) {
+        const VhpVm *vm = vms->pdata[i];
+        g_autofree char *labels = vm_labels(vm);
+        g_autofree char *version = escape_label(vm->release);
+        g_autofree char *all =
+            g_strdup_printf("%s,carrier=\"%s\",version=\"%s\"", labels,
+                            vhp_carrier_name(vm->report.carrier), version);
+
+        print_sample(out, "vm_info", all, 1);
+    }
 }
 
 static void print_vms(GString *out, const VhpOverview *overview, Table *table)
@@ -198,6 +220,7 @@ GString *vhp_metrics_print(VhpOverview *overview)
         }
     }
     print_table(out, "node_", &table);
+    print_versions(out, overview->fleet->vms);
     print_vms(out, overview, &table);
     return out;
 }

@@ -1,19 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "admin/status.h"
 
+#include "admin/advice.h"
 #include "admin/figures.h"
 #include "lib/version.h"
 #include "policy/host/obstacle.h"
-#include "policy/share/next-step.h"
 
 /* A newer device may send values that we have no name for. */
 #define NAME(names, value)                                                     \
     ((value) < G_N_ELEMENTS(names) ? (names)[value] : "unknown")
 
-static const char *const states[] = { "settled",  "promoting", "capped",
-                                      "starved",  "paused",    "disabled",
-                                      "pinned",   "static",    "unsupported",
-                                      "no-driver" };
+static const char *const states[] = { "settled",   "promoting", "capped",
+                                      "starved",   "paused",    "disabled",
+                                      "pinned",    "static",    "unsupported",
+                                      "no-driver", "limited" };
 static const char *const carriers[] = { "device", "launcher" };
 static const char *const sources[] = { "vm", "config", "override", "share" };
 static const char *const merges[] = { "cold", "all", "off" };
@@ -21,14 +21,20 @@ static const char *const heat_sources[] = { "none", "guest", "host" };
 static const char *const host_states[] = { "unbacked", "base", "huge" };
 static const char *const guest_states[] = { "base", "free", "booked", "huge" };
 static const char *const verdicts[] = {
-    "no-frame",    "huge",      "promote",    "unwanted",  "sparse",
-    "swapped",     "mergeable", "too-costly", "no-credit", "over-budget",
-    "backing-off", "inhibited", "unmanaged"
+    "no-frame",  "huge",        "promote",     "unwanted",
+    "sparse",    "swapped",     "mergeable",   "too-costly",
+    "no-credit", "over-budget", "backing-off", "inhibited",
+    "unmanaged", "discarded",   "no-memory",   "unknown-history"
 };
 
 const char *vhp_state_name(unsigned state)
 {
     return NAME(states, state);
+}
+
+const char *vhp_carrier_name(unsigned carrier)
+{
+    return NAME(carriers, carrier);
 }
 
 const char *vhp_source_name(VhpSource source)
@@ -76,8 +82,34 @@ static void describe_obstacles(JsonArray *array, const VhpLinkReport *report)
     }
 }
 
-static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
+static void describe_flags(JsonObject *object, const VhpLinkReport *report)
 {
+    static const struct {
+        const char *key;
+        uint32_t flag;
+    } flags[] = {
+        { "driver", VHP_REPORT_F_DRIVER },
+        { "promote", VHP_REPORT_F_PROMOTE },
+        { "irrevocable", VHP_REPORT_F_IRREVOCABLE },
+        { "ksm_off", VHP_REPORT_F_KSM_OFF },
+        { "ksm_stopped", VHP_REPORT_F_KSM_STOPPED },
+        { "cgroup_tight", VHP_REPORT_F_CGROUP_TIGHT },
+        { "limits_hidden", VHP_REPORT_F_LIMITS_HIDDEN },
+        { "thp_disabled", VHP_REPORT_F_THP_DISABLED },
+        { "port", VHP_REPORT_F_PORT },
+        { "heat_unneeded", VHP_REPORT_F_NO_HEAT },
+    };
+
+    for (size_t i = 0; i < G_N_ELEMENTS(flags); i++) {
+        json_object_set_boolean_member(object, flags[i].key,
+                                       report->flags & flags[i].flag);
+    }
+}
+
+static JsonObject *describe_vm(const VhpAdviser *adviser, const VhpVm *vm)
+{
+    const VhpFleet *fleet = adviser->fleet;
+    VhpAdvice step = vhp_advise(adviser, vm);
     const VhpLinkReport *report = &vm->report;
     g_autofree char *reason =
         vhp_text_clean(report->reason, sizeof(report->reason));
@@ -91,22 +123,17 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
     vhp_json_set_figure(object, "pid",
                         vm->peer.pid ? (uint64_t)vm->peer.pid : VHP_LINK_NONE);
     vhp_json_set_text(object, "cgroup", vm->cgroup);
-    vhp_json_set_text(object, "carrier", NAME(carriers, report->carrier));
+    vhp_json_set_text(object, "carrier", vhp_carrier_name(report->carrier));
+    vhp_json_set_text(object, "engine_version", vm->release);
     vhp_json_set_text(object, "state", vhp_state_name(report->state));
     vhp_json_set_text(object, "reason", reason);
-    vhp_json_set_text(object, "next_step", vhp_next_step(report));
+    vhp_json_set_text(object, "next_step", step.text);
+    vhp_json_set_text(object, "next_step_id", step.id);
     vhp_json_set_text(object, "merge", NAME(merges, report->merge));
     vhp_json_set_text(object, "merge_reason", merge_reason);
     vhp_json_set_text(object, "heat_source",
                       NAME(heat_sources, report->heat_source));
-    json_object_set_boolean_member(object, "driver",
-                                   report->flags & VHP_REPORT_F_DRIVER);
-    json_object_set_boolean_member(object, "promote",
-                                   report->flags & VHP_REPORT_F_PROMOTE);
-    json_object_set_boolean_member(object, "irrevocable",
-                                   report->flags & VHP_REPORT_F_IRREVOCABLE);
-    json_object_set_boolean_member(object, "ksm_off",
-                                   report->flags & VHP_REPORT_F_KSM_OFF);
+    describe_flags(object, report);
     set_figures(object, figures, vhp_vm_figures(fleet, vm, figures));
     vhp_json_set_text(object, "weight_source",
                       vhp_source_name(vhp_vm_weight_source(vm)));
@@ -152,8 +179,10 @@ static void describe_config(JsonObject *document, const VhpFleet *fleet)
     vhp_json_set_texts(document, "unmatched_sections", unmatched);
 }
 
-static JsonObject *describe_daemon(VhpOverview *overview)
+static JsonObject *describe_daemon(VhpOverview *overview,
+                                   const VhpAdviser *adviser)
 {
+    VhpAdvice fix = vhp_step_advice(adviser->host.observer_step);
     JsonObject *document = vhp_document_new();
     uint64_t shown = vhp_survey_nodes(overview);
     VhpFigure figures[VHP_MAX_FIGURES];
@@ -167,6 +196,10 @@ static JsonObject *describe_daemon(VhpOverview *overview)
                       vhp_observer_name(overview->observer));
     vhp_json_set_text(document, "observer_error",
                       vhp_observer_error(overview->observer));
+    vhp_json_set_text(document, "observer_obstacle",
+                      adviser->observer_obstacle);
+    vhp_json_set_text(document, "observer_fix", fix.text);
+    vhp_json_set_text(document, "observer_fix_id", fix.id);
 
     JsonArray *nodes = vhp_json_add_array(document, "nodes");
 
@@ -192,20 +225,21 @@ static void append_json(GString *out, JsonObject *owned)
 
 GString *vhp_status_print(VhpOverview *overview, const VhpVm *only)
 {
+    VhpAdviser adviser = vhp_adviser(overview->fleet);
     GString *out = g_string_new(NULL);
     const char *separator = "";
 
     /*
      * One tree of all VMs would take more memory than the rest of the daemon.
      */
-    append_json(out, describe_daemon(overview));
+    append_json(out, describe_daemon(overview, &adviser));
     g_string_truncate(out, out->len - 1);
     g_string_append(out, ",\"vms\":[");
     for (guint i = 0; i < overview->fleet->vms->len; i++) {
         if (!only || only == overview->fleet->vms->pdata[i]) {
             g_string_append(out, separator);
-            append_json(out, describe_vm(overview->fleet,
-                                         overview->fleet->vms->pdata[i]));
+            append_json(out,
+                        describe_vm(&adviser, overview->fleet->vms->pdata[i]));
             separator = ",";
         }
     }
@@ -272,9 +306,10 @@ static void describe_explanation(JsonObject *document, const VhpMessage *answer)
 JsonObject *vhp_status_answer(const VhpFleet *fleet, const VhpVm *vm,
                               const VhpMessage *answer)
 {
+    VhpAdviser adviser = vhp_adviser(fleet);
     JsonObject *document = vhp_document_new();
 
-    json_object_set_object_member(document, "vm", describe_vm(fleet, vm));
+    json_object_set_object_member(document, "vm", describe_vm(&adviser, vm));
     if (answer->header.type == VHP_LINK_MAP) {
         describe_map(document, answer);
     } else {

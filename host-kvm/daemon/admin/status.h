@@ -7,6 +7,7 @@
 #include "admin/overview.h"
 
 const char *vhp_state_name(unsigned state);
+const char *vhp_carrier_name(unsigned carrier);
 const char *vhp_source_name(VhpSource source);
 
 /* With @only, the other VMs are left out. */

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "core/vm.h"
 
+#include <string.h>
+
+#include "lib/version.h"
+
 VhpVm *vhp_vm_new(uint64_t id, const struct ucred *peer)
 {
     VhpVm *vm = g_new0(VhpVm, 1);
@@ -21,6 +25,7 @@ void vhp_vm_free(VhpVm *vm)
     g_free(vm->regions);
     g_free(vm->name);
     g_free(vm->uuid);
+    g_free(vm->release);
     g_free(vm->domain);
     g_free(vm->cgroup);
     g_free(vm);
@@ -58,6 +63,11 @@ void vhp_vm_configure(VhpVm *vm, const VhpConfig *config)
     if (vm->entry->promote != VHP_UNSET) {
         vm->settings.promote = vm->entry->promote;
     }
+}
+
+bool vhp_vm_is_outdated(const VhpVm *vm)
+{
+    return !vm->release || strverscmp(vm->release, VHP_VERSION) < 0;
 }
 
 uint32_t vhp_vm_weight(const VhpVm *vm)

@@ -17,6 +17,7 @@ typedef struct VhpVm {
     /* From the hello. The name is NULL before it. */
     char *name;
     char *uuid; /* or NULL */
+    char *release; /* of its engine; NULL for one that is older than 0.3.0 */
     char *domain; /* with the uuid, unlike any other VM's */
     char *cgroup; /* or NULL */
     uint64_t start_time;
@@ -50,6 +51,9 @@ VhpVmNode *vhp_vm_ensure_node(VhpVm *vm, uint32_t node);
 
 /* Call when the configuration or an override has changed. */
 void vhp_vm_configure(VhpVm *vm, const VhpConfig *config);
+
+/* Whether its engine is of an earlier release than the daemon */
+bool vhp_vm_is_outdated(const VhpVm *vm);
 
 /* What is in force, and where it comes from */
 uint32_t vhp_vm_weight(const VhpVm *vm);

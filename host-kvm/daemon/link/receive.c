@@ -39,6 +39,9 @@ static const char *handle_hello(const VhpFleet *fleet, VhpVm *vm,
     }
     vm->name = vhp_text_clean(hello.name, sizeof(hello.name));
     vm->uuid = format_uuid(hello.uuid);
+    vm->release = *hello.release ?
+                      vhp_text_clean(hello.release, sizeof(hello.release)) :
+                      NULL;
     vm->cgroup = vhp_process_cgroup(fleet->options.root, vm->peer.pid);
     vm->start_time = vhp_process_start_time(fleet->options.root, vm->peer.pid);
     /* A socket can outlive its process, and would then match no cgroup. */

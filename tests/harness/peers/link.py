@@ -18,6 +18,7 @@ REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE, REPORT_BACKING = 1, 2, 4, 8
 REPORT_WANTS_CPU = 16
 NODE_STARVED = 1
 REPORT_UNMANAGED, REPORT_KSM_OFF = 64, 128
+REPORT_NO_HEAT, REPORT_CGROUP_TIGHT = 1 << 9, 1 << 10
 NODE_GRANT_SOFT = 1
 GRANT_HAND_OVER, GRANT_DISTRUST, GRANT_HOST_HEAT = 1, 2, 4
 
@@ -51,12 +52,13 @@ class Record:
 
 @dataclass
 class Hello(Record):
-    FORMAT = "<IHH16s256s"
+    FORMAT = "<IHH16s256s32s"
     magic: int = MAGIC
     version: int = VERSION
     frame_shift: int = 21
     uuid: bytes = b""
     name: bytes = b""
+    release: bytes = b""
 
 
 @dataclass
@@ -69,12 +71,13 @@ class Welcome(Record):
 
 @dataclass
 class Report(Record):
-    FORMAT = "<IHBBB7x15Q128s6Q128s8x2Q40x"
+    FORMAT = "<IH4B6x15Q128s6Q128s8x2Q40x2Q"
     flags: int = REPORT_DRIVER | REPORT_PROMOTE
     weight: int = 100
     state: int = 0
     merge: int = 0
     heat_source: int = 1
+    carrier: int = 0
     own_budget: int = NONE
     frames: int = 512
     host_huge: int = 0
@@ -100,6 +103,8 @@ class Report(Record):
     merge_reason: bytes = b""
     partial: int = 0
     out_of_step: int = 0
+    unbacked_discarded_bytes: int = 0
+    unbacked_no_memory_bytes: int = 0
 
 
 @dataclass

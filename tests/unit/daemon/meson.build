@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['heat-map', 'input', 'measures', 'scarcity', 'share']
+foreach name : ['heat-map', 'input', 'measures', 'next-step', 'scarcity', 'share']
   test(name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: daemon_dep),
     suite: 'daemon',
@@ -13,7 +13,9 @@ test('observer', executable('test-observer', 'test-observer.c', dependencies: ob
 # Black-box tests of the two programs
 python = find_program('python3')
 
-foreach name : ['alerts', 'compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues', 'shares']
+foreach name : [
+  'alerts', 'compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues', 'shares',
+]
   test(name, python,
     args: ['-B', '-m', 'unittest', '-v', 'test_' + name],
     workdir: meson.project_source_root() / 'tests/host',

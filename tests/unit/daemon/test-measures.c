@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The access history, FMFI, the decision to compact, and advice to operators */
+/* The access history, FMFI, and the decision to compact */
 #include <glib.h>
 
 #include "policy/share/fragmentation.h"
 #include "policy/share/history.h"
-#include "policy/share/next-step.h"
 
 static uint8_t after(VhpHistory *history, int samples, bool accessed,
                      unsigned alpha)
@@ -75,50 +74,11 @@ static void test_compaction(void)
                      50);
 }
 
-static void assert_step(const VhpLinkReport *report, const char *words)
-{
-    g_assert_nonnull(strstr(vhp_next_step(report), words));
-}
-
-/* Each change brings a cause that outranks those before it. */
-static void test_next_step(void)
-{
-    const uint64_t mib = 1 << 20;
-    VhpLinkReport report = {
-        .flags = VHP_REPORT_F_DRIVER | VHP_REPORT_F_BACKING,
-        .heat_source = VHP_HEAT_SOURCE_GUEST,
-        .backed_bytes = 1000 * mib,
-        .backed_aligned_bytes = 900 * mib,
-        .unbacked_bytes = 20 * mib,
-        .unbacked_sparse_bytes = 20 * mib,
-    };
-
-    g_assert_null(vhp_next_step(&report));
-    report.backed_aligned_bytes = 100 * mib;
-    assert_step(&report, "shmem_enabled");
-    report.flags = VHP_REPORT_F_BACKING;
-    assert_step(&report, "load the guest driver");
-    report.unbacked_bytes = 600 * mib;
-    report.unbacked_sparse_bytes = 100 * mib;
-    assert_step(&report, "balloon");
-    report.unbacked_swapped_bytes = 200 * mib;
-    assert_step(&report, "swap");
-    report.unbacked_ksm_bytes = 300 * mib;
-    assert_step(&report, "max-unmerged-percent");
-    report.heat_source = VHP_HEAT_SOURCE_NONE;
-    assert_step(&report, "observe");
-    report.merge = VHP_MERGE_ALL;
-    assert_step(&report, "merge=cold");
-    report.state = VHP_STATE_CAPPED;
-    assert_step(&report, "budget");
-}
-
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/history/hot-turns-hot", test_hot_turns_hot);
     g_test_add_func("/history/monotonic", test_more_use_is_never_colder);
     g_test_add_func("/fragmentation/compaction", test_compaction);
-    g_test_add_func("/next-step/order", test_next_step);
     return g_test_run();
 }

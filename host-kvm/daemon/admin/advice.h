@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* Gathers the facts from which policy/share/next-step.c chooses a step. */
+#ifndef VHP_ADVICE_H
+#define VHP_ADVICE_H
+
+#include "core/fleet.h"
+#include "policy/share/next-step.h"
+
+typedef struct VhpAdviser {
+    const VhpFleet *fleet;
+    VhpHostFacts host;
+    const char *observer_obstacle; /* why the observer cannot work, or NULL */
+} VhpAdviser;
+
+/* Reads the host's settings, so make one for each request and not each VM. */
+VhpAdviser vhp_adviser(const VhpFleet *fleet);
+
+VhpAdvice vhp_advise(const VhpAdviser *adviser, const VhpVm *vm);
+
+#endif
