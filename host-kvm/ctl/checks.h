@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The doctor's checks. They only read. */
+/* Runs all of doctor's checks. They only read. */
 #ifndef VHP_CHECKS_H
 #define VHP_CHECKS_H
 
@@ -7,8 +7,5 @@
 
 /* A document with the arrays "checks" and "vms" */
 JsonObject *vhp_examine_host(const VhpCtl *ctl);
-
-/* The part of a surveyed VM's resident RAM that is host-huge, or -1 */
-int vhp_huge_percent(JsonObject *vm);
 
 #endif

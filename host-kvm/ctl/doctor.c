@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "checks.h"
+#include "exam.h"
 #include "output.h"
 
 static void print_check(const VhpCtl *ctl, JsonObject *check)
@@ -26,7 +27,7 @@ static void print_vms(const GPtrArray *vms)
     static const char *const sizes[] = { "ram_bytes", "resident_bytes",
                                          "host_huge_bytes", "hugetlb_bytes" };
     g_autoptr(VhpTable) table = vhp_table_new(
-        "VM\t>PID\t>RAM\t>RESIDENT\t>HOST-HUGE\t>HUGETLBFS\t>HUGE");
+        "VM\t>PID\t>RAM\t>RESIDENT\t>HOST-HUGE\t>HUGETLBFS\t>HUGE\tCARRIER");
 
     for (guint i = 0; i < vms->len; i++) {
         JsonObject *vm = vms->pdata[i];
@@ -40,6 +41,7 @@ static void print_vms(const GPtrArray *vms)
         }
         vhp_table_add(table, percent < 0 ? g_strdup("-") :
                                            g_strdup_printf("%d%%", percent));
+        vhp_table_add_text(table, vm, "carrier");
     }
 
     g_autofree char *text = vhp_table_render(table);

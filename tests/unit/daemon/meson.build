@@ -14,7 +14,7 @@ test('observer', executable('test-observer', 'test-observer.c', dependencies: ob
 python = find_program('python3')
 
 foreach name : [
-  'alerts', 'compat', 'config', 'ctl', 'heat', 'metrics', 'peers', 'rogues', 'shares',
+  'alerts', 'compat', 'config', 'ctl', 'doctor', 'heat', 'metrics', 'peers', 'rogues', 'shares',
 ]
   test(name, python,
     args: ['-B', '-m', 'unittest', '-v', 'test_' + name],
