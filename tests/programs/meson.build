@@ -3,8 +3,8 @@
 # They run in an initramfs, so they are static, which rules sanitizers out.
 if get_option('b_sanitize') == 'none'
   foreach name : [
-    'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate', 'sharer',
-    'timing', 'workload',
+    'activate', 'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
+    'sharer', 'timing', 'workload',
   ]
     executable(name, name + '.c', 'pagemap.c', 'reads.c',
       dependencies: dependency('threads'),
