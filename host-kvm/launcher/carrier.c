@@ -4,9 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/close_range.h>
-#include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/syscall.h>
@@ -17,6 +15,7 @@
 #include "engine/linux/linux.h"
 #include "gate.h"
 #include "port-socket.h"
+#include "thread.h"
 
 /* How long QEMU may have to wait for a stand-down */
 #define GATE_POLL_MS 250
@@ -24,8 +23,6 @@
 #define FIRST_ROUND_DELAY_MS 50
 /* How long the first connection waits for the addresses of RAM to be known */
 #define PORT_HOLD_MS 60000
-/* It only bounds the wait if a new thread has taken the same ID. */
-#define REAP_WAIT_MS 10000
 
 typedef struct Carrier {
     /* From QEMU's options */
@@ -37,9 +34,6 @@ typedef struct Carrier {
 
     atomic_bool vcpu_has_run;
 
-    pthread_t thread;
-    pid_t tid;
-    _Atomic pid_t thread_owner; /* not a child that QEMU has forked since */
     /* The thread has opened what it needs, or has said why it cannot. */
     sem_t started;
 
@@ -53,13 +47,6 @@ typedef struct Carrier {
 } Carrier;
 
 static Carrier carrier;
-static _Thread_local bool is_carrier_thread
-    __attribute__((tls_model("initial-exec")));
-
-bool vhp_is_carrier_thread(void)
-{
-    return is_carrier_thread;
-}
 
 /*
  * The engine restores the advice of a backend that leaves. But QEMU has
@@ -243,14 +230,10 @@ static void run_until_stand_down(void)
     vhp_port_clear(&carrier.port.guest.port);
 }
 
-static void *carrier_thread(void *unused)
+static void carrier_thread(void)
 {
-    g_autofree char *failure = NULL;
+    g_autofree char *failure = set_up();
 
-    is_carrier_thread = true;
-    carrier.tid = gettid();
-    pthread_setname_np(pthread_self(), "virtio-hugepage");
-    failure = set_up();
     if (failure) {
         vhp_gate_give_up(failure);
     }
@@ -261,56 +244,26 @@ static void *carrier_thread(void *unused)
     }
     g_clear_pointer(&carrier.kernel, vhp_linux_free);
     vhp_gate_dismiss_engine();
-    return NULL;
 }
 
 void vhp_carrier_start(void)
 {
-    sigset_t all, before;
     int error;
 
     if (!vhp_gate_admit_engine()) {
         return;
     }
-    /* Signals are for QEMU's own threads. */
-    sigfillset(&all);
     sem_init(&carrier.started, 0, 0);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = pthread_create(&carrier.thread, NULL, carrier_thread, NULL);
+    error = vhp_thread_start(carrier_thread);
     if (error) {
         g_autofree char *failure =
             g_strdup_printf("cannot start a thread: %s", g_strerror(error));
 
         vhp_gate_give_up(failure);
-    } else {
-        carrier.thread_owner = getpid();
-        if (carrier.will_lose_access) {
-            sem_wait(&carrier.started);
+    } else if (carrier.will_lose_access) {
+        while (sem_wait(&carrier.started) && errno == EINTR) {
         }
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
-static void reap_thread(void)
-{
-    pthread_join(carrier.thread, NULL);
-    /* Linux wakes the joiner first, and stops counting the thread later. */
-    for (int i = 0; i < REAP_WAIT_MS && !tgkill(getpid(), carrier.tid, 0);
-         i++) {
-        g_usleep(G_TIME_SPAN_MILLISECOND);
-    }
-}
-
-bool vhp_carrier_give_up_thread(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    if (carrier.thread_owner != getpid() || is_carrier_thread) {
-        return false;
-    }
-    vhp_gate_stand_down("QEMU has reached its limit on threads");
-    pthread_once(&once, reap_thread);
-    return true;
 }
 
 /* With these, QEMU soon changes its user, its root or its standard error. */

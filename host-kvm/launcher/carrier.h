@@ -13,16 +13,7 @@ void vhp_carrier_configure(const VhpRunOptions *options,
 /* Call when there is guest RAM. It starts the thread, unless that runs. */
 void vhp_carrier_start(void);
 
-/*
- * Stands down, and waits until the thread no longer counts against any limit.
- * Returns false if this process has never had one.
- */
-bool vhp_carrier_give_up_thread(void);
-
 /* Call it before each KVM_RUN. It takes no lock. */
 void vhp_carrier_note_vcpu_run(void);
-
-/* Whether this is that thread, whose own system calls say nothing of QEMU */
-bool vhp_is_carrier_thread(void);
 
 #endif

@@ -7,8 +7,11 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 
+#include "carrier.h"
+#include "gate.h"
 #include "interpose.h"
 #include "lib/procfs.h"
+#include "thread.h"
 
 /*
  * The build host's headers may lack these. The first starts as its older form

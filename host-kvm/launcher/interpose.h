@@ -7,9 +7,6 @@
 #include <errno.h>
 #include <stdatomic.h>
 
-#include "carrier.h"
-#include "gate.h"
-
 #define VHP_EXPORT __attribute__((visibility("default")))
 
 /*
@@ -35,11 +32,5 @@ static inline void vhp_restore_errno(const int *saved)
 #define VHP_KEEP_ERRNO()                                                       \
     __attribute__((cleanup(vhp_restore_errno), unused))                        \
     const int saved_errno_ = errno
-
-/* Whether a call is QEMU's, and we are still interested */
-static inline bool vhp_is_watched(void)
-{
-    return vhp_gate_is_open() && !vhp_is_carrier_thread();
-}
 
 #endif

@@ -7,10 +7,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "carrier.h"
 #include "environment.h"
+#include "exec-calls.h"
+#include "gate.h"
 #include "interpose.h"
 #include "lib/qemu-memory.h"
-#include "process-calls.h"
 #include "program.h"
 
 /*

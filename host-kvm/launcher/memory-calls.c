@@ -8,9 +8,12 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "carrier.h"
 #include "engine/linux/backing-file.h"
+#include "gate.h"
 #include "interpose.h"
 #include "lib/text.h"
+#include "thread.h"
 
 static void end_discard(const void *host, size_t size)
 {

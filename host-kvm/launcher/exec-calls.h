@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Follows a wrapper's exec, and QEMU's need for threads. */
-#ifndef VHP_PROCESS_CALLS_H
-#define VHP_PROCESS_CALLS_H
+/* Follows a wrapper's exec. */
+#ifndef VHP_EXEC_CALLS_H
+#define VHP_EXEC_CALLS_H
 
 /*
  * Call it in a wrapper such as taskset or a shell. If that process replaces

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "process-calls.h"
+#include "exec-calls.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <unistd.h>
+
+#include <glib.h>
 
 #include "environment.h"
 #include "interpose.h"
@@ -71,20 +72,4 @@ VHP_EXPORT int execvp(const char *file, char *const argv[])
 {
     check_program(file, true, environ);
     return next_execvp()(file, argv);
-}
-
-/*
- * QEMU aborts if it cannot start a thread. Under RLIMIT_NPROC or a cgroup's
- * pids.max, ours may be the one too many.
- */
-VHP_EXPORT int pthread_create(pthread_t *thread,
-                              const pthread_attr_t *attributes,
-                              void *(*start)(void *), void *argument)
-{
-    int error = VHP_NEXT(pthread_create)(thread, attributes, start, argument);
-
-    if (error == EAGAIN && vhp_carrier_give_up_thread()) {
-        error = VHP_NEXT(pthread_create)(thread, attributes, start, argument);
-    }
-    return error;
 }
