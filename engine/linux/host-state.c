@@ -169,10 +169,26 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
     return vhp_excess(limit, vhp_excess(used, cache));
 }
 
+/*
+ * Incus's AppArmor profile denies the process's file, and no rule can lift a
+ * denial. But an operator can allow the thread's file.
+ */
+static char *read_own_cgroups(VhpHostReader *reader)
+{
+    unsigned denials_before = reader->denials;
+    char *text = read_text(reader, "proc/self", "cgroup") ?:
+                     read_text(reader, "proc/thread-self", "cgroup");
+
+    if (text) {
+        reader->denials = denials_before;
+    }
+    return text;
+}
+
 /* The least that our cgroup or any group above it has left */
 static uint64_t cgroups_room(VhpHostReader *reader)
 {
-    g_autofree char *groups = read_text(reader, "proc/self", "cgroup");
+    g_autofree char *groups = read_own_cgroups(reader);
     g_autofree char *group = vhp_procfs_cgroup(groups);
     uint64_t room = VHP_LINK_NONE;
 
@@ -335,7 +351,7 @@ void vhp_host_hold_files(VhpHostReader *reader)
     if (vhp_host_has_several_nodes(reader)) {
         vhp_host_spare_on_nodes(reader, UINT64_MAX >> 1);
     }
-    groups = read_text(reader, "proc/self", "cgroup");
+    groups = read_own_cgroups(reader);
     reader->held_cgroup = vhp_procfs_cgroup(groups);
     reader->holding = false;
 }
