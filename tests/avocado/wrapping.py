@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
+from harness.loads.sharing import held
 from harness.machines.launcher import PORT_NAME, launched
 from harness.machines.process import Qemu, device_args
 from harness.peers.daemon import Daemon
@@ -21,6 +22,37 @@ LAUNCH = launched()["prefix"]
 LINK = "virtio-hugepage-run-qemu-system-x86_64"
 AS_ROOT = ["sudo"] if os.geteuid() else []
 MIB = 1 << 20
+# Like Incus's, it allows one emulator, and denies two files that the engine reads.
+INCUS_PROFILE = """
+@{{PROC}}=/proc/
+@{{pid}}=[0-9]*
+@{{run}}=/run/
+profile incus flags=(attach_disconnected) {{
+  network, signal, unix, ptrace (readby, tracedby),
+  capability dac_override, capability setgid, capability setuid,
+  /{{lib,lib64,usr}}/** mr,
+  {build}/** mr,
+  /{{dev,tmp}}/** rw,
+  @{{PROC}}/@{{pid}}/task/*/comm rw,
+  {emulator} mrix,
+  deny @{{PROC}}/@{{pid}}/cgroup r,
+  deny /sys/kernel/mm/transparent_hugepage/hpage_pmd_size r,
+  {raw}
+}}
+"""
+INCUS_CONFIG = """
+[memory]
+size = "128M"
+[object "mem0"]
+qom-type = "memory-backend-memfd"
+size = "128M"
+share = "on"
+prealloc = "on"
+[numa]
+type = "node"
+nodeid = "0"
+memdev = "mem0"
+"""
 
 
 def has_engine(pid):
@@ -261,3 +293,58 @@ class Unprivileged(Wrapping):
             self.assertTrue(started, text)
             self.assertIn(f"standing down: RLIMIT_{limit.upper()} ", text)
             self.assertEqual(start(limit, 16384, *self.launcher), (True, ""))
+
+
+class Incus(VmTest):
+    """:avocado: enable"""
+
+    def install(self, host):
+        """Returns the launcher's real path, which is what Incus allows."""
+        folder, stock = "/usr/lib/any/virtio-hugepage", paths.STOCK_QEMU
+        host.machine.shell.run(
+            f"mkdir -p {folder} /usr/local/bin"
+            f" && cp {paths.LAUNCHER} {paths.LAUNCHER_LIBRARY} {folder}"
+            f" && ln -s {folder}/{paths.LAUNCHER.name} {stock.with_name(LINK)}"
+            f" && ln -s {stock.with_name(LINK)} /usr/local/bin/qemu-system-x86_64"
+        )
+        return f"{folder}/{paths.LAUNCHER.name}"
+
+    def rules_of_the_guide(self):
+        guide = (paths.ROOT / "docs/guide/launcher.md").read_text()
+        (rules,) = re.findall(r"```\ninclude <\S+/virtio-hugepage>(.*?)```", guide, re.DOTALL)
+        rules = rules.replace("/usr/bin/qemu-system-x86_64", str(paths.STOCK_QEMU))
+        return f'include "{paths.APPARMOR_RULES}"{rules}'
+
+    def test_the_guides_recipe(self):
+        """:avocado: tags=emulated,slow"""
+        options = {"append": "security=apparmor", "programs": [paths.APPARMOR_PARSER]}
+        host = self.use_emulated_host(memory_mib=1024, stock_qemu=True, **options)
+        host.machine.shell.run("mount -t securityfs none /sys/kernel/security")
+        profile = INCUS_PROFILE.format(
+            build=paths.BUILD, emulator=self.install(host), raw=self.rules_of_the_guide()
+        )
+        host.write("/tmp/profile", profile)
+        host.run([paths.APPARMOR_PARSER, "--skip-cache", "/tmp/profile"])
+        host.write("/tmp/qemu.conf", INCUS_CONFIG)
+        group = "/sys/fs/cgroup/incus.service"
+        host.write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")
+        host.run(["mkdir", group])
+        daemon = Daemon(host, runtime_dir=Path("/run/virtio-hugepage"))
+
+        enter = f"echo $$ >{group}/cgroup.procs && echo exec incus >/proc/self/attr/apparmor/exec"
+        older = "-runas" in host.run([paths.STOCK_QEMU, "-help"])
+        user = ["-runas", "65534:65534"] if older else ["-run-with", "user=65534:65534"]
+        vm = Qemu(
+            host,
+            ["-S", "-accel", "kvm", "-readconfig", "/tmp/qemu.conf", *user],
+            prefix=["sh", "-c", f'{enter} && exec "$@"', "sh"],
+            program=Path("/usr/local/bin/qemu-system-x86_64"),
+        )
+        self.assertEqual(host.read(f"/proc/{vm.pid}/attr/apparmor/current"), "incus (enforce)\n")
+        wait_for(lambda: held([vm])[0] == 63, what="the promotions")
+        wait_for(
+            lambda: [(each["state"], each["reason"]) for each in daemon.ask("status")["vms"]],
+            lambda states: [state for state, _ in states] == ["settled"],
+            what="the VM to settle",
+        )
+        self.assertEqual(vm.logs(), "")
