@@ -29,7 +29,8 @@ VhpStep vhp_kernel_thp_step(const char *root);
 typedef struct VhpTrackers {
     bool idle_pages;
     bool damon;
-    bool damon_is_taken; /* by one of the kernel's own DAMON modules */
+    bool
+        damon_is_taken; /* by one of the kernel's modules; known only to root */
 } VhpTrackers;
 
 VhpTrackers vhp_kernel_trackers(const char *root);

@@ -138,23 +138,26 @@ void vhp_check_heat(VhpExam *exam)
     }
 
     g_autoptr(GPtrArray) vms = vhp_json_objects(exam->status, "vms");
-    const char *error = vhp_json_text(exam->status, "observer_error");
-    const char *cause =
-        vhp_json_text(exam->status, "observer_obstacle") ?: error;
+    VhpTrackers has = vhp_kernel_trackers(exam->root);
+    const char *cause = vhp_json_text(exam->status, "observer_obstacle");
+    VhpAdvice fix = fix_for_heat(exam->status, vms);
 
+    /* The daemon learns of this only once a VM needs the observer. */
+    if (!cause && has.damon_is_taken && !has.idle_pages) {
+        cause = "DAMON_STAT, DAMON_RECLAIM or DAMON_LRU_SORT is using DAMON";
+        fix = vhp_step_advice(VHP_STEP_FREE_DAMON);
+    }
     if (!cause) {
-        vhp_exam_note(
-            exam, VHP_PASS, VHP_NO_FIX, "heat can be observed with %s",
-            vhp_kernel_trackers(exam->root).idle_pages ? "idle page tracking" :
-                                                         "DAMON");
+        vhp_exam_note(exam, VHP_PASS, VHP_NO_FIX,
+                      "heat can be observed with %s",
+                      has.idle_pages ? "idle page tracking" : "DAMON");
     } else if (needs_observer(exam, vms)) {
-        vhp_exam_note(
-            exam, VHP_WARN, fix_for_heat(exam->status, vms),
-            "KSM splits hot huge pages of guests without the driver, because heat is not observed: %s",
-            cause);
-    } else if (error) {
-        vhp_exam_note(exam, VHP_WARN, fix_for_heat(exam->status, vms),
-                      "heat is not observed: %s", cause);
+        vhp_exam_note(exam, VHP_WARN, fix,
+                      "KSM splits hot huge pages of guests without the driver, "
+                      "because heat is not observed: %s",
+                      cause);
+    } else if (vhp_json_text(exam->status, "observer_error")) {
+        vhp_exam_note(exam, VHP_WARN, fix, "heat is not observed: %s", cause);
     } else {
         vhp_exam_note(exam, VHP_PASS, VHP_NO_FIX,
                       "no VM needs the observer, which would not work: %s",

@@ -173,7 +173,7 @@ static void note_obstacle(VhpExam *exam, JsonObject *vm)
 
 void vhp_check_vms(VhpExam *exam)
 {
-    g_autofree Diagnosis *diagnoses = g_new0(Diagnosis, exam->vms->len);
+    Diagnosis *diagnoses = g_new0(Diagnosis, exam->vms->len);
     guint before = json_array_get_length(exam->findings);
 
     for (guint i = 0; i < exam->vms->len; i++) {
@@ -190,6 +190,7 @@ void vhp_check_vms(VhpExam *exam)
             note_group(exam, diagnoses, i);
         }
     }
+    g_free(diagnoses);
     if (json_array_get_length(exam->findings) == before) {
         vhp_exam_note(exam, VHP_PASS, VHP_NO_FIX,
                       exam->vms->len ? "no VM lacks host huge pages" :

@@ -68,6 +68,9 @@ static const VhpAdvice steps[VHP_STEP_COUNT] = {
         "systemctl enable --now virtio-hugepage-observer.socket" },
     [VHP_STEP_FREE_DAMON] = { "free-damon",
         "echo N | tee /sys/module/damon_*/parameters/enabled" },
+    [VHP_STEP_STOP_DAMON_USER] = { "stop-damon-user",
+        "stop the program that is using DAMON, then run "
+        "echo 0 > /sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds" },
 
     [VHP_STEP_UPGRADE_ENGINE] = { "upgrade-engine",
         "upgrade the package of its launcher or QEMU, then restart or migrate "

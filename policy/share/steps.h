@@ -36,6 +36,7 @@ typedef enum VhpStep {
     VHP_STEP_OBSERVE_AUTO,
     VHP_STEP_ENABLE_OBSERVER,
     VHP_STEP_FREE_DAMON,
+    VHP_STEP_STOP_DAMON_USER,
     /* A part is old or missing. */
     VHP_STEP_UPGRADE_ENGINE,
     VHP_STEP_INSTALL_DRIVER,

@@ -106,7 +106,9 @@ class Host(AdviceTest):
         self.split_with_no_memory(vm, lambda status: status.get("cgroup_tight"))
         with self.step("raise-cgroup-limit", vm):
             self.assertIn(": no-memory: ", self.daemon.ctl("explain", str(vm.pid), str(FRAMES[0])))
+            self.await_state(vm, "limited", "its cgroup's memory limit")
             self.host.write(f"{CGROUP}/memory.high", "512M")
+            self.await_state(vm, "settled", "")
 
     def resident_after_ballooning(self, vm):
         """Balloons three quarters of each frame, and lets khugepaged see all of them."""

@@ -18,9 +18,11 @@ ACTIVATE = paths.HOSTPROBE.with_name("activate")
 # As in the packages, the daemon is not root, so it cannot start the observer itself.
 UNPRIVILEGED = Path("/tmp/daemon")
 AS_NOBODY = f"""#!/bin/sh
+mkdir -p /etc && echo nobody:x:65534:65534::/: >/etc/passwd
 chmod a+rwx / /tmp "$2"
-exec start-stop-daemon --start --chuid 65534:65534 --exec {paths.DAEMON} -- "$@"
+exec start-stop-daemon --start --chuid nobody --exec {paths.DAEMON} -- "$@"
 """
+KDAMONDS = "/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds"
 DAMON_RECLAIM = "/sys/module/damon_reclaim/parameters/enabled"
 
 
@@ -103,6 +105,13 @@ class Ksm(AdviceTest):
         self.host.start(argv, self.host.new_path("observer.log"))
         wait_for(lambda: "observer.sock" in self.host.run(["ls", folder]), what="the socket")
 
+    def await_observers_end(self):
+        wait_for(
+            lambda: (self.daemon.ask("status")["observer"], int(self.host.read(KDAMONDS))),
+            (None, 0).__eq__,
+            what="the observer to end",
+        )
+
     def guest_without_heat(self):
         return self.await_merged(self.guest(**self.launcher()))
 
@@ -127,8 +136,14 @@ class Ksm(AdviceTest):
             self.daemon.reload("[heat]\nobserve = auto")
             self.read_until_huge(vm)
 
-        kdamonds = "/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds"
-        wait_for(lambda: int(host.read(kdamonds)) == 0, what="the observer to release DAMON")
+        self.await_observers_end()
+        host.write(KDAMONDS, 1)
+        vm = self.guest_without_heat()
+        with self.step("stop-damon-user", vm), self.fix("stop-damon-user") as fix:
+            self.type_in(fix.partition("then run ")[2])
+            self.read_until_huge(vm)
+
+        self.await_observers_end()
         host.write(DAMON_RECLAIM, "Y")
         vm = self.guest_without_heat()
         with self.step("free-damon", vm), self.fix("free-damon") as fix:

@@ -230,6 +230,7 @@ class Commands(Rig):
             ),
         )
         self.assertRegex(self.ctl("explain", "vm", "0x600001"), r"(?s)Frame 3 .*costly.*1.500 ms")
+        self.assertIn("next_step_id", json.loads(self.ctl("explain", "vm", "--json"))["vm"])
         self.assertIn("No frame lacks a huge page", self.ctl("explain", "vm"))
         vm.answer = lambda kind, query: self.devices.pop().link.socket.shutdown(1)
         vm.step = lambda: vm.take(vm.link.expect(Type.EXPLAIN_QUERY))

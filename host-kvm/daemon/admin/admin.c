@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "admin/advice.h"
 #include "admin/metrics.h"
 #include "io/listener.h"
 #include "link/query.h"
@@ -159,15 +160,25 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
     return true;
 }
 
+static JsonObject *describe_answer(const VhpOverview *overview, const VhpVm *vm,
+                                   const VhpMessage *answer)
+{
+    JsonObject *document = vhp_status_answer(overview->fleet, vm, answer);
+    VhpAdviser adviser = vhp_adviser(overview);
+
+    vhp_advise_on_vm(&adviser, vm, vhp_json_object(document, "vm"));
+    return document;
+}
+
 static void answered(void *opaque, const VhpVm *vm, const VhpMessage *answer,
                      const char *failure)
 {
     Client *client = opaque;
 
     client->query = NULL;
-    reply(client, answer ? vhp_status_answer(client->admin->overview->fleet, vm,
-                                             answer) :
-                           refusal(failure));
+    reply(client, answer ?
+                      describe_answer(client->admin->overview, vm, answer) :
+                      refusal(failure));
 }
 
 static bool ask(Client *client, JsonObject *request, VhpLinkType type,

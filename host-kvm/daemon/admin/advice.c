@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "admin/advice.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "endpoint.h"
@@ -21,7 +22,21 @@ static bool can_reach_observer(const VhpFleet *fleet)
     return geteuid() == 0 || g_file_test(socket, G_FILE_TEST_EXISTS);
 }
 
-static ObserverObstacle find_observer_obstacle(const VhpFleet *fleet)
+/*
+ * Only root can read who is using DAMON, so go by the observer's error. Both
+ * programs come from one package.
+ */
+static VhpStep step_for_error(const char *error)
+{
+    if (error && strstr(error, "/sys/module/damon_")) {
+        return VHP_STEP_FREE_DAMON;
+    }
+    return error && strstr(error, "write 0 to ") ? VHP_STEP_STOP_DAMON_USER :
+                                                   VHP_STEP_NONE;
+}
+
+static ObserverObstacle find_observer_obstacle(const VhpFleet *fleet,
+                                               const char *error)
 {
     VhpTrackers has = vhp_kernel_trackers(fleet->options.root);
     uint64_t method = fleet->config->observe;
@@ -46,21 +61,16 @@ static ObserverObstacle find_observer_obstacle(const VhpFleet *fleet)
         return (ObserverObstacle){ "the observer's socket is off",
                                    VHP_STEP_ENABLE_OBSERVER };
     }
-    if (has.damon_is_taken &&
-        (method == VHP_OBSERVE_DAMON || !has.idle_pages)) {
-        return (ObserverObstacle){
-            "DAMON_STAT, DAMON_RECLAIM or DAMON_LRU_SORT is using DAMON",
-            VHP_STEP_FREE_DAMON
-        };
-    }
-    return (ObserverObstacle){ NULL, VHP_STEP_NONE };
+    return (ObserverObstacle){ error, step_for_error(error) };
 }
 
-VhpAdviser vhp_adviser(const VhpFleet *fleet)
+VhpAdviser vhp_adviser(const VhpOverview *overview)
 {
+    const VhpFleet *fleet = overview->fleet;
     g_autoptr(GError) error = NULL;
     bool can_scan = vhp_kernel_can_scan(fleet->options.root, &error);
-    ObserverObstacle obstacle = find_observer_obstacle(fleet);
+    ObserverObstacle obstacle =
+        find_observer_obstacle(fleet, vhp_observer_error(overview->observer));
     VhpHostFacts host = {
         .lacks_pagemap_scan = !can_scan && !error,
         .thp_step = vhp_kernel_thp_step(fleet->options.root),
@@ -73,7 +83,7 @@ VhpAdviser vhp_adviser(const VhpFleet *fleet)
     return (VhpAdviser){ fleet, host, obstacle.cause };
 }
 
-VhpAdvice vhp_advise(const VhpAdviser *adviser, const VhpVm *vm)
+static VhpAdvice next_step(const VhpAdviser *adviser, const VhpVm *vm)
 {
     VhpVmFacts facts = {
         .budget_source = vhp_vm_budget_source(vm),
@@ -88,4 +98,23 @@ VhpAdvice vhp_advise(const VhpAdviser *adviser, const VhpVm *vm)
             vhp_node_is_scarce(&adviser->fleet->scarcity[node]);
     }
     return vhp_next_step(&vm->report, &facts, &adviser->host);
+}
+
+void vhp_advise_on_vm(const VhpAdviser *adviser, const VhpVm *vm,
+                      JsonObject *object)
+{
+    VhpAdvice step = next_step(adviser, vm);
+
+    vhp_json_set_text(object, "next_step", step.text);
+    vhp_json_set_text(object, "next_step_id", step.id);
+}
+
+void vhp_advise_on_observer(const VhpAdviser *adviser, JsonObject *document)
+{
+    VhpAdvice fix = vhp_step_advice(adviser->host.observer_step);
+
+    vhp_json_set_text(document, "observer_obstacle",
+                      adviser->observer_obstacle);
+    vhp_json_set_text(document, "observer_fix", fix.text);
+    vhp_json_set_text(document, "observer_fix_id", fix.id);
 }

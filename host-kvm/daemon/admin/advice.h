@@ -3,7 +3,8 @@
 #ifndef VHP_ADVICE_H
 #define VHP_ADVICE_H
 
-#include "core/fleet.h"
+#include "admin/overview.h"
+#include "document.h"
 #include "policy/share/next-step.h"
 
 typedef struct VhpAdviser {
@@ -13,8 +14,11 @@ typedef struct VhpAdviser {
 } VhpAdviser;
 
 /* Reads the host's settings, so make one for each request and not each VM. */
-VhpAdviser vhp_adviser(const VhpFleet *fleet);
+VhpAdviser vhp_adviser(const VhpOverview *overview);
 
-VhpAdvice vhp_advise(const VhpAdviser *adviser, const VhpVm *vm);
+/* These add members to the JSON of a VM, and of the daemon. */
+void vhp_advise_on_vm(const VhpAdviser *adviser, const VhpVm *vm,
+                      JsonObject *object);
+void vhp_advise_on_observer(const VhpAdviser *adviser, JsonObject *document);
 
 #endif

@@ -106,10 +106,8 @@ static void describe_flags(JsonObject *object, const VhpLinkReport *report)
     }
 }
 
-static JsonObject *describe_vm(const VhpAdviser *adviser, const VhpVm *vm)
+static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
 {
-    const VhpFleet *fleet = adviser->fleet;
-    VhpAdvice step = vhp_advise(adviser, vm);
     const VhpLinkReport *report = &vm->report;
     g_autofree char *reason =
         vhp_text_clean(report->reason, sizeof(report->reason));
@@ -127,8 +125,6 @@ static JsonObject *describe_vm(const VhpAdviser *adviser, const VhpVm *vm)
     vhp_json_set_text(object, "engine_version", vm->release);
     vhp_json_set_text(object, "state", vhp_state_name(report->state));
     vhp_json_set_text(object, "reason", reason);
-    vhp_json_set_text(object, "next_step", step.text);
-    vhp_json_set_text(object, "next_step_id", step.id);
     vhp_json_set_text(object, "merge", NAME(merges, report->merge));
     vhp_json_set_text(object, "merge_reason", merge_reason);
     vhp_json_set_text(object, "heat_source",
@@ -182,7 +178,6 @@ static void describe_config(JsonObject *document, const VhpFleet *fleet)
 static JsonObject *describe_daemon(VhpOverview *overview,
                                    const VhpAdviser *adviser)
 {
-    VhpAdvice fix = vhp_step_advice(adviser->host.observer_step);
     JsonObject *document = vhp_document_new();
     uint64_t shown = vhp_survey_nodes(overview);
     VhpFigure figures[VHP_MAX_FIGURES];
@@ -196,10 +191,7 @@ static JsonObject *describe_daemon(VhpOverview *overview,
                       vhp_observer_name(overview->observer));
     vhp_json_set_text(document, "observer_error",
                       vhp_observer_error(overview->observer));
-    vhp_json_set_text(document, "observer_obstacle",
-                      adviser->observer_obstacle);
-    vhp_json_set_text(document, "observer_fix", fix.text);
-    vhp_json_set_text(document, "observer_fix_id", fix.id);
+    vhp_advise_on_observer(adviser, document);
 
     JsonArray *nodes = vhp_json_add_array(document, "nodes");
 
@@ -225,7 +217,7 @@ static void append_json(GString *out, JsonObject *owned)
 
 GString *vhp_status_print(VhpOverview *overview, const VhpVm *only)
 {
-    VhpAdviser adviser = vhp_adviser(overview->fleet);
+    VhpAdviser adviser = vhp_adviser(overview);
     GString *out = g_string_new(NULL);
     const char *separator = "";
 
@@ -236,10 +228,14 @@ GString *vhp_status_print(VhpOverview *overview, const VhpVm *only)
     g_string_truncate(out, out->len - 1);
     g_string_append(out, ",\"vms\":[");
     for (guint i = 0; i < overview->fleet->vms->len; i++) {
-        if (!only || only == overview->fleet->vms->pdata[i]) {
+        const VhpVm *vm = overview->fleet->vms->pdata[i];
+
+        if (!only || only == vm) {
+            JsonObject *object = describe_vm(overview->fleet, vm);
+
+            vhp_advise_on_vm(&adviser, vm, object);
             g_string_append(out, separator);
-            append_json(out,
-                        describe_vm(&adviser, overview->fleet->vms->pdata[i]));
+            append_json(out, object);
             separator = ",";
         }
     }
@@ -306,10 +302,9 @@ static void describe_explanation(JsonObject *document, const VhpMessage *answer)
 JsonObject *vhp_status_answer(const VhpFleet *fleet, const VhpVm *vm,
                               const VhpMessage *answer)
 {
-    VhpAdviser adviser = vhp_adviser(fleet);
     JsonObject *document = vhp_document_new();
 
-    json_object_set_object_member(document, "vm", describe_vm(&adviser, vm));
+    json_object_set_object_member(document, "vm", describe_vm(fleet, vm));
     if (answer->header.type == VHP_LINK_MAP) {
         describe_map(document, answer);
     } else {

@@ -13,7 +13,7 @@ const char *vhp_source_name(VhpSource source);
 /* With @only, the other VMs are left out. */
 GString *vhp_status_print(VhpOverview *overview, const VhpVm *only);
 
-/* A document for a map or an explanation */
+/* A document for a map or an explanation. Its "vm" has no advice yet. */
 JsonObject *vhp_status_answer(const VhpFleet *fleet, const VhpVm *vm,
                               const VhpMessage *answer);
 
