@@ -13,6 +13,7 @@ from harness.machines.probe import HostProbe, Probe, kvm_huge_pages
 from harness.peers.daemon import Daemon
 
 HEAP_MIB = 128
+OFF = "[heat]\nobserve = off\n"
 
 
 class Heat(VmTest):
@@ -29,8 +30,8 @@ class Heat(VmTest):
         options = without_driver(carrier, self.daemon.runtime_dir, memory_mib=640)
         return self.boot(driver=False, **options)
 
-    def allocate(self, vm, kind):
-        vm.workload.do(f"alloc heap {HEAP_MIB} {kind}", f"alloc cold {HEAP_MIB} twins", "hot heap")
+    def allocate(self, vm):
+        vm.workload.do(f"alloc heap {HEAP_MIB} twins", f"alloc cold {HEAP_MIB} twins", "hot heap")
 
     def await_merged(self, vm, region, mib):
         wait_for(
@@ -81,7 +82,7 @@ class Heat(VmTest):
         self.tells_used_frames_from_idle_ones(daemon, "damon")
 
     def keeps_hot_memory_huge(self, vm, tracker):
-        self.allocate(vm, "twins")
+        self.allocate(vm)
         host, probe = self.host, Probe(vm)
         wait_for(lambda: not observers(host), seconds=240, what="no observer to run")
 
@@ -105,10 +106,13 @@ class Heat(VmTest):
         """:avocado: tags=slow"""
         self.keeps_hot_memory_huge(self.set_up(kernel=idle_tracking_kernel()), "idle-pages")
 
-    def finds_sparse_use(self, kernel, kind):
-        """The heap's reader reads one page in 64."""
-        vm = self.set_up(config="[heat]\nobserve = off\n", kernel=kernel)
-        self.allocate(vm, kind)
+    def test_sparse_use_of_merged_frames_is_found(self):
+        """The heap's reader reads one page in 64.
+
+        :avocado: tags=slow
+        """
+        vm = self.set_up(config=OFF)
+        self.allocate(vm)
         probe = Probe(vm)
         start_ksm(self.host)
         self.await_merged(vm, "cold", 0.95 * HEAP_MIB)
@@ -121,16 +125,40 @@ class Heat(VmTest):
         self.assertGreaterEqual(merged_mib(vm, "cold"), 0.95 * HEAP_MIB)
         self.assertEqual(withheld(vm, "cold"), 0)
 
-    def test_sparse_use_of_merged_frames_is_found(self):
-        """:avocado: tags=slow"""
-        self.finds_sparse_use(None, "twins")
-
     def test_sparse_use_is_found_with_idle_page_tracking(self):
-        """This method sees only the pages that KSM has not merged.
+        """This method sees only unmerged pages, so the pages in use are all different.
 
         :avocado: tags=slow
         """
-        self.finds_sparse_use(idle_tracking_kernel(), "huge")
+        host = self.use_emulated_host(kernel=idle_tracking_kernel())
+        daemon = Daemon(host, config=OFF)
+        vm = self.qtest_guest(daemon=daemon.runtime_dir, memory_mib=64)
+        probe, used, idle = HostProbe(vm), range(4, 8), range(8, 16)
+        frames = [*used, *idle]
+
+        def pages_of(some):
+            return [(frame << 21) + (page << 12) for frame in some for page in range(37, 512, 64)]
+
+        def huge_after_reading():
+            for address in pages_of(used):
+                vm.bus.do("readq", address)
+            return probe.host_huge() & set(frames)
+
+        vm.fill(frames)
+        for address in pages_of(frames):
+            vm.bus.do("writeq", address, address)
+        start_ksm(host)
+        wait_for(
+            lambda: probe.merged_pages(frames) == 504 * len(frames),
+            seconds=240,
+            what="KSM to merge",
+        )
+        self.assertEqual(huge_after_reading(), set())
+
+        daemon.reload("")
+        wait_for(huge_after_reading, set(used).__eq__, seconds=240, what="the used frames")
+        self.assertEqual(probe.merged_pages(idle), 504 * len(idle))
+        self.assertEqual(daemon.ask("status")["observer"], "idle-pages")
 
     def test_kvm_drops_a_huge_frame_before_it_is_called_cold(self):
         """That flushes the TLB. The emulated CPU keeps no entry for long, so KVM is the witness.

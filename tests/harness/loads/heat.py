@@ -5,6 +5,7 @@ import subprocess
 from collections import Counter
 
 from harness.base import paths
+from harness.base.locking import locked
 from harness.base.paths import Kernel
 from harness.machines.host import Host
 from harness.machines.probe import Probe
@@ -15,7 +16,8 @@ KDAMONDS = "/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds"
 
 def idle_tracking_kernel() -> Kernel:
     """None of Debian's kernels has idle page tracking. The first call builds one that has."""
-    subprocess.run([paths.ROOT / "scripts/steps/small-kernel", "host-stock"], check=True)
+    with locked(paths.BUILD / "host-stock.lock"):
+        subprocess.run([paths.ROOT / "scripts/steps/small-kernel", "host-stock"], check=True)
     return Kernel("host-stock")
 
 
