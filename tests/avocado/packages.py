@@ -17,7 +17,7 @@ from harness import manual
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.libvirt.debian_root import SCRIPT, DebianRoot
+from harness.libvirt.debian_root import SCRIPT, DebianRoot, build_packages
 from harness.libvirt.domain import Domain, domain_xml
 from harness.loads import scenarios
 from harness.loads.agent import THP, write_file
@@ -41,8 +41,8 @@ AUTOREMOVE = (
     " -o APT::AutoRemove::SuggestsImportant=false"
 )
 PATIENCE = 300
-# Their status is 1 if the host has a fault, or if the log is clean.
-MAY_SAY_NO = ("hugepagectl doctor", "dmesg | grep")
+# Removal leaves these as links to Debian's QEMU.
+EMULATORS = (str(QEMU), "/usr/bin/virtio-hugepage-run-qemu-system-x86_64")
 # What apt, libvirt and the test itself leave
 NOT_OURS = re.compile(r"/(srv|tmp|root|run|var/(log|cache|lib/(apt|libvirt))|etc/libvirt)(/|$)")
 OUR_NAMES = re.compile(r"virtio.hugepage|hugepagectl|x86_64-hugepage")
@@ -71,7 +71,7 @@ class Packages(VmTest):
     timeout = 4 * 3600
 
     def test(self):
-        self.host.run([paths.ROOT / "scripts/build-packages"])
+        self.repository = build_packages("13")
         # The root has no /dev/kvm.
         self.host.accel = "tcg"
         self.debian = self.own(DebianRoot())
@@ -100,10 +100,9 @@ class Packages(VmTest):
         debian.run(f"apt-get install -y {DEBIANS}")
         debian.serve_ports()
         debian.run("systemctl disable postgresql redis-server")
-        # Under emulation, compiling a hundred profiles for desktop programs takes minutes.
-        debian.run("find /etc/apparmor.d -maxdepth 1 -type f ! -name '*libvirt*' -delete")
+        debian.drop_desktop_profiles()
 
-        shutil.copytree(paths.PAIR_BUILD / "packages", debian.path(REPOSITORY))
+        shutil.copytree(self.repository, debian.path(REPOSITORY))
         source = f"deb [trusted=yes] file:{REPOSITORY} ./\n"
         debian.path("/etc/apt/sources.list.d/virtio-hugepage.list").write_text(source)
         debian.run("apt-get update")
@@ -261,9 +260,7 @@ class Packages(VmTest):
         wait_for(lambda: "limit: 64" in run("hugepagectl status"), what="the new limit")
         self.assert_never_failed("virtio-hugepaged")
 
-        # It runs as root, so installing must not switch it on.
-        run("! systemctl is-active virtio-hugepage-observer.socket")
-        run("systemctl enable --now virtio-hugepage-observer.socket")
+        self.await_unit("virtio-hugepage-observer.socket", "active")
 
         drop_ins = "/etc/systemd/system/virtio-hugepaged.service.d"
         run(f"install -Dt {drop_ins} /usr/share/virtio-hugepage/observe-heat.conf")
@@ -302,11 +299,7 @@ class Packages(VmTest):
 
     def type_in(self, commands):
         for command in commands:
-            script = f"bash -c {shlex.quote(command)} >/tmp/said 2>&1; echo $?; cat /tmp/said"
-            status, _, output = self.guest.run(script, PATIENCE).partition("\n")
-            self.log.info("$ %s\n%s", command, output)
-            allowed = ("0", "1") if command.startswith(MAY_SAY_NO) else ("0",)
-            self.assertIn(status, allowed, f"{command}: {output}")
+            manual.type_in(self.guest, command)
 
     def follow_the_manual(self):
         """The guest plays both parts: it has the agent, and is the host of vm1."""
@@ -353,6 +346,9 @@ class Packages(VmTest):
             f"rm {PIN_FILE}; apt-get install -y --allow-downgrades $({REBUILT})"
         )
         self.assertEqual(debian.run(REBUILT), "")
+        for emulator in EMULATORS:
+            self.assertEqual(debian.path(emulator).readlink(), Path("qemu-system-x86_64"))
+            debian.path(emulator).unlink()
         new = debian.files() - self.files_before
         left = [name for name in new if OUR_NAMES.search(name) or not NOT_OURS.match(name)]
         # DKMS makes this key for all modules.
@@ -364,6 +360,6 @@ class Packages(VmTest):
         root = paths.BUILD / "packaging/root"
         shutil.rmtree(root / "srv/lint", ignore_errors=True)
         for part in ("tools", "qemu"):
-            shutil.copytree(paths.PAIR_BUILD / "packages" / part, root / "srv/lint" / part)
+            shutil.copytree(self.repository / part, root / "srv/lint" / part)
         script = "apt-get install -y lintian >&2; lintian --fail-on error /srv/lint/*/*.changes"
         self.log.info("%s", self.host.run([SCRIPT, "run", root, "sh", "-ec", script]))

@@ -2,15 +2,13 @@
 """The launcher from our packages, with Debian's QEMU and libvirt. See docs/guide/launcher.md."""
 
 import json
-import re
-import shutil
 from contextlib import closing
 from pathlib import Path
 
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.libvirt.debian_root import DebianRoot
+from harness.libvirt.debian_root import DebianRoot, build_packages
 from harness.libvirt.domain import Domain
 from harness.loads import scenarios
 from harness.machines import initramfs
@@ -35,12 +33,11 @@ class StockPackages(VmTest):
     timeout = 3600
 
     def install(self, release, packages, *ours):
-        self.host.run([paths.ROOT / "scripts/build-packages", "--debian", release, "tools"])
+        repository = build_packages(release, "tools")
         # The root has no /dev/kvm.
         self.host.accel = "tcg"
         self.debian = debian = self.own(DebianRoot(release))
-        built = "packages" if release == "13" else f"packages-debian{release}"
-        shutil.copytree(paths.BUILD / built / "tools", debian.path("/srv/debs"))
+        debian.copy_in(repository / "tools", "/srv/debs")
         files = " ".join(f"/srv/debs/virtio-hugepage-{name}_*.deb" for name in ours)
         debian.run(f"apt-get install -y {packages} {files}")
 
@@ -115,8 +112,5 @@ class StockPackages(VmTest):
 
     def test_debian_13_with_backports(self):
         self.install("13", "", "host")
-        sources = self.debian.path("/etc/apt/sources.list")
-        line = sources.read_text()
-        sources.write_text(line + re.sub(r" trixie ", " trixie-backports ", line))
-        self.debian.run(f"apt-get update; apt-get install -y -t trixie-backports {HOST}")
+        self.debian.run(f"apt-get install -y -t {self.debian.add_backports()} {HOST}")
         self.run_a_small_guest()

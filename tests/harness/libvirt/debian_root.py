@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from harness.base.channel import CommandError
-from harness.base.paths import ROOT, WORKLOAD
+from harness.base.paths import BUILD, PAIR_BUILD, ROOT, WORKLOAD
 from harness.libvirt.client import LibvirtClient, LibvirtError
 
 SCRIPT = ROOT / "scripts/debian-root"
@@ -19,7 +19,7 @@ ENVIRONMENT = {
     "DEBIAN_FRONTEND": "noninteractive",
 }
 COMMAND_SECONDS = 1800
-IMAGE_SIZE = "4G"
+IMAGE_SIZE = "12G"
 PORT_UNIT = """\
 [Service]
 ExecStart=sh -c 'exec {program} <>/dev/virtio-ports/{port} >&0 2>&0'
@@ -48,10 +48,31 @@ def _run(*argv: str | Path, stdin: str = "", env: dict[str, str] | None = None) 
     return done.stdout
 
 
+def build_packages(release: str, *parts: str) -> Path:
+    """Returns the repository. For this machine's own release, the command is the README's."""
+    own = f'VERSION_ID="{release}"' in Path("/etc/os-release").read_text()
+    options = () if own else ("--debian", release)
+    subprocess.run([ROOT / "scripts/build-packages", *options, *parts], check=True)
+    return PAIR_BUILD / ("packages" if own else f"packages-debian{release}")
+
+
+def build_released_packages(commit: str) -> Path:
+    """Builds the tools of 0.2.0 or earlier, for Debian 13, and returns their folder."""
+    tree = BUILD / f"release-{commit}"
+    (tree / "build").mkdir(parents=True, exist_ok=True)
+    _run("git", "-C", ROOT, "archive", "--output", tree / "build/source.tar", commit)
+    _run("tar", "-C", tree, "-xf", tree / "build/source.tar")
+    (BUILD / "packaging").mkdir(exist_ok=True)
+    _run("ln", "-sfn", BUILD / "packaging", tree / "build/packaging")
+    _run(tree / "scripts/build-packages", "tools")
+    return tree / "build/packages/tools"
+
+
 class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
     """It has mounts and processes of its own, which end with it. It needs root."""
 
     def __init__(self, release: str = "13") -> None:
+        self.release = release
         self._folder = Path(tempfile.mkdtemp(prefix="vhp-root-", dir="/var/tmp"))
         self.root = self._folder / "root"
         self.shared = self.root / "srv"
@@ -94,6 +115,15 @@ class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
     def files(self) -> set[str]:
         return set(self.run("find / -xdev").splitlines())
 
+    def add_backports(self) -> str:
+        """Returns the name of that suite."""
+        sources = self.path("/etc/apt/sources.list")
+        *start, suite, component = sources.read_text().split()
+        with sources.open("a") as file:
+            print(*start, f"{suite}-backports", component, file=file)
+        self.run("apt-get update")
+        return f"{suite}-backports"
+
     def start_daemons(self) -> None:
         """Ours and libvirt's. No systemd runs here."""
         self.run(
@@ -106,10 +136,24 @@ class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
     def serve_ports(self) -> None:
         """Once a copy of it boots, it has a shell and the workload as our own guests do."""
         shutil.copy(WORKLOAD, self.path("/usr/local/bin"))
-        for port, program in (("shell", "sh"), ("workload", "/usr/local/bin/workload")):
-            unit = PORT_UNIT.format(port=port, program=program)
-            self.path(f"/etc/systemd/system/{port}.service").write_text(unit)
-        self.run("systemctl enable shell workload")
+        self.serve_port("shell", "sh")
+        self.serve_port("workload", "/usr/local/bin/workload")
+
+    def serve_port(self, port: str, program: str) -> None:
+        unit = PORT_UNIT.format(port=port, program=program)
+        self.path(f"/etc/systemd/system/{port}.service").write_text(unit)
+        self.run(f"systemctl enable {port}")
+
+    def copy_in(self, source: Path, inside: str | Path) -> None:
+        """Copies a file or a folder, and leaves it readable for every user."""
+        target = self.path(str(inside))
+        target.parent.mkdir(parents=True, exist_ok=True)
+        _run("cp", "-rLT", "--sparse=always", source, target)
+        _run("chmod", "-R", "a+rX", target)
+
+    def drop_desktop_profiles(self) -> None:
+        """Under emulation, AppArmor takes minutes to compile these hundred unused profiles."""
+        self.run("find /etc/apparmor.d -maxdepth 1 -type f ! -name '*libvirt*' -delete")
 
     def make_image(self, inside: str) -> None:
         """Puts an ext4 copy of the whole system at this path in it."""

@@ -67,8 +67,8 @@ def _root_file_system(
     return initramfs.build(name, kernel, files, MODULES)
 
 
-class EmulatedHost(Host):
-    """Our programs have the same paths in it as outside."""
+class TcgHost(Host):
+    """Boots any system that serves a shell on the port named "shell"."""
 
     accel = "kvm"
     # On a busy machine, emulated faults can keep a guest in one memset for half a minute.
@@ -76,18 +76,9 @@ class EmulatedHost(Host):
     scratch = Path("/tmp")
 
     def __init__(
-        self,
-        memory_mib: int = 3072,
-        args: Sequence[str] = (),
-        *,
-        append: str = "",
-        kernel: Kernel | None = None,
-        guest_root: Path | None = None,
-        programs: Sequence[Path] = (),
-        stock_qemu: bool = CARRIER == "launcher",
+        self, kernel: Kernel, root: Path, memory_mib: int, args: Sequence[str], append: str
     ) -> None:
         super().__init__()
-        kernel = kernel or Kernel.default()
         self._free_ports = [f"channel{number}" for number in range(CHANNELS)]
         self._outer = LocalHost("tcg")
         self._snapshots: Path | None = None
@@ -95,11 +86,11 @@ class EmulatedHost(Host):
         self.machine = Machine(
             self._outer,
             kernel,
-            _root_file_system(kernel, guest_root, programs, stock_qemu=stock_qemu),
+            root,
             cpus=3,
             args=["-m", str(memory_mib), *args],
             ports=tuple(self._free_ports),
-            append=f"transparent_hugepage=madvise {SPARE_FIRST_CPU} {append}",
+            append=f"{SPARE_FIRST_CPU} {append}",
         )
         self.machine.wait_for_boot()
         self.machine.shell.run("modprobe kvm_amd")
@@ -169,3 +160,22 @@ class EmulatedHost(Host):
     def close(self) -> None:
         self.machine.stop()
         self._outer.close()
+
+
+class EmulatedHost(TcgHost):
+    """Runs from an initramfs, in which our programs have the same paths as outside."""
+
+    def __init__(
+        self,
+        memory_mib: int = 3072,
+        args: Sequence[str] = (),
+        *,
+        append: str = "",
+        kernel: Kernel | None = None,
+        guest_root: Path | None = None,
+        programs: Sequence[Path] = (),
+        stock_qemu: bool = CARRIER == "launcher",
+    ) -> None:
+        kernel = kernel or Kernel.default()
+        root = _root_file_system(kernel, guest_root, programs, stock_qemu=stock_qemu)
+        super().__init__(kernel, root, memory_mib, args, f"transparent_hugepage=madvise {append}")
