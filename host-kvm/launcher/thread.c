@@ -42,7 +42,7 @@ int vhp_thread_start(void (*run)(void))
     engine.run = run;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    error = VHP_NEXT(pthread_create)(&engine.handle, NULL, enter, NULL);
+    error = pthread_create(&engine.handle, NULL, enter, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (!error) {
         engine.process = getpid();
