@@ -133,10 +133,10 @@ class Device(Layouts):
             return Qemu(self.host, [*board, *args, "-device", "virtio-hugepage-device"])
 
         vm = microvm()
-        self.await_state(vm, "no-driver", "force-legacy=false")
+        self.await_state(vm, "settled", "force-legacy=false")
         self.assertIn("force-legacy=false", vm.logs())
         vm = microvm("-global", "virtio-mmio.force-legacy=false")
-        self.await_state(vm, "no-driver", "no guest driver has reported")
+        self.await_state(vm, "settled", "no guest driver has reported")
         self.assertEqual(vm.logs(), "")
 
     def test_settings_that_do_not_as_meant_get_a_warning(self):
