@@ -311,7 +311,8 @@ class Incus(VmTest):
 
     def rules_of_the_guide(self):
         guide = (paths.ROOT / "docs/guide/launcher.md").read_text()
-        (rules,) = re.findall(r"```\ninclude <\S+/virtio-hugepage>(.*?)```", guide, re.DOTALL)
+        ((included, rules),) = re.findall(r"```\ninclude <(\S+)>(.*?)```", guide, re.DOTALL)
+        self.assertIn(f"/etc/apparmor.d/{included}\n", (paths.ROOT / "debian/rules").read_text())
         rules = rules.replace("/usr/bin/qemu-system-x86_64", str(paths.STOCK_QEMU))
         return f'include "{paths.APPARMOR_RULES}"{rules}'
 
