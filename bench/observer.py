@@ -17,7 +17,7 @@ from harness.machines.vm import TRACING
 from harness.peers.daemon import Daemon
 from harness.report import Stopwatch, figure, run_parts, running
 
-STEADY_SECONDS = 300
+STEADY_SECONDS = 600
 RUNTIME_EVENT = f"{TRACING}/events/sched/sched_stat_runtime"
 
 

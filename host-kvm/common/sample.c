@@ -91,12 +91,14 @@ static GVariant *receive_message(int fd, const char *type, GError **error)
 static GVariant *pack(const VhpTarget *target, const GVariantType *type,
                       size_t offset, size_t size)
 {
-    g_autofree char *items = g_malloc_n(target->looks->len, size);
+    g_autoptr(GByteArray) items = g_byte_array_new();
 
     for (guint i = 0; i < target->looks->len; i++) {
-        memcpy(items + i * size, (char *)VHP_LOOK(target, i) + offset, size);
+        g_byte_array_append(items, (guint8 *)VHP_LOOK(target, i) + offset,
+                            size);
     }
-    return g_variant_new_fixed_array(type, items, target->looks->len, size);
+    return g_variant_new_fixed_array(type, items->data, target->looks->len,
+                                     size);
 }
 
 /* The reverse. It fails unless @array has one item for each look. */

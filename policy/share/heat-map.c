@@ -19,10 +19,10 @@
  */
 #define USED_FRAMES_TO_FLUSH 4
 
-/* Both passes together stay under 1% of a CPU for a small VM. */
-#define BASE_PERMILLE 3
-#define FRAMES_PER_PERMILLE 4096
-#define FOLLOW_UP_SAVED_MS (3 * 3600 * 1000)
+/* With the daemon's own part, a small VM takes under 1% of a CPU. */
+#define BASE_PERMILLE 4
+#define FRAMES_PER_PERMILLE 2048
+#define FOLLOW_UP_SAVED_MS (2 * 3600 * 1000)
 
 size_t vhp_heat_map_bytes(uint64_t count)
 {
@@ -32,6 +32,11 @@ size_t vhp_heat_map_bytes(uint64_t count)
 static bool is_settled(const VhpFrameHeat *frame)
 {
     return frame->history.samples && !frame->unsettled_samples;
+}
+
+static bool is_known(const VhpFrameHeat *frame)
+{
+    return frame->history.samples == VHP_HISTORY_SAMPLES;
 }
 
 static bool was_just_used(const VhpFrameHeat *frame)
@@ -57,9 +62,8 @@ static uint8_t heat_of(const VhpFrameHeat *frame)
         return heat;
     }
     if (__builtin_popcount(frame->history.bits) < SAMPLES_OF_USE) {
-        return frame->history.samples < VHP_HISTORY_SAMPLES ?
-                   VIRTIO_HUGEPAGE_HEAT_UNKNOWN :
-                   VIRTIO_HUGEPAGE_HEAT_COLD;
+        return is_known(frame) ? VIRTIO_HUGEPAGE_HEAT_COLD :
+                                 VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
     }
     return frame->found & VHP_FOUND_F_PARTIAL ? vhp_max(heat, HOT) : heat;
 }
@@ -130,6 +134,7 @@ uint8_t vhp_heat_map_record(VhpHeatMap *map, const VhpLook *look,
     uint8_t heat;
 
     map->settled -= is_settled(frame);
+    map->known -= is_known(frame);
     frame->found = look->found;
     /* KSM has just started, and would not wait for a whole history. */
     if (frame->history.samples < FIRST_SAMPLES && was_just_used(frame) &&
@@ -144,7 +149,13 @@ uint8_t vhp_heat_map_record(VhpHeatMap *map, const VhpLook *look,
         frame->unsettled_samples = 0;
     }
     map->settled += is_settled(frame);
+    map->known += is_known(frame);
     return heat;
+}
+
+VhpPass vhp_heat_map_payer(const VhpHeatMap *map, VhpPass pass)
+{
+    return map->known < map->count ? pass : VHP_PASS_SWEEP;
 }
 
 VhpCpuShare vhp_pass_share(VhpPass pass, uint64_t frames)

@@ -57,6 +57,7 @@ typedef struct VhpFrameHeat {
 typedef struct VhpHeatMap {
     uint64_t count;
     uint64_t settled; /* how many of the frames are */
+    uint64_t known; /* how many have a whole history */
     uint64_t next[VHP_PASS_COUNT]; /* the frame at which each pass goes on */
     int64_t chosen_ms; /* when it last had a part in a sample */
     int64_t sweep_at_ms; /* the earliest start of the next sweep */
@@ -79,6 +80,13 @@ size_t vhp_heat_map_choose(VhpHeatMap *map, VhpPass pass, uint32_t sample_ms,
 /* Returns the frame's new heat, on the scale of the wire formats. */
 uint8_t vhp_heat_map_record(VhpHeatMap *map, const VhpLook *look,
                             unsigned alpha_percent);
+
+/*
+ * The pass whose share pays for a sample of @pass. Follow-ups have their own
+ * only while frames are new. Later they put the next sweep off instead, so they
+ * never wait, yet frames whose use keeps changing cost no more than others.
+ */
+VhpPass vhp_heat_map_payer(const VhpHeatMap *map, VhpPass pass);
 
 /* The CPU time that a pass may take for all VMs, which have @frames in all */
 VhpCpuShare vhp_pass_share(VhpPass pass, uint64_t frames);

@@ -37,6 +37,7 @@ struct VhpObserver {
     int64_t timer_ms; /* when it fires */
     int64_t not_before_ms; /* for the next sample */
     VhpPass pass; /* of the last sample */
+    VhpPass payer; /* whose quota is charged for it */
     VhpCpuQuota quotas[VHP_PASS_COUNT];
     GHashTable *failures; /* Failure, by its first member */
     char *name;
@@ -187,7 +188,8 @@ static uint32_t add_vm(VhpObserver *observer, VhpVm *vm, uint32_t room,
     Subject subject = { vm->id, vm->layout_serial,
                         vm->regions ? NULL : new_map(observer, vm) };
     VhpHeatMap *map = vm->regions ?: subject.new_map;
-    g_autofree VhpLook *looks = g_new(VhpLook, room);
+    g_autoptr(GArray) looks =
+        g_array_sized_new(false, false, sizeof(VhpLook), room);
     VhpTarget *target;
     size_t count;
 
@@ -197,13 +199,16 @@ static uint32_t add_vm(VhpObserver *observer, VhpVm *vm, uint32_t room,
     }
     count = vhp_heat_map_choose(map, observer->pass,
                                 observer->fleet->config->sample_ms, now_ms,
-                                &room, looks);
+                                &room, (VhpLook *)looks->data);
     if (!count) {
         g_free(subject.new_map);
         return room;
     }
+    if (vhp_heat_map_payer(map, observer->pass) == observer->pass) {
+        observer->payer = observer->pass;
+    }
     target = vhp_sample_add(observer->sample, vm->peer.pid, vm->start_time);
-    g_array_append_vals(target->looks, looks, count);
+    g_array_append_vals(target->looks, looks->data, count);
     vhp_windows_locate(vm, target);
     g_array_append_val(observer->subjects, subject);
     return room;
@@ -219,6 +224,7 @@ static void build_sample(VhpObserver *observer, int64_t now_ms)
     g_autoptr(GPtrArray) vms = choose_vms(observer, now_ms);
     uint32_t room = VHP_SAMPLE_FRAMES;
 
+    observer->payer = VHP_PASS_SWEEP;
     observer->sample = vhp_sample_new(
         config->observe, observer->connection ?
                              config->sample_ms :
@@ -293,8 +299,8 @@ static void end_sample(void *opaque)
         g_free(observer->name);
         observer->name = g_strdup(sample->tracker);
     }
-    vhp_quota_charge(&observer->quotas[observer->pass],
-                     share_of(observer, observer->pass), sample->cpu_ns,
+    vhp_quota_charge(&observer->quotas[observer->payer],
+                     share_of(observer, observer->payer), sample->cpu_ns,
                      vhp_monotonic_ms());
     clear_sample(observer);
     vhp_observer_wake(observer);

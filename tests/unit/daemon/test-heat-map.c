@@ -199,11 +199,19 @@ static void test_a_large_vm_is_covered_in_parts(void)
     g_assert_cmpuint(count_heat(&model, HOT, 255), ==, FRAMES);
 }
 
-static void test_a_small_vm_gets_under_one_percent(void)
+static void test_sweeps_pay_for_later_follow_ups(void)
 {
-    g_assert_cmpuint(vhp_pass_share(VHP_PASS_SWEEP, 2048).permille +
-                         vhp_pass_share(VHP_PASS_FOLLOW_UP, 2048).permille,
-                     <, 10);
+    g_auto(Model) model = model_of(100, VHP_FOUND_F_HUGE);
+
+    for (int i = 0; i < VHP_HISTORY_SAMPLES; i++) {
+        g_assert_cmpint(vhp_heat_map_payer(model.map, VHP_PASS_FOLLOW_UP), ==,
+                        VHP_PASS_FOLLOW_UP);
+        run(&model, 1);
+    }
+    g_assert_cmpint(vhp_heat_map_payer(model.map, VHP_PASS_FOLLOW_UP), ==,
+                    VHP_PASS_SWEEP);
+    g_assert_cmpuint(vhp_pass_share(VHP_PASS_SWEEP, 2048).permille, <, 10);
+    g_assert_cmpuint(vhp_pass_share(VHP_PASS_SWEEP, 2048).saved_ms, ==, 0);
 }
 
 int main(int argc, char **argv)
@@ -218,6 +226,6 @@ int main(int argc, char **argv)
                     test_one_pass_leaves_split_frames_cold);
     g_test_add_func("/heat-map/tlb", test_frames_that_stay_in_the_tlb_are_hot);
     g_test_add_func("/heat-map/large", test_a_large_vm_is_covered_in_parts);
-    g_test_add_func("/heat-map/share", test_a_small_vm_gets_under_one_percent);
+    g_test_add_func("/heat-map/share", test_sweeps_pay_for_later_follow_ups);
     return g_test_run();
 }

@@ -74,7 +74,7 @@ static void test_frames_are_told_apart(void)
                               MADV_NOHUGEPAGE));
     g_assert_no_errno(mprotect(frames + VHP_FRAME_BYTES, 1, PROT_READ));
     /* Reading maps the zero page, which is no memory of the frame's own. */
-    g_assert_cmpint(*(volatile char *)(frames + 2 * VHP_FRAME_BYTES), ==, 0);
+    g_assert_cmpint(*(volatile guint8 *)(frames + 2 * VHP_FRAME_BYTES), ==, 0);
 
     VHP_LOOK(target, 0)->asked = VHP_LOOK_F_FLUSH;
     for (int flushed = 0; flushed < 2; flushed++) {
