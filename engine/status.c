@@ -57,17 +57,19 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
 
     describe_terms(status, plan, &inputs->grant.terms);
     status->report = (VhpLinkReport){
-        .flags = VHP_REPORT_F_UNMANAGED | (driver ? VHP_REPORT_F_DRIVER : 0) |
-                 (memory->context.ksm_active ? 0 : VHP_REPORT_F_KSM_OFF) |
-                 (memory->context.ksm_runs ? 0 : VHP_REPORT_F_KSM_STOPPED) |
-                 (memory->host.thp_disabled ? VHP_REPORT_F_THP_DISABLED : 0) |
-                 (situation.cgroup_tight ? VHP_REPORT_F_CGROUP_TIGHT : 0) |
-                 (situation.limits_hidden ? VHP_REPORT_F_LIMITS_HIDDEN : 0) |
-                 (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
-                 (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0) |
-                 (standing.state == VHP_STATE_CAPPED && situation.cgroup_full ?
-                      VHP_REPORT_F_CGROUP_FULL :
-                      0),
+        .flags =
+            VHP_REPORT_F_UNMANAGED | (driver ? VHP_REPORT_F_DRIVER : 0) |
+            (memory->context.ksm_active ? 0 : VHP_REPORT_F_KSM_OFF) |
+            (memory->context.ksm_runs ? 0 : VHP_REPORT_F_KSM_STOPPED) |
+            (memory->host.thp_disabled ? VHP_REPORT_F_THP_DISABLED : 0) |
+            (situation.cgroup_tight ? VHP_REPORT_F_CGROUP_TIGHT : 0) |
+            (situation.legacy_transport ? VHP_REPORT_F_LEGACY_TRANSPORT : 0) |
+            (situation.limits_hidden ? VHP_REPORT_F_LIMITS_HIDDEN : 0) |
+            (inputs->settings.promote ? VHP_REPORT_F_PROMOTE : 0) |
+            (situation.irrevocable ? VHP_REPORT_F_IRREVOCABLE : 0) |
+            (standing.state == VHP_STATE_CAPPED && situation.cgroup_full ?
+                 VHP_REPORT_F_CGROUP_FULL :
+                 0),
         .weight = inputs->settings.weight,
         .state = standing.state,
         .merge = inputs->settings.merge,

@@ -156,6 +156,8 @@ typedef enum VhpSource {
 #define VHP_REPORT_F_PORT (1 << 12)
 /* KSM is stopped. Unless KSM_OFF is set too, some pages are still merged. */
 #define VHP_REPORT_F_KSM_STOPPED (1 << 13)
+/* The device is on a legacy transport, which no driver can use. */
+#define VHP_REPORT_F_LEGACY_TRANSPORT (1 << 14)
 
 /* Figures count frames. Those that need a driver are NONE without one. */
 typedef struct VhpLinkReport {

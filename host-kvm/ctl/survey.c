@@ -7,6 +7,7 @@
 #include "lib/qemu-args.h"
 #include "mappings.h"
 #include "policy/host/obstacle.h"
+#include "policy/share/steps.h"
 
 static bool has_qemus_name(const char *name)
 {
@@ -44,7 +45,7 @@ static void describe_obstacle(JsonObject *vm, const char *status,
         words = (VhpObstacleWords){
             "thp-disabled",
             "transparent huge pages are disabled for its process",
-            "start it from a parent that has not set PR_SET_THP_DISABLE",
+            vhp_step_advice(VHP_STEP_ALLOW_THP_FOR_PROCESS).text,
         };
     } else if (ram->obstacle) {
         words = vhp_obstacle_words(ram->obstacle);

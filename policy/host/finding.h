@@ -7,7 +7,7 @@
 #ifndef VHP_FINDING_H
 #define VHP_FINDING_H
 
-#include "policy/host/frame.h"
+#include "policy/host/judge.h"
 
 /* A zeroed finding counts for nothing. */
 enum {

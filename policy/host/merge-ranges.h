@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "policy/host/frame.h"
+#include "policy/host/judge.h"
 
 #define VHP_MAX_MERGE_RANGES 1048576
 #define VHP_DEFAULT_COLD_SECONDS 20

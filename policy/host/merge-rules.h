@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * When, and how far, KSM's view of a VM may change. frame.h says what each
+ * When, and how far, KSM's view of a VM may change. judge.h says what each
  * frame is due, and merge-ranges.h which runs of frames are chosen.
  */
 #ifndef VHP_MERGE_RULES_H

@@ -135,7 +135,8 @@ static VhpStep step_for_no_memory(const VhpLinkReport *report)
 
 static VhpStep step_for_driver(const VhpLinkReport *report)
 {
-    if (has_flag(report, VHP_REPORT_F_DRIVER)) {
+    /* On a legacy transport, the state's reason has the fix. */
+    if (has_flag(report, VHP_REPORT_F_DRIVER | VHP_REPORT_F_LEGACY_TRANSPORT)) {
         return VHP_STEP_NONE;
     }
     return has_flag(report, VHP_REPORT_F_PORT) ?

@@ -48,7 +48,15 @@ OTHER_PAIR = (
 )
 
 STOCK_QEMUS = ("7.2", "10.0", "11.1")
-LAUNCHER_ONLY = ("avocado/launcher.py", "avocado/layouts.py:(Launcher|Doctor)", "avocado/port.py")
+LAUNCHER_ONLY = (
+    "avocado/guest_ram.py",
+    "avocado/snapshots.py",
+    "avocado/wrapping.py",
+    "avocado/repair.py:Launcher",
+    "avocado/launcher.py",
+    "avocado/layouts.py:(Launcher|Doctor)",
+    "avocado/port.py",
+)
 # The device's tests for support.md and security.md in docs/reference/, which say why not the others
 BOTH_CARRIERS = (
     "avocado/hosts.py:Hosts.test_(shared_memory|libvirts_seccomp|thp_disabled)",

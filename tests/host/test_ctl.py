@@ -37,6 +37,12 @@ class Commands(Rig):
         self.assertEqual((top.count("PROMOTE/S"), top.count(" 0.0\n")), (2, 2))
         self.assertNotIn("\x1b", top + self.ctl("status") + self.log())
 
+    def test_no_driver_is_advised_where_none_could_work(self):
+        for name, flags in ((b"legacy", link.REPORT_LEGACY_TRANSPORT), (b"modern", 0)):
+            self.add(name, flags=link.REPORT_BACKING | flags, backed_bytes=1 << 30)
+        steps = [vm["next_step_id"] for vm in self.status()["vms"]]
+        self.assertEqual(steps, [None, "install-driver"])
+
     def test_status_of_one_vm_says_what_would_help(self):
         self.write("root/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds", "0")
         self.reload("[heat]\nobserve = off")

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-#include "policy/host/frame.h"
+#include "policy/host/judge.h"
 
 #include "policy/arith.h"
 #include "policy/host/gaps.h"
