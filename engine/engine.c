@@ -3,6 +3,7 @@
 
 #include "engine/answer.h"
 #include "engine/exchange.h"
+#include "engine/loans.h"
 #include "engine/merge.h"
 #include "engine/promote.h"
 #include "engine/scan.h"
@@ -85,7 +86,6 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
             exchange->size_mismatch[0] ? exchange->size_mismatch : NULL,
         .driver = exchange->driver_reported,
         .limits_hidden = memory->host.limits_hidden,
-        .cgroup_tight = context->memory_tight && memory->host.cgroup_binds,
     };
     bool had_host_heat = context->heat_source == VHP_HEAT_SOURCE_HOST;
 
@@ -104,9 +104,11 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
      */
     vhp_memory_survey(memory);
     vhp_context_note_plan(context, &memory->plan, now_ms);
-    if (!vhp_contexts_agree(context, &memory->surveyed_under)) {
+    if (vhp_loans_review(memory) ||
+        !vhp_contexts_agree(context, &memory->surveyed_under)) {
         vhp_memory_survey(memory);
     }
+    situation.cgroup_tight = memory->limit_in_reach && !situation.limits_hidden;
     return situation;
 }
 
@@ -154,7 +156,8 @@ static bool wants_heat(VhpMemory *memory, VhpState state)
 
     VHP_FOREACH_BLOCK(block, &memory->table) {
         uses.ram_can_merge |=
-            block->backend.merge_allowed || block->merge_ranges;
+            block->unmerged_percent &&
+            (block->backend.merge_allowed || block->merge_ranges);
     }
     return vhp_context_wants_heat(&memory->context, uses);
 }
@@ -165,8 +168,7 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
 
     vhp_status_describe(&round->status, &engine->memory, &round->inputs,
                         situation);
-    g_strlcpy(report->merge_reason,
-              vhp_merger_reason(&engine->memory, &round->inputs),
+    g_strlcpy(report->merge_reason, vhp_merger_reason(&engine->memory),
               sizeof(report->merge_reason));
     if (wants_cpu(engine, &round->inputs.grant)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;

@@ -74,15 +74,17 @@ typedef struct VhpKernelOps {
     int (*advise)(VhpKernel *kernel, uint8_t *start, size_t size,
                   VhpAdvice advice);
     void (*read_host)(VhpKernel *kernel, VhpHostState *host);
-    /*
-     * What the nodes have to spare that new pages at @start must come from, or
-     * VHP_LINK_NONE if any node will do.
+    /* The nodes that new pages at @start may come from, or UINT64_MAX for any
      */
-    uint64_t (*spare_on_nodes)(VhpKernel *kernel, uint8_t *start);
+    uint64_t (*allowed_nodes)(VhpKernel *kernel, uint8_t *start);
+    /* It sets no bound if those are all the nodes that the host has. */
+    VhpSupply (*read_nodes)(VhpKernel *kernel, uint64_t nodes);
+    uint64_t (*free_huge_pages)(VhpKernel *kernel, unsigned node);
 
     /* Stopwatches, for how long work takes. Only differences have a meaning. */
     int64_t (*elapsed_ns)(VhpKernel *kernel);
     int64_t (*cpu_ns)(VhpKernel *kernel); /* of the calling thread */
+    int64_t (*slept_ns)(VhpKernel *kernel); /* neither running nor runnable */
 } VhpKernelOps;
 
 /* An implementation embeds this as its first member. It never changes. */
@@ -90,6 +92,7 @@ struct VhpKernel {
     const VhpKernelOps *ops;
     unsigned frame_shift;
     size_t page_size;
+    bool merges_all; /* KSM sees any new mapping, as under MemoryKSM=yes */
     const char *cannot_scan; /* why scan() must not be called, or NULL */
 };
 

@@ -7,11 +7,6 @@
 #include "policy/host/context.h"
 #include "policy/host/gaps.h"
 
-#define HOST_FRESH_MS 50
-/*
- * So many VMs can spend at once, unaware of each other, and leave the reserve.
- */
-#define RIVAL_SPENDERS 128
 #define NS_PER_MS 1000000
 
 void vhp_memory_init(VhpMemory *memory, VhpKernel *kernel,
@@ -93,7 +88,7 @@ static void judge_frame(VhpMemory *memory, VhpBlock *block, VhpFrame *frame)
 {
     VhpFinding finding;
 
-    frame->cramped = block->cramped;
+    frame->cramped = vhp_block_is_cramped(block);
     frame->unmanaged = block->obstacle || (frame->hidden && block->has_strays);
     vhp_frame_assess(frame, &memory->context);
     finding = vhp_frame_finding(frame, &memory->context);
@@ -220,55 +215,6 @@ bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count)
         vhp_memory_recount(memory, &frames[i]);
     }
     return ok;
-}
-
-/* Returns what the block's nodes have to spare, or VHP_LINK_NONE if nothing. */
-static uint64_t refresh_block(VhpMemory *memory, VhpBlock *block)
-{
-    VhpKernel *kernel = memory->kernel;
-    uint64_t spare =
-        block->backend.hugetlb ?
-            VHP_LINK_NONE :
-            kernel->ops->spare_on_nodes(kernel, block->backend.host);
-    bool cramped = spare < vhp_kernel_frame_size(kernel);
-    bool denied = memory->host.shmem_denied && block->backend.shared &&
-                  !block->backend.hugetlb;
-    VhpObstacle obstacle = block->backend.obstacle ?:
-                               denied              ? VHP_OBSTACLE_SHMEM_DENIED :
-                                                     VHP_OBSTACLE_NONE;
-
-    if (cramped != block->cramped || obstacle != block->obstacle) {
-        block->cramped = cramped;
-        block->obstacle = obstacle;
-        vhp_block_review_all(block);
-    }
-    return cramped ? VHP_LINK_NONE : spare;
-}
-
-void vhp_memory_refresh_host(VhpMemory *memory)
-{
-    uint64_t spare;
-
-    if (vhp_memory_now_ms(memory) < memory->host_fresh_until_ms) {
-        return;
-    }
-    memory->kernel->ops->read_host(memory->kernel, &memory->host);
-    vhp_context_note_host(&memory->context, &memory->host);
-    spare = memory->host.spare_bytes;
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        spare = vhp_min(spare, refresh_block(memory, block));
-    }
-    memory->host_fresh_until_ms = vhp_memory_now_ms(memory) + HOST_FRESH_MS;
-    memory->host_fresh_for_bytes = spare / RIVAL_SPENDERS;
-}
-
-void vhp_memory_spend(VhpMemory *memory, uint64_t bytes)
-{
-    if (bytes > memory->host_fresh_for_bytes) {
-        memory->host_fresh_until_ms = 0;
-    }
-    memory->host_fresh_for_bytes =
-        vhp_excess(memory->host_fresh_for_bytes, bytes);
 }
 
 static void note_discard(void *data, VhpFrameRange range, bool whole)

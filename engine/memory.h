@@ -22,8 +22,12 @@ typedef struct VhpMemory {
     VhpTally tally;
     const char *cannot_scan; /* why the table is not to be believed, or NULL */
 
+    /* loans.h keeps these up to date. */
     VhpHostState host;
-    /* It is read again after a time, or once we have taken so much memory. */
+    VhpLevel host_level;
+    bool limit_in_reach;
+    bool limit_was_in_reach; /* at the last review */
+    /* They are read again after a time, or once we have taken so much. */
     int64_t host_fresh_until_ms;
     uint64_t host_fresh_for_bytes;
 
@@ -69,14 +73,10 @@ bool vhp_memory_read(VhpMemory *memory, const VhpBlock *block, VhpFrame *frames,
                      size_t count);
 
 /*
- * Scans of a large VM are far apart, so these three come before any step that
- * may take memory. The first recounts, and returns whether it could scan.
+ * Scans of a large VM are far apart, so these two come before any step that may
+ * take memory. The first recounts, and returns whether it could scan.
  */
 bool vhp_memory_rescan(VhpMemory *memory, VhpFrame *frames, size_t count);
-void vhp_memory_refresh_host(VhpMemory *memory);
 void vhp_memory_note_discards(VhpMemory *memory);
-
-/* Call it after such a step. */
-void vhp_memory_spend(VhpMemory *memory, uint64_t bytes);
 
 #endif

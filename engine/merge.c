@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/merge.h"
 
+#include "engine/loans.h"
 #include "policy/host/context.h"
 #include "policy/host/merge-ranges.h"
 #include "policy/host/merge-rules.h"
@@ -22,6 +23,7 @@ static VhpMergeScope scope_of(const VhpBlock *block)
         .allowed = block->backend.merge_allowed,
         .written = block->written,
         .ranges = block->merge_ranges,
+        .unmerged_percent = block->unmerged_percent,
     };
 }
 
@@ -91,7 +93,7 @@ static bool is_due(Pass *pass, size_t at, VhpMergeChange change)
         return due;
     }
     /* KSM may have started, or got to the frame, since the last scan. */
-    vhp_memory_refresh_host(memory);
+    vhp_loans_refresh(memory);
     if (memory->context.ksm_active && !memory->cannot_scan) {
         vhp_memory_rescan(memory, &pass->block->frames[at], 1);
     }
@@ -131,9 +133,18 @@ static void unmerge_frame(VhpMerger *merger, Pass *pass, size_t at)
 
         vhp_estimator_learn(&memory->context.estimator, VHP_OP_UNMERGE,
                             took_ns);
-        vhp_memory_spend(memory, vhp_frame_bytes(&memory->context));
+        vhp_loans_spend(memory, vhp_frame_bytes(&memory->context));
         merger->unmerges++;
     }
+}
+
+/* merge=off is a promise, so it takes what is spare at any level. */
+static bool may_unmerge(const VhpMemory *memory, const VhpBlock *block)
+{
+    return !memory->context.memory_tight &&
+           !(memory->context.merge == VHP_MERGE_OFF ?
+                 block->nodes_full :
+                 vhp_block_is_cramped(block));
 }
 
 /*
@@ -151,8 +162,8 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
             change_at(pass, at) != VHP_MERGE_UNMERGE) {
             continue;
         }
-        vhp_memory_refresh_host(memory);
-        if (memory->context.memory_tight || pass->block->cramped) {
+        vhp_loans_refresh(memory);
+        if (!may_unmerge(memory, pass->block)) {
             break;
         }
         if (pass_must_yield(pass) ||
@@ -242,17 +253,20 @@ bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
     return more;
 }
 
-const char *vhp_merger_reason(const VhpMemory *memory, const VhpInputs *inputs)
+const char *vhp_merger_reason(const VhpMemory *memory)
 {
     VhpMergeFacts facts = {
         .has_mergeable_frames = memory->tally.mergeable,
-        .lacks_room = memory->context.memory_tight,
         .ksm_off = memory->host.ksm_off,
-        .setting = inputs->settings.merge,
+        .unmerged_percent = 100,
     };
 
     VHP_FOREACH_BLOCK(block, &memory->table) {
-        facts.lacks_room |= block->cramped;
+        facts.lacks_room |= !may_unmerge(memory, block);
+        if (block->backend.merge_allowed) {
+            facts.unmerged_percent =
+                MIN(facts.unmerged_percent, block->unmerged_percent);
+        }
         facts.allowed |= block->backend.merge_allowed;
         facts.has_private_memory |=
             !block->backend.shared && !block->backend.hugetlb;

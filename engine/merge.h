@@ -21,6 +21,6 @@ bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
                     const VhpInputs *inputs, int64_t slice_ms);
 
 /* Says what KSM sees of the VM, and why. The text is static. */
-const char *vhp_merger_reason(const VhpMemory *memory, const VhpInputs *inputs);
+const char *vhp_merger_reason(const VhpMemory *memory);
 
 #endif

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 
+#include "engine/loans.h"
 #include "engine/scan.h"
+#include "policy/arith.h"
 #include "policy/host/gaps.h"
 #include "policy/host/outcome.h"
 
@@ -146,6 +148,29 @@ static bool note_attempt(VhpPromoter *promoter, VhpMemory *memory,
     return go_on;
 }
 
+/* Collapses @count frames, or with none, scratch memory on @first's node. */
+static VhpAttempt try_collapse(VhpMemory *memory, const VhpFrame *first,
+                               size_t count, bool after_swap)
+{
+    const VhpBlock *block = vhp_table_block_of(&memory->table, first);
+    int64_t start_ns = vhp_memory_cpu_ns(memory);
+    VhpAttempt attempt = { .after_swap = after_swap };
+    VhpKernel *kernel = memory->kernel;
+    int64_t slept_ns = kernel->ops->slept_ns(kernel);
+
+    attempt.error = count ?
+                        kernel->ops->collapse(
+                            kernel, vhp_table_address_of(&memory->table, first),
+                            count, block->thp_blocked) :
+                        kernel->ops->trial_collapse(kernel, first->node);
+    attempt.took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+    attempt.now_ms = vhp_memory_now_ms(memory);
+    vhp_note_disturbance(&memory->plan, &memory->host,
+                         kernel->ops->slept_ns(kernel) - slept_ns,
+                         attempt.now_ms);
+    return attempt;
+}
+
 /*
  * An exposed frame that KSM left huge needs no collapse. It must still succeed
  * only where a split one would: see policy/host/frame.h.
@@ -153,26 +178,18 @@ static bool note_attempt(VhpPromoter *promoter, VhpMemory *memory,
 static void confirm_frame(VhpPromoter *promoter, VhpMemory *memory,
                           VhpFrame *frame, bool after_swap)
 {
-    int64_t start_ns = vhp_memory_cpu_ns(memory);
-    VhpAttempt attempt = { .after_swap = after_swap };
+    VhpAttempt attempt = try_collapse(memory, frame, 0, after_swap);
 
-    attempt.error =
-        memory->kernel->ops->trial_collapse(memory->kernel, frame->node);
-    attempt.took_ns = vhp_memory_cpu_ns(memory) - start_ns;
-    attempt.now_ms = vhp_memory_now_ms(memory);
     note_attempt(promoter, memory, frame, &attempt);
 }
 
 static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
                          VhpFrame *frames, size_t count, bool after_swap)
 {
-    const VhpBlock *block = vhp_table_block_of(&memory->table, frames);
     uint64_t growth = vhp_collapse_growth(frames, &memory->context);
     /* Only a run's first frame can have gaps. */
     uint32_t unknown = vhp_gaps_of_unknown_history(frames, &memory->context);
-    int64_t start_ns = vhp_memory_cpu_ns(memory);
-    VhpAttempt attempt = { .after_swap = after_swap };
-    VhpKernel *kernel = memory->kernel;
+    VhpAttempt attempt;
     bool was_huge[MAX_RUN_FRAMES], go_on = true;
     unsigned made = 0;
     int ret;
@@ -180,13 +197,10 @@ static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
     for (size_t i = 0; i < count; i++) {
         was_huge[i] = frames[i].host == VHP_HOST_HUGE;
     }
-    ret = kernel->ops->collapse(kernel,
-                                vhp_table_address_of(&memory->table, frames),
-                                count, block->thp_blocked);
-    attempt.took_ns = vhp_memory_cpu_ns(memory) - start_ns;
-    attempt.now_ms = vhp_memory_now_ms(memory);
+    attempt = try_collapse(memory, frames, count, after_swap);
+    ret = attempt.error;
     vhp_memory_rescan(memory, frames, count);
-    vhp_memory_spend(memory, growth);
+    vhp_loans_spend(memory, growth);
     if (!ret || frames->host == VHP_HOST_HUGE) {
         memory->context.filled_unknown_pages += unknown;
     }
@@ -218,8 +232,8 @@ static bool still_worth_promoting(VhpMemory *memory, VhpFrame *frame,
 static void swap_in_frame(VhpMemory *memory, VhpFrame *frame)
 {
     if (frame->swapped_pages && still_worth_promoting(memory, frame, 1)) {
-        vhp_memory_spend(memory, (uint64_t)frame->swapped_pages *
-                                     memory->kernel->page_size);
+        vhp_loans_spend(memory, (uint64_t)frame->swapped_pages *
+                                    memory->kernel->page_size);
         memory->kernel->ops->swap_in(
             memory->kernel, vhp_table_address_of(&memory->table, frame),
             is_shared(memory, frame));
@@ -251,13 +265,39 @@ static void promote_run(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
     memory->hooks.release(memory->hooks.opaque);
 }
 
+static bool may_reclaim(const VhpMemory *memory, unsigned node)
+{
+    VhpKernel *kernel = memory->kernel;
+
+    return vhp_may_reclaim(&memory->host,
+                           kernel->ops->read_nodes(kernel, VHP_NODE_BIT(node)));
+}
+
+/* Where a collapse must not reclaim, it needs a huge page that is free now. */
+static bool finds_free_page(VhpPromoter *promoter, VhpMemory *memory,
+                            VhpFrame *frame)
+{
+    VhpNodePlan *node = &memory->plan.nodes[frame->node];
+    VhpAttempt shortage = { .error = -ENOMEM,
+                            .now_ms = vhp_memory_now_ms(memory) };
+
+    node->seen_free =
+        memory->kernel->ops->free_huge_pages(memory->kernel, frame->node);
+    if (node->seen_free <= node->unusable_free) {
+        note_attempt(promoter, memory, frame, &shortage);
+        return false;
+    }
+    return true;
+}
+
 static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
                       const VhpInputs *inputs)
 {
     VhpRecipient recipient = vhp_step_recipient(step, &inputs->grant);
+    bool singly = step.victim || inputs->settings.rate;
     const VhpBlock *block;
 
-    vhp_memory_refresh_host(memory);
+    vhp_loans_refresh(memory);
     if (!step.candidate) {
         demote_frame(promoter, memory, step.victim, recipient);
         return;
@@ -268,13 +308,19 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
         !demote_frame(promoter, memory, step.victim, recipient)) {
         return;
     }
+    singly |= memory->host.has_isolated_cpus;
+    if (!step.victim && !may_reclaim(memory, step.candidate->node)) {
+        if (!finds_free_page(promoter, memory, step.candidate)) {
+            return;
+        }
+        singly = true;
+    }
     swap_in_frame(memory, step.candidate);
     block = vhp_table_block_of(&memory->table, step.candidate);
     promote_run(promoter, memory, step,
-                step.victim || inputs->settings.rate ?
-                    1 :
-                    MIN(block->frames + block->nr_frames - step.candidate,
-                        MAX_RUN_FRAMES));
+                singly ? 1 :
+                         MIN(block->frames + block->nr_frames - step.candidate,
+                             MAX_RUN_FRAMES));
 }
 
 /* Goes through one plan. Returns false if it had to stop before the end. */

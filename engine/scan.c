@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/scan.h"
 
+#include "engine/loans.h"
+
 /* The most that one scan spends on each kind of sweep */
 #define MAX_SWEEP_NS 50000000
 
@@ -188,7 +190,7 @@ void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory)
     if (now_ms < scanner->due_ms) {
         return;
     }
-    vhp_memory_refresh_host(memory);
+    vhp_loans_refresh(memory);
     vhp_memory_note_discards(memory);
     watch_all(memory);
     watch_ns = vhp_memory_cpu_ns(memory) - start_ns;

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "engine/loans.h"
+
 static uint64_t known_if(bool known, uint64_t figure)
 {
     return known ? figure : VHP_LINK_NONE;
@@ -47,9 +49,11 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     status->nr_nodes = 0;
     for (unsigned id = 0; scanned && id < VHP_LINK_MAX_NODES; id++) {
         if (plan->nodes[id].frames) {
-            status->nodes[status->nr_nodes++] =
-                vhp_report_node(plan, id, &memory->context,
-                                vhp_memory_now_ms(memory), &situation);
+            VhpLinkNodeReport *node = &status->nodes[status->nr_nodes++];
+
+            *node = vhp_report_node(plan, id, &memory->context,
+                                    vhp_memory_now_ms(memory), &situation);
+            node->level = vhp_loans_node_level(memory, id);
         }
     }
     vhp_report_totals(plan, tally, &situation);
@@ -74,6 +78,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
         .state = standing.state,
         .merge = inputs->settings.merge,
         .heat_source = memory->context.heat_source,
+        .level = vhp_loans_level(memory),
         .own_budget = plan->own_budget,
         .frames = tally->frames,
         .host_huge = known_if(scanned, plan->held + tally->static_huge),

@@ -38,8 +38,10 @@ static void block_assume_mergeable(VhpBlock *block, bool mergeable)
 }
 
 static void block_fill(VhpBlock *block, const VhpBackend *backend,
-                       size_t frame_size, uint8_t guest_state)
+                       const VhpKernel *kernel, uint8_t guest_state)
 {
+    bool can_merge = !backend->shared && !backend->hugetlb;
+    size_t frame_size = vhp_kernel_frame_size(kernel);
     uint8_t *end = backend->host + backend->size;
 
     block->backend = *backend;
@@ -54,7 +56,8 @@ static void block_fill(VhpBlock *block, const VhpBackend *backend,
         frame->is_static = backend->hugetlb;
         frame->host = backend->hugetlb ? VHP_HOST_HUGE : VHP_HOST_UNBACKED;
     }
-    block_assume_mergeable(block, backend->starts_mergeable);
+    block_assume_mergeable(block, backend->starts_mergeable ||
+                                      (kernel->merges_all && can_merge));
 }
 
 static void block_release(const VhpTable *table, VhpBlock *block)
@@ -82,7 +85,8 @@ static bool block_inherit(VhpBlock *block, const VhpBackend *backend,
         *before = (VhpBlock){ 0 };
         /* Setting the backend's merge property has advised all of it. */
         if (block->backend.merge_allowed != backend->merge_allowed) {
-            block_assume_mergeable(block, backend->merge_allowed);
+            block_assume_mergeable(block, backend->merge_allowed &&
+                                              backend->starts_mergeable);
         }
         block->backend = *backend;
         return true;
@@ -151,8 +155,7 @@ static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
         const VhpBackend *backend = &g_array_index(backends, VhpBackend, i);
 
         if (!block_inherit(&table->blocks[i], backend, old)) {
-            block_fill(&table->blocks[i], backend,
-                       vhp_kernel_frame_size(table->kernel), guest_state);
+            block_fill(&table->blocks[i], backend, table->kernel, guest_state);
         }
         table->blocks[i].has_strays = has_strays(table->layout, backend);
     }

@@ -37,7 +37,13 @@ typedef struct VhpBlock {
     VhpFrame *frames;
     VhpChunk *chunks;
     uint64_t nodes; /* that its frames are on */
-    bool cramped; /* as its frames are */
+    /* loans.h's */
+    VhpSupply supply; /* of the nodes that it is bound to */
+    VhpLevel node_level; /* theirs, or the host's */
+    VhpLevel level; /* the worst of that, the host's and the cgroups' */
+    bool nodes_full; /* they have nothing to spare */
+    unsigned unmerged_percent;
+
     VhpObstacle obstacle; /* to all of it: its file's, or the host's */
     bool has_strays; /* the guest sees some of it out of step */
 
@@ -97,6 +103,11 @@ static inline VhpFrame *vhp_block_chunk_frames(const VhpBlock *block,
 {
     *count = MIN(block->nr_frames - index * VHP_CHUNK_FRAMES, VHP_CHUNK_FRAMES);
     return &block->frames[index * VHP_CHUNK_FRAMES];
+}
+
+static inline bool vhp_block_is_cramped(const VhpBlock *block)
+{
+    return block->nodes_full || block->level == VHP_LEVEL_SHORT;
 }
 
 /* Has every frame judged again at the next survey. */

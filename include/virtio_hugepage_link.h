@@ -106,6 +106,14 @@ typedef enum VhpHeatSource {
     VHP_HEAT_SOURCE_HOST = 2,
 } VhpHeatSource;
 
+/* How much memory a VM's host, nodes and cgroups have to spare */
+typedef enum VhpLevel {
+    VHP_LEVEL_UNKNOWN = 0,
+    VHP_LEVEL_AMPLE = 1,
+    VHP_LEVEL_SAVING = 2, /* KSM runs, or memory is getting tight */
+    VHP_LEVEL_SHORT = 3, /* the VM is to be as small as on stock QEMU */
+} VhpLevel;
+
 typedef enum VhpCarrierKind {
     VHP_CARRIER_DEVICE = 0,
     VHP_CARRIER_LAUNCHER = 1,
@@ -148,7 +156,7 @@ typedef enum VhpSource {
 #define VHP_REPORT_F_LIMITS_HIDDEN (1 << 8)
 /* Heat would change none of its decisions now, so nobody need observe it. */
 #define VHP_REPORT_F_NO_HEAT (1 << 9)
-/* The limit of one of its cgroups leaves it no memory to spare. */
+/* It could reach the limit of one of its cgroups, so no memory is spare. */
 #define VHP_REPORT_F_CGROUP_TIGHT (1 << 10)
 /* PR_SET_THP_DISABLE is set for its process. */
 #define VHP_REPORT_F_THP_DISABLED (1 << 11)
@@ -167,7 +175,8 @@ typedef struct VhpLinkReport {
     uint8_t merge; /* VhpMerge */
     uint8_t heat_source; /* VhpHeatSource */
     uint8_t carrier; /* VhpCarrierKind */
-    uint8_t reserved[6];
+    uint8_t level; /* VhpLevel: the worst of its nodes and its cgroups */
+    uint8_t reserved[5];
     uint64_t own_budget; /* the budget property, over all nodes */
     uint64_t frames;
     uint64_t host_huge; /* with static ones */
@@ -217,7 +226,8 @@ typedef struct VhpLinkNodeReport {
     uint64_t held_idle;
     /* What the VM would lose with its next demotion: 0 (nothing) to 255 */
     uint32_t cheapest_worth;
-    uint32_t reserved;
+    uint8_t level; /* VhpLevel, whatever the VM's cgroups allow */
+    uint8_t reserved[3];
 } VhpLinkNodeReport;
 
 /* Also vacate each demoted huge page, so that another VM can have it. */

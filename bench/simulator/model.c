@@ -7,8 +7,6 @@
 
 /* QEMU's own */
 #define BASE_MAPPINGS 500
-/* As engine/linux/host-state.c keeps it */
-#define RESERVE_DIVISOR 64
 
 static size_t index_of(const uint8_t *address)
 {
@@ -232,18 +230,35 @@ static void model_read_host(VhpKernel *kernel, VhpHostState *state)
     process->cpu_ns += process->host->costs.read_host_call;
     *state = (VhpHostState){
         .ksm_off = process->host->ksm_runs ? NULL : "KSM is not running",
-        .spare_bytes = VHP_LINK_NONE,
-        .borrowable_bytes = VHP_LINK_NONE,
+        .may_defrag = true,
+        .cgroup_room = VHP_LINK_NONE,
         .max_mappings = process->host->max_mappings,
     };
 }
 
-static uint64_t model_spare_on_nodes(VhpKernel *kernel, uint8_t *start)
+static uint64_t model_allowed_nodes(VhpKernel *kernel, uint8_t *start)
+{
+    const SimProcess *process = (SimProcess *)kernel;
+
+    return VHP_NODE_BIT(process->node - process->host->nodes);
+}
+
+static VhpSupply model_read_nodes(VhpKernel *kernel, uint64_t nodes)
 {
     const SimNode *node = ((SimProcess *)kernel)->node;
 
-    return vhp_excess(MAX(node->free, 0), node->total / RESERVE_DIVISOR)
-           << SIM_FRAME_SHIFT;
+    return (VhpSupply){ node->total << SIM_FRAME_SHIFT,
+                        (uint64_t)MAX(node->free, 0) << SIM_FRAME_SHIFT };
+}
+
+static uint64_t model_free_huge_pages(VhpKernel *kernel, unsigned node)
+{
+    return ((SimProcess *)kernel)->node->free_huge;
+}
+
+static int64_t model_slept_ns(VhpKernel *kernel)
+{
+    return 0;
 }
 
 /* The host has a CPU free whenever an engine wants one. */
@@ -268,9 +283,12 @@ void sim_process_init(SimProcess *process, SimHost *host, unsigned node,
         .release_scratch = model_release_scratch,
         .advise = model_advise,
         .read_host = model_read_host,
-        .spare_on_nodes = model_spare_on_nodes,
+        .allowed_nodes = model_allowed_nodes,
+        .read_nodes = model_read_nodes,
+        .free_huge_pages = model_free_huge_pages,
         .elapsed_ns = model_clock_ns,
         .cpu_ns = model_clock_ns,
+        .slept_ns = model_slept_ns,
     };
 
     *process = (SimProcess){

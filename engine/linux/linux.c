@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/linux/linux.h"
 
+#include <string.h>
+#include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,6 +12,11 @@
 #include "engine/linux/numa.h"
 #include "engine/linux/pagemap.h"
 #include "engine/linux/pages.h"
+
+/* The build host's headers may not have it yet. */
+#ifndef PR_GET_MEMORY_MERGE
+#define PR_GET_MEMORY_MERGE 68
+#endif
 
 typedef struct Linux {
     VhpKernel kernel;
@@ -108,14 +115,27 @@ static void linux_read_host(VhpKernel *kernel, VhpHostState *host)
     vhp_host_read_state(&((Linux *)kernel)->reader, host);
 }
 
-static uint64_t linux_spare_on_nodes(VhpKernel *kernel, uint8_t *start)
+static uint64_t linux_allowed_nodes(VhpKernel *kernel, uint8_t *start)
+{
+    return ((Linux *)kernel)->has_several_nodes ?
+               vhp_numa_allowed_nodes(start) :
+               UINT64_MAX;
+}
+
+static VhpSupply linux_read_nodes(VhpKernel *kernel, uint64_t nodes)
 {
     Linux *self = (Linux *)kernel;
 
-    return self->has_several_nodes ?
-               vhp_host_spare_on_nodes(&self->reader,
-                                       vhp_numa_allowed_nodes(start)) :
-               VHP_LINK_NONE;
+    return self->has_several_nodes && nodes != UINT64_MAX ?
+               vhp_host_read_nodes(&self->reader, nodes) :
+               (VhpSupply){ 0 };
+}
+
+static uint64_t linux_free_huge_pages(VhpKernel *kernel, unsigned node)
+{
+    return vhp_host_free_blocks(&((Linux *)kernel)->reader, node,
+                                kernel->frame_shift -
+                                    __builtin_ctzl(kernel->page_size));
 }
 
 static int64_t read_clock_ns(clockid_t clock)
@@ -136,6 +156,17 @@ static int64_t linux_cpu_ns(VhpKernel *kernel)
     return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* Without that file, time on a run queue counts as sleep. */
+static int64_t linux_slept_ns(VhpKernel *kernel)
+{
+    g_autofree char *text =
+        vhp_procfs_read("/", NULL, "proc/thread-self/schedstat");
+    const char *second = text ? strchr(text, ' ') : NULL;
+    int64_t queued_ns = second ? g_ascii_strtoll(second, NULL, 10) : 0;
+
+    return linux_elapsed_ns(kernel) - linux_cpu_ns(kernel) - queued_ns;
+}
+
 static const VhpKernelOps linux_ops = {
     .scan = linux_scan,
     .locate = linux_locate,
@@ -150,9 +181,12 @@ static const VhpKernelOps linux_ops = {
     .release_scratch = linux_release_scratch,
     .advise = linux_advise,
     .read_host = linux_read_host,
-    .spare_on_nodes = linux_spare_on_nodes,
+    .allowed_nodes = linux_allowed_nodes,
+    .read_nodes = linux_read_nodes,
+    .free_huge_pages = linux_free_huge_pages,
     .elapsed_ns = linux_elapsed_ns,
     .cpu_ns = linux_cpu_ns,
+    .slept_ns = linux_slept_ns,
 };
 
 VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
@@ -167,6 +201,7 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
         .ops = &linux_ops,
         .frame_shift = vhp_host_frame_shift(&self->reader),
         .page_size = vhp_page_size(),
+        .merges_all = prctl(PR_GET_MEMORY_MERGE, 0, 0, 0, 0) == 1,
         .cannot_scan = self->cannot_scan,
     };
     if (vhp_kernel_frame_size(&self->kernel) / vhp_page_size() >

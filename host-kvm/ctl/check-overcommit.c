@@ -245,6 +245,9 @@ void vhp_check_mappings(VhpExam *exam)
 {
     uint64_t limit = read_number(exam, "proc/sys/vm/max_map_count");
     uint64_t largest = largest_managed_vm(exam);
+    g_autofree char *release =
+        vhp_procfs_read(exam->root, NULL, "proc/sys/kernel/osrelease");
+    uint64_t bearable = vhp_merge_mappings_bearable(release ?: "");
     uint64_t needed = vhp_merge_ranges_needed(largest / VHP_FRAME_BYTES);
     uint64_t enough = USUAL_MAPPINGS;
     VhpAdvice fix = vhp_fix(VHP_FIX_MAX_MAP_COUNT);
@@ -253,6 +256,10 @@ void vhp_check_mappings(VhpExam *exam)
         vhp_exam_note(exam, VHP_UNKNOWN, VHP_NO_FIX,
                       "vm.max_map_count cannot be read");
         return;
+    }
+    /* Beyond what the kernel can bear, a higher limit would not help. */
+    if (bearable != VHP_LINK_NONE) {
+        needed = MIN(needed, vhp_merge_ranges_allowed(bearable));
     }
     if (!largest || !ksm_may_run(exam) ||
         vhp_merge_ranges_allowed(limit) >= needed) {

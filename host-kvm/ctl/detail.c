@@ -111,6 +111,7 @@ void vhp_print_detail(JsonObject *vm)
     vhp_print_row("budget", vhp_show_frames(vm, "budget", "none"),
                   vhp_show_source(vm, "budget_source"));
     print_heat_source(vm);
+    vhp_print_row("level", g_strdup(vhp_shown(vm, "level")), "");
     vhp_print_row("merge", g_strdup(vhp_shown(vm, "merge")), "");
     if (merge_reason && *merge_reason) {
         vhp_print_row("KSM", g_strdup(vhp_shown(vm, "merge_reason")), "");

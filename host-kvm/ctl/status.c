@@ -57,11 +57,14 @@ static void append_summary(GString *out, JsonObject *status)
         g_autofree char *held = vhp_show_frames(node, "held", "-");
         g_autofree char *demand = vhp_show_frames(node, "demand", "-");
         g_autofree char *spare = vhp_show_frames(node, "free", "unknown");
+        bool has_level = vhp_json_text(node, "level");
 
         g_string_append_printf(
-            out, "Node %s: %s held, %s wanted, %s free as huge pages%s\n", id,
-            held, demand, spare,
-            vhp_json_figure(node, "scarce") == 1 ? ", scarce" : "");
+            out, "Node %s: %s held, %s wanted, %s free as huge pages%s%s%s\n",
+            id, held, demand, spare,
+            vhp_json_figure(node, "scarce") == 1 ? ", scarce" : "",
+            has_level ? "; memory level " : "",
+            has_level ? vhp_shown(node, "level") : "");
     }
     if (!g_str_equal(awaited, "0")) {
         g_string_append_printf(out, "Waiting for VMs to reconnect: %s\n",

@@ -2,6 +2,7 @@
 #include "policy/host/context.h"
 
 #include "policy/arith.h"
+#include "policy/host/level.h"
 #include "policy/host/merge-ranges.h"
 
 #define DEFAULT_WORK_PERMILLE 250
@@ -62,25 +63,18 @@ void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
     context->cold_seconds = terms->cold_seconds ?: VHP_DEFAULT_COLD_SECONDS;
     context->heat_source = heat_source(inputs, driver_reported);
     context->merge = inputs->settings.merge;
-    /* A frame that KSM got now could never be taken back when it turns hot. */
-    if (context->limits_hidden && context->merge == VHP_MERGE_COLD) {
-        context->merge = VHP_MERGE_OFF;
-    }
     context->ram_has_history = conditions->ram_has_history;
 }
 
-void vhp_context_note_host(VhpContext *context, const VhpHostState *host)
+void vhp_context_note_host(VhpContext *context, const VhpHostState *host,
+                           uint64_t merged_bytes)
 {
-    bool has_merged = host->merged_bytes && host->merged_bytes != VHP_LINK_NONE;
-
     context->ksm_runs = !host->ksm_off;
-    context->ksm_active = context->ksm_runs || has_merged;
+    context->ksm_active = context->ksm_runs || merged_bytes;
     context->max_ptes_none = host->max_ptes_none;
-    context->limits_hidden = host->limits_hidden;
-    context->memory_tight = host->spare_bytes < vhp_frame_bytes(context);
+    context->memory_tight = vhp_host_spare(host) < vhp_frame_bytes(context);
     context->memory_exhausted =
-        context->memory_tight &&
-        host->borrowable_bytes < vhp_frame_bytes(context);
+        vhp_host_borrowable(host) < vhp_frame_bytes(context);
 }
 
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,

@@ -15,7 +15,9 @@ void vhp_context_advance(VhpContext *context, int64_t now_ms);
 void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
                              bool driver_reported);
 
-void vhp_context_note_host(VhpContext *context, const VhpHostState *host);
+/* @merged_bytes stands in for the host's figure, which may be unknown. */
+void vhp_context_note_host(VhpContext *context, const VhpHostState *host,
+                           uint64_t merged_bytes);
 
 /* Call it after the plan has been given the round's budgets. */
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,

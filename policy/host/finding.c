@@ -36,6 +36,7 @@ VhpFinding vhp_frame_finding(const VhpFrame *frame, const VhpContext *context)
         .flags = flags,
         .rank = vhp_frame_rank(frame),
         .mapped_pages = frame->mapped_pages,
+        .merged = frame->merged,
         .node = frame->node,
         .verdict = vhp_frame_verdict(frame, context),
     };

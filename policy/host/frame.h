@@ -48,7 +48,8 @@ typedef enum VhpFrameHistory {
 typedef struct VhpFinding {
     uint16_t flags;
     uint16_t rank;
-    uint16_t mapped_pages;
+    uint16_t mapped_pages:15;
+    uint16_t merged:1;
     uint8_t node;
     uint8_t verdict;
 } VhpFinding;
@@ -90,7 +91,7 @@ typedef struct VhpFrame {
     bool mixed:1; /* see VHP_RUN_F_MIXED */
     bool is_static:1; /* on hugetlbfs */
     bool hidden:1; /* unplugged, or otherwise not in the guest's map */
-    bool cramped:1; /* the nodes that it is bound to have no memory to spare */
+    bool cramped:1; /* no memory may be lent to its backend */
     bool unmanaged:1; /* a huge page here is impossible, or of no use */
     bool merged:1; /* KSM shares one of its pages with another mapping */
     uint8_t node;
@@ -131,7 +132,6 @@ typedef struct VhpContext {
     /* The host or the VMM's cgroup has no memory to spare. */
     bool memory_tight;
     bool memory_exhausted; /* not even for a moment */
-    bool limits_hidden; /* so memory will always count as exhausted */
     uint32_t heat_needed_until_s;
     bool inhibited; /* nothing may be promoted: see state.h */
 } VhpContext;

@@ -39,7 +39,9 @@ static VhpVerdict vouched_verdict(const VhpFrame *frame,
 {
     bool booked = frame->guest == VHP_GUEST_BOOKED;
 
-    if (booked || vhp_frame_may_be_in_use(frame)) {
+    if ((booked || vhp_frame_may_be_in_use(frame)) &&
+        (frame->zero_pages <= context->max_ptes_none ||
+         is_dense(frame->zero_pages, context))) {
         gaps -= frame->zero_pages;
     }
     if (!gaps) {

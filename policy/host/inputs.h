@@ -65,21 +65,31 @@ typedef struct VhpInputs {
     uint64_t bad_buffers; /* of the driver's, which the carrier has refused */
 } VhpInputs;
 
+/* The memory of the host, or of some of its nodes. Zeroed, it sets no bound. */
+typedef struct VhpSupply {
+    uint64_t total;
+    uint64_t available; /* without swapping, as MemAvailable has it */
+} VhpSupply;
+
 /* What the host's kernel says of itself */
 typedef struct VhpHostState {
     const char *thp_off; /* why no huge page may be made, or NULL */
     const char *ksm_off; /* why KSM is taken to be off, or NULL */
     bool thp_disabled; /* for this process alone */
     bool shmem_denied; /* not even a collapse may give it huge pages */
-    bool limits_hidden; /* we may not read them, so nothing is spare */
-    bool cgroup_binds; /* a cgroup leaves us less than the host does */
+    bool may_defrag; /* by reclaiming and compacting for a huge page */
+    bool has_isolated_cpus; /* that are in use */
     uint32_t max_ptes_none; /* khugepaged's, or 0 if that is unknown */
     uint64_t merged_bytes; /* of this process, or VHP_LINK_NONE */
-    /* What can be added before the host or one of our cgroups runs short */
-    uint64_t spare_bytes;
-    /* The same for a moment, during which the host's reserve may be used */
-    uint64_t borrowable_bytes;
-    uint64_t max_mappings; /* vm.max_map_count, or VHP_LINK_NONE */
+    /* How many mappings the process may have, or VHP_LINK_NONE */
+    uint64_t max_mappings;
+
+    bool limits_hidden; /* we may not read them, so nothing is spare */
+    VhpSupply memory;
+    /* The least that any of our cgroups has left, or VHP_LINK_NONE */
+    uint64_t cgroup_room;
+    /* Of the last 10 s, the time in which some task waited for memory */
+    uint8_t stall_percent;
 } VhpHostState;
 
 #endif

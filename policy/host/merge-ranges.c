@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/merge-ranges.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "policy/arith.h"
 
 #define MIN_RANGES 1024
 #define LINUX_DEFAULT_MAPPINGS 65530
+/* It allows MIN_RANGES. */
+#define SLOW_RMAP_MAPPINGS 8192
 
 uint64_t vhp_merge_ranges_needed(uint64_t frames)
 {
@@ -29,6 +32,16 @@ uint64_t vhp_merge_ranges_allowed(uint64_t max_mappings)
     uint64_t with_slack = mappings / 2 / 2;
 
     return vhp_max(with_slack / 2, vhp_excess(with_slack, MIN_RANGES) * 4 / 5);
+}
+
+uint64_t vhp_merge_mappings_bearable(const char *release)
+{
+    char *rest;
+    unsigned long major = strtoul(release, &rest, 10);
+    unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
+
+    return major > 7 || (major == 7 && minor >= 3) ? VHP_LINK_NONE :
+                                                     SLOW_RMAP_MAPPINGS;
 }
 
 /* Moves @start to the next run and returns its length, or 0 at the end. */
@@ -116,6 +129,16 @@ static bool is_unbooked(const VhpFrame *frame)
     return frame->guest != VHP_GUEST_BOOKED;
 }
 
+static bool has_guest_base_pages(const VhpFrame *frame)
+{
+    return frame->guest == VHP_GUEST_BASE;
+}
+
+static bool is_lukewarm(const VhpFrame *frame)
+{
+    return is_unbooked(frame) && !frame->hot;
+}
+
 static bool is_idle(const VhpFrame *frame)
 {
     return is_unbooked(frame) && !vhp_frame_active(frame);
@@ -124,10 +147,17 @@ static bool is_idle(const VhpFrame *frame)
 void vhp_merge_choose(bool *shown, const VhpFrame *frames, size_t count,
                       size_t max_ranges, unsigned unmerged_percent)
 {
-    static bool (*const may_show[])(const VhpFrame *) = { is_idle,
-                                                          is_unbooked };
+    /* Those that gain least from a huge page go first. */
+    static bool (*const may_show[])(const VhpFrame *) = {
+        is_idle, has_guest_base_pages, is_lukewarm, is_unbooked
+    };
     size_t over = excess(shown, frames, count, unmerged_percent);
 
+    /* Empty frames too, so that all of RAM is one mapping as on stock QEMU. */
+    if (!unmerged_percent) {
+        memset(shown, true, count * sizeof(*shown));
+        return;
+    }
     for (size_t turn = 0; turn < sizeof(may_show) / sizeof(*may_show); turn++) {
         for (size_t i = count; over && i--;) {
             if (withheld(&frames[i], shown[i]) && may_show[turn](&frames[i])) {

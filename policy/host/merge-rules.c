@@ -33,13 +33,14 @@ VhpMergeCaps vhp_merge_caps(const VhpMergeScope *scope, size_t frames,
     uint64_t ranges = vhp_min(grant->terms.max_merge_ranges ?:
                                   vhp_merge_ranges_needed(all_frames),
                               vhp_merge_ranges_allowed(host->max_mappings));
-    /* That cap is on the guest's claims, not on the operator's settings. */
+    /* This cap is on what heat withholds, not on the operator's settings. */
     bool by_heat = context->merge != VHP_MERGE_OFF && scope->allowed;
-    unsigned percent = by_heat ? grant->terms.max_unmerged_percent : 0;
+    unsigned percent = vhp_min(grant->terms.max_unmerged_percent ?: 100,
+                               scope->unmerged_percent);
 
     return (VhpMergeCaps){
         .ranges = vhp_max(ranges * frames / vhp_max(all_frames, 1), 1),
-        .unmerged_percent = percent ?: 100,
+        .unmerged_percent = by_heat ? percent : 100,
     };
 }
 
@@ -93,14 +94,6 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     if (!facts->allowed) {
         return "mem-merge is off";
     }
-    if (context->merge == VHP_MERGE_OFF && facts->setting == VHP_MERGE_COLD &&
-        context->limits_hidden) {
-        return facts->has_mergeable_frames ?
-                   "KSM keeps what it has: with the memory limits unknown, "
-                   "nothing can be taken back" :
-                   "KSM gets nothing: with the memory limits unknown, nothing "
-                   "could be taken back";
-    }
     if (context->merge == VHP_MERGE_OFF) {
         return facts->has_mergeable_frames && facts->lacks_room ?
                    "merge is off, but there is no memory to unmerge into" :
@@ -114,8 +107,14 @@ const char *vhp_merge_reason(const VhpMergeFacts *facts,
     if (context->merge == VHP_MERGE_ALL) {
         return "KSM sees all RAM";
     }
+    if (!facts->unmerged_percent) {
+        return "memory is short: KSM sees all RAM";
+    }
     if (!vhp_steering_ksm(context)) {
         return "heat is unknown: KSM sees all RAM";
+    }
+    if (facts->unmerged_percent < 100) {
+        return "memory is getting short: KSM may see frames in use too";
     }
     return facts->has_mergeable_frames && facts->lacks_room ?
                "KSM keeps what it has, with no memory to unmerge into" :

@@ -16,6 +16,7 @@ typedef struct VhpMergeScope {
     bool allowed; /* by the VMM's own settings */
     bool written; /* a scan has seen a page of its own */
     size_t ranges; /* how many mergeable ranges it has */
+    unsigned unmerged_percent; /* that its memory level allows */
 } VhpMergeScope;
 
 /* How a frame's advice is to change */
@@ -64,7 +65,7 @@ typedef struct VhpMergeFacts {
     bool has_mergeable_frames;
     bool lacks_room; /* on the host, or on some backend's nodes */
     const char *ksm_off;
-    VhpMerge setting; /* which the context may have overruled */
+    unsigned unmerged_percent; /* the least that any backend is allowed */
 } VhpMergeFacts;
 
 /* Says what KSM sees of the VM, and why. */

@@ -7,6 +7,7 @@ host_policy = files(
   'finding.c',
   'gaps.c',
   'judge.c',
+  'level.c',
   'merge-ranges.c',
   'merge-rules.c',
   'obstacle.c',

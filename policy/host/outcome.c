@@ -4,9 +4,16 @@
 #include <errno.h>
 
 #include "policy/arith.h"
+#include "policy/host/level.h"
 
 /* A balloon waits for a whole run, so a run is about this long at most. */
 #define RUN_NS 8000000
+/* A collapse that sleeps this long with the mmap lock held has stalled the VM.
+ */
+#define STALL_NS 200000000
+#define MS_AFTER_STALL 60000
+/* At its defaults, khugepaged collapses eight frames in 10 s. */
+#define MS_BESIDE_ISOLATED_CPUS 1500
 
 VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant)
 {
@@ -82,6 +89,22 @@ uint64_t vhp_collapse_growth(const VhpFrame *frame, const VhpContext *context)
            (merged ? 0 : (uint64_t)frame->mapped_pages * context->page_size);
 }
 
+bool vhp_may_reclaim(const VhpHostState *host, VhpSupply node)
+{
+    return host->may_defrag && !vhp_supply_is_exhausted(host->memory) &&
+           !vhp_supply_is_exhausted(node);
+}
+
+void vhp_note_disturbance(VhpPlan *plan, const VhpHostState *host,
+                          int64_t slept_ns, int64_t now_ms)
+{
+    if (slept_ns >= STALL_NS) {
+        plan->quiet_until_ms = now_ms + MS_AFTER_STALL;
+    } else if (host->has_isolated_cpus) {
+        plan->quiet_until_ms = now_ms + MS_BESIDE_ISOLATED_CPUS;
+    }
+}
+
 bool vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
                               VhpFrame *frame, const VhpAttempt *attempt)
 {
@@ -97,6 +120,7 @@ bool vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
         vhp_frame_tried(frame, context);
         return false;
     }
+    node->unusable_free = node->seen_free;
     if (attempt->after_swap) {
         vhp_backoff_fail(&node->swap_backoff, attempt->now_ms);
     }

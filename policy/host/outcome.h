@@ -27,6 +27,19 @@ size_t vhp_run_length(const VhpFrame *first, size_t most, const VhpPlan *plan,
 /* The most memory that its collapse can add to the VM */
 uint64_t vhp_collapse_growth(const VhpFrame *frame, const VhpContext *context);
 
+/*
+ * A collapse reclaims and compacts on its node, whatever the host's settings.
+ * Where that is not allowed, collapse only while a huge page is free there.
+ */
+bool vhp_may_reclaim(const VhpHostState *host, VhpSupply node);
+
+/*
+ * Each collapse interrupts every CPU, and waits for some of them with the mmap
+ * lock held. Call this after each, with the time that it slept.
+ */
+void vhp_note_disturbance(VhpPlan *plan, const VhpHostState *host,
+                          int64_t slept_ns, int64_t now_ms);
+
 /* One call's result, for one frame */
 typedef struct VhpAttempt {
     int error; /* 0 or a negative errno */

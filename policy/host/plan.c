@@ -342,7 +342,8 @@ static bool next_promotion(VhpPlan *plan, const VhpContext *context,
             best = vhp_shortlist_better(best, &plan->nodes[i].candidates);
         }
     }
-    if (!best || vhp_backoff_waiting(&plan->cgroup_backoff, now_ms)) {
+    if (!best || now_ms < plan->quiet_until_ms ||
+        vhp_backoff_waiting(&plan->cgroup_backoff, now_ms)) {
         return false;
     }
 

@@ -36,6 +36,12 @@ typedef struct VhpNodePlan {
     VhpBackoff swap_backoff;
     /* and for any, since idle frames get only what is to spare. */
     VhpBackoff idle_backoff;
+    /*
+     * Its free huge pages when they were last counted, and how many of those no
+     * collapse could get, as in the kernel's atomic reserve
+     */
+    uint64_t seen_free;
+    uint64_t unusable_free;
 
     uint64_t frames;
     uint64_t held;
@@ -54,6 +60,8 @@ typedef struct VhpPlan {
     uint64_t own_budget;
     bool may_demote;
     VhpBackoff cgroup_backoff;
+    /* The last collapse has disturbed others, so the next must wait. */
+    int64_t quiet_until_ms;
     /*
      * Others have split our huge pages, so a scan must come before the next
      * step.

@@ -15,6 +15,8 @@ void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
               vhp_found(finding, aligned | VHP_FOUND_IN_USE));
     vhp_count(&tally->booked, sign, vhp_found(finding, VHP_FOUND_BOOKED));
     vhp_count(&tally->mergeable, sign, vhp_found(finding, VHP_FOUND_MERGEABLE));
+    vhp_count(&tally->merged, sign, finding.merged);
+    vhp_count(&tally->mapped_pages, sign, finding.mapped_pages);
     vhp_count(&tally->lacking, sign, vhp_found(finding, VHP_FOUND_LACKING));
     vhp_count(&tally->lacking_in_swap, sign,
               vhp_found(finding, VHP_FOUND_LACKING | VHP_FOUND_SWAPPED));
@@ -33,6 +35,7 @@ VhpLinkNodeReport vhp_report_node(VhpPlan *plan, unsigned id,
     bool growing = vhp_growth_waits(
         &node->growth, node->base_pages / context->pages_per_frame, now_ms);
 
+    situation->keeping_quiet = now_ms < plan->quiet_until_ms;
     situation->starved |= starved;
     situation->promoting |= affordable || node->waiting_idle;
     situation->capped |= node->waiting && !affordable;

@@ -15,6 +15,8 @@ typedef struct VhpTally {
     uint64_t aligned_in_use;
     uint64_t booked;
     uint64_t mergeable;
+    uint64_t merged;
+    uint64_t mapped_pages;
     uint64_t lacking;
     uint64_t lacking_in_swap;
     VhpBacking backing;

@@ -85,8 +85,9 @@ static VhpStanding at_rest(const VhpSituation *s)
     const VhpBacking *b = &s->backing;
     const Remainder remainders[] = {
         REMAINDER(b->left_to_ksm, "is left to KSM"),
-        REMAINDER(s->cgroup_tight ? b->no_memory : 0,
-                  "waits for room under its cgroup's memory limit"),
+        REMAINDER(
+            s->cgroup_tight ? b->no_memory : 0,
+            "stays so, since the VM could reach its cgroup's memory limit"),
         REMAINDER(s->cgroup_tight ? 0 : b->no_memory,
                   "waits for the host to have memory to spare"),
         REMAINDER(b->swapped, "is partly in the host's swap"),
@@ -147,6 +148,11 @@ VhpStanding vhp_standing(const VhpSituation *s)
     }
     if (s->starved) {
         return because(VHP_STATE_STARVED, "the host has no huge page to give");
+    }
+    if (s->promoting && s->keeping_quiet) {
+        return because(VHP_STATE_PROMOTING,
+                       "collapses are far apart, since they would stall the VM "
+                       "or interrupt isolated CPUs");
     }
     if (s->promoting) {
         return because(VHP_STATE_PROMOTING,

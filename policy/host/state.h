@@ -24,7 +24,7 @@ typedef struct VhpSituation {
     bool driver;
     bool legacy_transport;
     bool limits_hidden;
-    bool cgroup_tight; /* its limit is why no memory is spare */
+    bool cgroup_tight; /* it could reach its limit, so nothing is lent */
     uint64_t obstacles[VHP_LINK_MAX_OBSTACLES]; /* the frames that have each */
 
     /* What the round's plan found */
@@ -33,6 +33,7 @@ typedef struct VhpSituation {
     bool capped;
     bool over_budget;
     bool irrevocable;
+    bool keeping_quiet; /* see vhp_note_disturbance() */
     bool cgroup_full; /* the last collapse met its limit */
     VhpBacking backing;
 } VhpSituation;

@@ -118,7 +118,7 @@ class Ksm(VmTest):
             what="KSM to merge it all",
         )
         # A neighbour leaves too little for all of it. The first node has plenty.
-        neighbour = on_second_node((free_mib() - 190) & ~1, ",prealloc=on")
+        neighbour = on_second_node((free_mib() - 254) & ~1, ",prealloc=on")
         # With only the backend's merge=off, QEMU still offers it to KSM, which makes room again.
         neighbour["machine"] += ",mem-merge=off"
         self.qtest_guest(**neighbour)

@@ -204,13 +204,13 @@ class Carriers(Layouts):
             return [word for name, value in settings.items() for word in (older[name], value)]
         return ["-run-with", ",".join(f"{name}={value}" for name, value in settings.items())]
 
-    def test_with_its_limits_hidden_ksm_gets_nothing(self):
+    def test_with_its_limits_hidden_ksm_gets_all(self):
         hide = 'mount -t tmpfs -o mode=0700 none /sys/fs/cgroup && exec "$@"'
         prefix = ["unshare", "--mount", "sh", "-c", hide, "sh"]
         vm = self.hot_guest(prefix=prefix, args=self.run_with(user="nobody"))
         self.await_state(vm, "unsupported", "may not read its cgroup")
-        wait_for(lambda: "mg" not in HostProbe(vm).advice(), what="KSM to lose sight of it")
-        wait_for(lambda: "could be taken back" in vm.query()["merge-reason"], what="the reason")
+        wait_for(lambda: self.status_of(vm.pid)["level"] == "short", what="the level")
+        self.assertIn("mg", HostProbe(vm).advice())
         self.assertIn("SELinux", self.status_of(vm.pid)["next_step"])
 
     def test_it_promotes_in_an_empty_root(self):

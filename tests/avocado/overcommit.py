@@ -100,9 +100,10 @@ class Overcommit(VmTest):
         host.write(f"{CGROUP}/memory.max", int(host.read(f"{CGROUP}/memory.current")) + (96 << 20))
         vm.set("merge", "cold")
         vm.set("promote", True)
-        wait_for(lambda: merged_mib(vm, "heap") < 120, what="the room that there is to be used")
-        time.sleep(10)
-        self.assertGreater(merged_mib(vm, "heap"), 64)
+        wait_for(
+            lambda: "its cgroup's memory limit" in vm.query()["reason"], what="the limit to be seen"
+        )
+        self.assertGreater(merged_mib(vm, "heap"), 120)
         self.assertIn("oom_kill 0", host.read(f"{CGROUP}/memory.events"))
         host.write(f"{CGROUP}/memory.max", "max")
         self.await_coverage(vm, 0.95, seconds=240)

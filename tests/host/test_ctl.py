@@ -43,6 +43,16 @@ class Commands(Rig):
         steps = [vm["next_step_id"] for vm in self.status()["vms"]]
         self.assertEqual(steps, [None, "install-driver"])
 
+    def test_memory_levels(self):
+        self.add(b"limited", level=3).node.level = 2
+        self.add(b"free", level=1).node.level = 1
+        self.add(b"newer", level=4)
+        self.until(lambda: "memory level saving\n" in self.ctl("status"))
+        self.assertEqual([vm["level"] for vm in self.status()["vms"]], ["ample", "short", None])
+        self.assertRegex(self.ctl("status", "limited"), r"\n  level +short\n")
+        self.assertIn('node_memory_level{node="0"} 2\n', self.ctl("metrics"))
+        self.assertIn('vm_memory_level{domain="limited",uuid=""} 3\n', self.ctl("metrics"))
+
     def test_status_of_one_vm_says_what_would_help(self):
         self.write("root/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds", "0")
         self.reload("[heat]\nobserve = off")

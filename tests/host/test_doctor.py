@@ -142,12 +142,15 @@ class Doctor(Rig):
         self.qemu(8, mib=4096 << 10)
         self.assertRegex(*self.findings("mappings"), "^pass")
         self.write(KSM_RUN, "1")
-        for gib, limit, enough in (
-            (64, 65530, None),
-            (256, 65530, "1048576"),
-            (1024, 1048576, None),
-            (2048, 1048576, "2097152"),
+        for linux, gib, limit, enough in (
+            ("7.3.1", 64, 65530, None),
+            ("7.3.1", 256, 65530, "1048576"),
+            ("7.3.1", 1024, 1048576, None),
+            ("7.3.1", 2048, 1048576, "2097152"),
+            ("6.12.1", 256, 65530, None),
+            ("6.12.1", 256, 1000, "1048576"),
         ):
+            self.write("root/proc/sys/kernel/osrelease", linux)
             self.qemu(7, mib=gib << 10, managed=True)
             self.write("root/proc/sys/vm/max_map_count", f"{limit}\n")
             _, found, rest = self.ctl("doctor").partition("-> sysctl -w vm.max_map_count=")

@@ -8,10 +8,9 @@
  *                            pages of each 2 MiB
  *   advise NAME huge|base
  *   hot NAME, cold NAME      starts or stops reading a region all the time
- *   busy NAME                like hot, but one page in 4 instead of one in 64
- *   roam NAME                like hot, at random addresses
- *   stall                    the longest that the hot reader took for 256 KiB
- *                            since the last time, in nanoseconds
+ *   busy NAME [N]            like hot, but one page in 4, or in N, not one in
+ * 64 roam NAME                like hot, at random addresses stall the longest
+ * that the hot reader took for 256 KiB since the last time, in nanoseconds
  *   speed NAME MS            random reads a second, and TLB misses in 1,000
  *   discard NAME             gives all its pages back, and stays mapped
  *   touch NAME               reads each page once
@@ -57,7 +56,7 @@
 #define MIN_FILL_TURNS 128
 #define STALL_BYTES (256 << 10)
 #define READ_STRIDE (64 * PAGE_BYTES)
-#define BUSY_STRIDE (4 * PAGE_BYTES)
+#define BUSY_PAGES 4
 #define ROAM_READS 1024
 #define READ_PAUSE_US 100000
 #define CHURN_BYTES (8 * FRAME_BYTES)
@@ -72,7 +71,7 @@ typedef struct Region {
     uint64_t seed;
     bool twins;
     bool hot;
-    atomic_bool busy;
+    atomic_uint busy_pages;
     atomic_bool roam;
 } Region;
 
@@ -154,7 +153,7 @@ static _Atomic uint64_t longest_stall;
 static void read_region(const Region *region)
 {
     uint64_t last = longest_stall ? now_ns() : 0;
-    uint64_t stride = region->busy ? BUSY_STRIDE : READ_STRIDE;
+    uint64_t stride = region->busy_pages * PAGE_BYTES ?: READ_STRIDE;
 
     for (uint64_t at = 0; at < region->pages * PAGE_BYTES; at += stride) {
         if (!is_hole(region, at / PAGE_BYTES)) {
@@ -461,7 +460,7 @@ static void run(const char *command)
     } else if (!strcmp(command, "busy")) {
         Region *region = find(next_word());
 
-        region->busy = true;
+        region->busy_pages = strtoul(next_word(), NULL, 10) ?: BUSY_PAGES;
         set_hot(region, true);
     } else if (!strcmp(command, "stall")) {
         printf(" %lu", atomic_exchange(&longest_stall, 1));

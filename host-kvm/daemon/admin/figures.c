@@ -24,12 +24,18 @@ static uint64_t known_if(bool known, uint64_t figure)
     return known ? figure : NONE;
 }
 
+static uint64_t level_figure(uint8_t level)
+{
+    return known_if(level && level <= VHP_LEVEL_SHORT, level);
+}
+
 static void add_report(VhpLinkNodeReport *sum, const VhpLinkNodeReport *report)
 {
     sum->held += report->held;
     sum->demand += report->demand;
     sum->active += report->active;
     sum->held_idle += report->held_idle;
+    sum->level = MAX(sum->level, report->level);
 }
 
 size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
@@ -48,6 +54,9 @@ size_t vhp_vm_figures(const VhpFleet *fleet, const VhpVm *vm,
 
     const VhpFigure figures[] = {
         { "weight", "", "Weight in force.", vhp_vm_weight(vm) },
+        { "memory_level", "",
+          "Memory for the VM is 1 ample, 2 saving, 3 short.",
+          level_figure(report->level) },
         { "frames", "", "Frames of guest memory.", report->frames },
         { "unmanaged", "_frames", "Frames that can never be promoted.",
           known_if(report->flags & VHP_REPORT_F_UNMANAGED,
@@ -147,6 +156,9 @@ size_t vhp_node_figures(const VhpOverview *overview, uint32_t node,
     const VhpFigure figures[] = {
         { "scarce", "", "1 while the node's huge pages are rationed.",
           vhp_node_is_scarce(scarcity) },
+        { "memory_level", "",
+          "The node's memory is 1 ample, 2 saving, 3 short.",
+          level_figure(sum.level) },
         { "held", "_frames", "Host-huge frames of all VMs.", sum.held },
         { "demand", "_frames", "Demand of all VMs.", sum.demand },
         { "free", "_frames", "Free blocks of 2 MiB.",

@@ -16,6 +16,7 @@ static const char *const states[] = { "settled",   "promoting", "capped",
                                       "no-driver", "limited" };
 static const char *const carriers[] = { "device", "launcher" };
 static const char *const sources[] = { "vm", "config", "override", "share" };
+static const char *const levels[] = { NULL, "ample", "saving", "short" };
 static const char *const merges[] = { "cold", "all", "off" };
 static const char *const heat_sources[] = { "none", "guest", "host" };
 static const char *const host_states[] = { "unbacked", "base", "huge" };
@@ -48,6 +49,15 @@ static void set_figures(JsonObject *object, const VhpFigure *figures,
     for (size_t i = 0; i < count; i++) {
         vhp_json_set_figure(object, figures[i].key, figures[i].value);
     }
+}
+
+/* Call it after set_figures(). */
+static void name_level(JsonObject *object)
+{
+    uint64_t level = vhp_json_figure(object, "memory_level");
+
+    vhp_json_set_text(object, "level",
+                      level == VHP_LINK_NONE ? NULL : levels[level]);
 }
 
 static void describe_vm_node(JsonObject *object, const VhpVmNode *node)
@@ -131,6 +141,7 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
                       NAME(heat_sources, report->heat_source));
     describe_flags(object, report);
     set_figures(object, figures, vhp_vm_figures(fleet, vm, figures));
+    name_level(object);
     vhp_json_set_text(object, "weight_source",
                       vhp_source_name(vhp_vm_weight_source(vm)));
     vhp_json_set_text(object, "budget_source",
@@ -202,6 +213,7 @@ static JsonObject *describe_daemon(VhpOverview *overview,
             vhp_json_set_figure(object, "node", node);
             set_figures(object, figures,
                         vhp_node_figures(overview, node, figures));
+            name_level(object);
         }
     }
     return document;

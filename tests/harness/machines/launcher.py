@@ -3,6 +3,7 @@
 
 import json
 import os
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,14 @@ PLAIN: dict[str, Any] = {"device": None, "program": paths.STOCK_QEMU}
 def launched(*flags: str, runtime_dir: Path = Path("/nonexistent")) -> dict[str, Any]:
     """What Vm needs for the launcher alone. Without a `runtime_dir`, it finds no daemon."""
     return PLAIN | {"prefix": [str(paths.LAUNCHER), f"--runtime-dir={runtime_dir}", *flags]}
+
+
+def dropping_privileges(carrier: str | None) -> tuple[str, str]:
+    """QEMU's arguments to run as nobody"""
+    help_text = subprocess.check_output([paths.STOCK_QEMU, "-help"], text=True)
+    if carrier == "launcher" and "-runas" in help_text:
+        return "-runas", "65534:65534"
+    return "-run-with", "user=65534:65534"
 
 
 class Launch:

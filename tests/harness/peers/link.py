@@ -72,13 +72,14 @@ class Welcome(Record):
 
 @dataclass
 class Report(Record):
-    FORMAT = "<IH4B6x15Q128s6Q128s8x2Q40x2Q"
+    FORMAT = "<IH5B5x15Q128s6Q128s8x2Q40x2Q"
     flags: int = REPORT_DRIVER | REPORT_PROMOTE
     weight: int = 100
     state: int = 0
     merge: int = 0
     heat_source: int = 1
     carrier: int = 0
+    level: int = 0
     own_budget: int = NONE
     frames: int = 512
     host_huge: int = 0
@@ -110,7 +111,7 @@ class Report(Record):
 
 @dataclass
 class NodeReport(Record):
-    FORMAT = "<II4QI4x"
+    FORMAT = "<II4QIB3x"
     node: int = 0
     flags: int = 0
     held: int = 0
@@ -118,6 +119,7 @@ class NodeReport(Record):
     active: int = 0
     held_idle: int = 0
     cheapest_worth: int = 0
+    level: int = 0
 
 
 @dataclass

@@ -90,8 +90,8 @@ static void fake_swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
 
     /* A balloon would have to wait for the disk. */
     g_assert_null(fake->claimed);
-    g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
-    fake->host.spare_bytes -= frame->swapped_pages * kernel->page_size;
+    g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
+    fake->spare_bytes -= frame->swapped_pages * (int64_t)kernel->page_size;
     frame->pages += frame->swapped_pages;
     frame->swapped_pages = 0;
 }
@@ -122,8 +122,8 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
         return -ENOMEM;
     }
     if (frame->merged) {
-        g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
-        fake->host.spare_bytes -= FAKE_FRAME_SIZE;
+        g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
+        fake->spare_bytes -= FAKE_FRAME_SIZE;
     }
     fake->free_huge[frame->node]--;
     frame->pages = FAKE_PAGES;
@@ -186,7 +186,7 @@ static int fake_vacate(VhpKernel *kernel, uint8_t *start, unsigned node,
     FakeKernel *fake = (FakeKernel *)kernel;
     bool failed = fails(fake, FAKE_VACATE, index_of(fake, start), COPY_NS);
 
-    g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+    g_assert_cmpint(fake->spare_bytes, >, -FAKE_RESERVE_BYTES);
     if (scratch) {
         uint64_t **page = g_new(uint64_t *, 1);
 
@@ -229,10 +229,10 @@ static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
         frame->mergeable = advice == VHP_ADVICE_MERGEABLE;
         if (frame->merged && !frame->mergeable) {
             /* With less, the copies would call the OOM killer. */
-            g_assert_cmpuint(fake->host.spare_bytes, >=, FAKE_FRAME_SIZE);
+            g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
             g_assert_cmpuint(fake->spare_on_node[frame->node], >=,
                              FAKE_FRAME_SIZE);
-            fake->host.spare_bytes -= FAKE_FRAME_SIZE;
+            fake->spare_bytes -= FAKE_FRAME_SIZE;
             fake->spare_on_node[frame->node] -= FAKE_FRAME_SIZE;
             fake->now_ns += COPY_NS;
             frame->merged = false;
@@ -241,16 +241,45 @@ static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
     return 0;
 }
 
-static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
+static VhpSupply supply_with(uint64_t spare_bytes)
 {
-    *host = ((FakeKernel *)kernel)->host;
+    return (VhpSupply){ 32 * FAKE_RESERVE_BYTES,
+                        2 * FAKE_RESERVE_BYTES + spare_bytes };
 }
 
-static uint64_t fake_spare_on_nodes(VhpKernel *kernel, uint8_t *start)
+static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
 
-    return fake->spare_on_node[fake->frames[index_of(fake, start)].node];
+    *host = fake->host;
+    host->memory = supply_with(fake->spare_bytes);
+}
+
+static uint64_t fake_allowed_nodes(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    return UINT64_C(1) << fake->frames[index_of(fake, start)].node;
+}
+
+static VhpSupply fake_read_nodes(VhpKernel *kernel, uint64_t nodes)
+{
+    uint64_t spare =
+        ((FakeKernel *)kernel)->spare_on_node[__builtin_ctzll(nodes)];
+
+    return spare > INT64_MAX ? (VhpSupply){ 0 } : supply_with(spare);
+}
+
+static uint64_t fake_free_huge_pages(VhpKernel *kernel, unsigned node)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+
+    return fake->free_huge[node] + fake->reserved_huge;
+}
+
+static int64_t fake_slept_ns(VhpKernel *kernel)
+{
+    return ((FakeKernel *)kernel)->slept_ns;
 }
 
 static int64_t fake_clock_ns(VhpKernel *kernel)
@@ -274,9 +303,12 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .release_scratch = fake_release_scratch,
         .advise = fake_advise,
         .read_host = fake_read_host,
-        .spare_on_nodes = fake_spare_on_nodes,
+        .allowed_nodes = fake_allowed_nodes,
+        .read_nodes = fake_read_nodes,
+        .free_huge_pages = fake_free_huge_pages,
         .elapsed_ns = fake_clock_ns,
         .cpu_ns = fake_clock_ns,
+        .slept_ns = fake_slept_ns,
     };
 
     *fake = (FakeKernel){
@@ -286,8 +318,10 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .nr_frames = nr_frames,
         .host = { .ksm_off = "KSM is not running",
                   .max_ptes_none = FAKE_PAGES - 1,
-                  .spare_bytes = UINT64_C(1) << 40,
+                  .may_defrag = true,
+                  .cgroup_room = VHP_LINK_NONE,
                   .max_mappings = VHP_LINK_NONE },
+        .spare_bytes = INT64_C(1) << 40,
         .spare_on_node = { VHP_LINK_NONE, VHP_LINK_NONE },
         .free_huge = { nr_frames, nr_frames },
     };

@@ -15,6 +15,8 @@
 #define FAKE_FRAME_SIZE (UINT64_C(1) << FAKE_FRAME_SHIFT)
 #define FAKE_PAGES 512
 #define FAKE_NODES 2
+/* The host and each node have 2 GiB, and so lend above twice this. */
+#define FAKE_RESERVE_BYTES (INT64_C(64) << 20)
 
 typedef enum FakeOp {
     FAKE_SCAN,
@@ -49,9 +51,13 @@ struct FakeKernel {
     VhpKernel kernel;
     FakeFrame *frames;
     size_t nr_frames;
-    VhpHostState host;
+    VhpHostState host; /* but for its memory, which the next field gives */
+    /* What is available above the line for lending, which may be negative */
+    int64_t spare_bytes;
     int64_t now_ns;
+    int64_t slept_ns;
     uint64_t free_huge[FAKE_NODES];
+    uint64_t reserved_huge; /* free on each node, but not for a collapse */
     /* Each backend is bound to its first frame's node. */
     uint64_t spare_on_node[FAKE_NODES];
     unsigned scratch_pages; /* that the engine holds */

@@ -78,7 +78,7 @@ static void test_no_hand_over_without_memory(void)
 {
     g_autoptr(FakeVm) vm = huge_vm();
 
-    vm->host.host.spare_bytes = 0;
+    vm->host.spare_bytes = -FAKE_RESERVE_BYTES;
     vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HAND_OVER;
     vm->round.inputs.grant.budgets[0] = 300;
     fake_vm_run(vm, 5);

@@ -189,7 +189,7 @@ static void test_swap_waits_for_spare_memory(void)
     const VhpLinkReport *report = &vm->round.status.report;
 
     g_assert_true(report->flags & VHP_REPORT_F_NO_HEAT);
-    vm->host.host.spare_bytes = 0;
+    vm->host.spare_bytes = 0;
     for (size_t i = 0; i < FRAMES; i++) {
         fake_swap_out(&vm->host, i, i < 10 ? 385 : 384);
     }
@@ -198,14 +198,11 @@ static void test_swap_waits_for_spare_memory(void)
     g_assert_cmpuint(report->unbacked_no_memory_bytes, ==,
                      (FRAMES - 10) * FAKE_FRAME_SIZE);
     assert_state(vm, VHP_STATE_LIMITED, "the host to have memory");
-    vm->host.host.cgroup_binds = true;
-    fake_vm_run(vm, 2);
-    assert_state(vm, VHP_STATE_LIMITED, "its cgroup's memory limit");
 
     /* Each takes three quarters of a frame, and one frame stays spare. */
-    vm->host.host.spare_bytes = 16 * FAKE_FRAME_SIZE;
+    vm->host.spare_bytes = 16 * FAKE_FRAME_SIZE;
     g_assert_cmpuint(huge_after(vm, 5), ==, 21);
-    vm->host.host.spare_bytes = FRAMES * FAKE_FRAME_SIZE;
+    vm->host.spare_bytes = FRAMES * FAKE_FRAME_SIZE;
     g_assert_cmpuint(huge_after(vm, 5), ==, FRAMES - 10);
     fake_vm_run(vm, 70);
     assert_state(vm, VHP_STATE_SETTLED, "swap");

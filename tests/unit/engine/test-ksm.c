@@ -40,27 +40,6 @@ static void test_only_cold_frames_are_shown(void)
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, FRAMES);
 }
 
-static void test_with_hidden_limits_ksm_gets_nothing(void)
-{
-    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
-    const VhpLinkReport *report = &vm->round.status.report;
-
-    vm->host.host.ksm_off = NULL;
-    vm->host.host.limits_hidden = true;
-    vm->host.host.spare_bytes = vm->host.host.borrowable_bytes = 0;
-    fake_fill(&vm->host, 0, FRAMES, true);
-    fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, COLD);
-    fake_vm_run(vm, 60);
-    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, 0);
-    g_assert_cmpint(report->merge, ==, VHP_MERGE_COLD);
-    g_assert_nonnull(strstr(report->merge_reason, "limits unknown"));
-    g_assert_nonnull(strstr(report->reason, "may not read its cgroup"));
-
-    vm->host.host.limits_hidden = false;
-    fake_vm_run(vm, 5);
-    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, FRAMES);
-}
-
 static void test_merged_frames_come_back_when_used(void)
 {
     g_autoptr(FakeVm) vm = steered_vm();
@@ -93,7 +72,7 @@ static void test_unmerging_stops_short_of_the_limit(void)
     g_autoptr(FakeVm) vm = steered_vm();
 
     fake_merge(&vm->host, 0, FRAMES);
-    vm->host.host.spare_bytes = 7 * FAKE_FRAME_SIZE;
+    vm->host.spare_bytes = 7 * FAKE_FRAME_SIZE;
     fake_vm_run(vm, 1);
     vm->round.inputs.settings.merge = VHP_MERGE_OFF;
     fake_vm_run(vm, 10);
@@ -101,7 +80,7 @@ static void test_unmerging_stops_short_of_the_limit(void)
     g_assert_cmpstr(vm->round.status.report.merge_reason, ==,
                     "merge is off, but there is no memory to unmerge into");
 
-    vm->host.host.spare_bytes = FRAMES * FAKE_FRAME_SIZE;
+    vm->host.spare_bytes = FRAMES * FAKE_FRAME_SIZE;
     fake_vm_run(vm, 10);
     g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, FRAMES), ==, 0);
 }
@@ -112,7 +91,7 @@ static void test_a_run_stops_short_of_the_limit(void)
 
     vm->round.inputs.settings.merge = VHP_MERGE_ALL;
     vm->host.host.ksm_off = NULL;
-    vm->host.host.spare_bytes = 7 * FAKE_FRAME_SIZE;
+    vm->host.spare_bytes = 7 * FAKE_FRAME_SIZE;
     fake_fill(&vm->host, 0, FRAMES, true);
     fake_merge(&vm->host, 0, FRAMES);
     fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
@@ -276,7 +255,7 @@ static void test_without_heat_only_merged_frames_stay_split(void)
         vm->host.host.ksm_off = runs ? NULL : "KSM is not running";
         /* Neither a budget nor a host without spare memory changes that. */
         vm->round.inputs.settings.budget = (FRAMES - 1) * FAKE_FRAME_SIZE;
-        vm->host.host.spare_bytes = 0;
+        vm->host.spare_bytes = 0;
         fake_fill(&vm->host, 0, FRAMES, false);
         fake_merge(&vm->host, 0, 10);
         fake_vm_run(vm, 5);
@@ -350,8 +329,6 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/a-run", test_a_run_stops_short_of_the_limit);
     g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
     g_test_add_func("/ksm/no-demand", test_what_is_left_to_ksm_is_no_demand);
-    g_test_add_func("/ksm/hidden-limits",
-                    test_with_hidden_limits_ksm_gets_nothing);
     g_test_add_func("/ksm/no-heat",
                     test_without_heat_only_merged_frames_stay_split);
     g_test_add_func("/ksm/stopped", test_cold_frames_come_back_once_ksm_stops);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <glib.h>
@@ -15,8 +16,11 @@
 #include "engine/linux/pagemap.h"
 #include "engine/linux/pages.h"
 #include "lib/procfs.h"
+#include "policy/host/level.h"
+#include "policy/host/merge-ranges.h"
 
 #define MIB (UINT64_C(1) << 20)
+#define GIB_AVAILABLE "MemTotal: 2097152 kB\nMemAvailable: 1048576 kB\n"
 
 static VhpFrame scan(VhpKernel *kernel, uint8_t *start)
 {
@@ -178,7 +182,7 @@ static void test_spare_memory(void *fixture, const void *data)
         const char *name, *text;
         uint64_t room_mib;
     } steps[] = {
-        { "proc/meminfo", "MemFree: 1 kB\nMemAvailable: 1048576 kB\n", 1024 },
+        { "proc/meminfo", GIB_AVAILABLE, 1024 },
         { "proc/self/cgroup", "1:cpu:/x\n0::/a/b\n", 1024 },
         { "sys/fs/cgroup/a/b/memory.max", "max\n", 1024 },
         { "sys/fs/cgroup/a/memory.high", "536870912\n", 64 },
@@ -187,41 +191,41 @@ static void test_spare_memory(void *fixture, const void *data)
     };
 
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
-        g_assert_cmpuint(
-            after_writing(steps[i].name, steps[i].text).spare_bytes, ==,
-            (steps[i].room_mib - 64) * MIB);
+        VhpHostState host = after_writing(steps[i].name, steps[i].text);
+
+        g_assert_cmpuint(vhp_host_borrowable(&host), ==,
+                         (steps[i].room_mib - 64) * MIB);
     }
 }
 
 static void test_the_reserve_grows_with_ram(void *fixture, const void *data)
 {
     VhpHostState host = after_writing(
-        "proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 1179648 kB\n");
+        "proc/meminfo", "MemTotal: 67108864 kB\nMemAvailable: 4325376 kB\n");
 
-    g_assert_cmpuint(host.spare_bytes, ==, 128 * MIB);
-    g_assert_cmpuint(host.borrowable_bytes, ==, (1152 - 64) * MIB);
+    g_assert_cmpuint(vhp_host_spare(&host), ==, 128 * MIB);
+    g_assert_cmpuint(vhp_host_borrowable(&host), ==, (4224 - 64) * MIB);
 }
 
 static void test_the_arc_is_spare(void *fixture, const void *data)
 {
     VhpHostState host;
 
-    after_writing("proc/meminfo", "MemAvailable: 65536 kB\n");
+    after_writing("proc/meminfo",
+                  "MemTotal: 2097152 kB\nMemAvailable: 131072 kB\n");
     host = after_writing("proc/spl/kstat/zfs/arcstats",
                          "9 1 0x01 147 39984 1 2\n"
                          "name                            type data\n"
                          "c_min                           4    268435456\n"
                          "size                            4    1073741824\n"
                          "data_size                       4    1\n");
-    g_assert_cmpuint(host.spare_bytes, ==, 768 * MIB);
-    g_assert_false(host.cgroup_binds);
+    g_assert_cmpuint(vhp_host_spare(&host), ==, 768 * MIB);
 
     /* It gives a cgroup no room. */
     after_writing("proc/self/cgroup", "0::/a\n");
     after_writing("sys/fs/cgroup/a/memory.current", "0\n");
     host = after_writing("sys/fs/cgroup/a/memory.max", "134217728\n");
-    g_assert_cmpuint(host.spare_bytes, ==, 64 * MIB);
-    g_assert_true(host.cgroup_binds);
+    g_assert_cmpuint(vhp_host_spare(&host), ==, 64 * MIB);
 }
 
 static void test_spare_memory_on_nodes(void *fixture, const void *data)
@@ -236,10 +240,80 @@ static void test_spare_memory_on_nodes(void *fixture, const void *data)
         "sys/devices/system/node/node1/meminfo",
         "Node 1 MemTotal: 8388608 kB\nNode 1 MemFree: 204800 kB\n"
         "Node 1 Active(file): 0 kB\nNode 1 Inactive(file): 1048576 kB\n");
-    /* Each has 96 MiB of watermarks, and a reserve of 128. */
-    g_assert_cmpuint(vhp_host_spare_on_nodes(&reader, 1), ==, 0);
-    g_assert_cmpuint(vhp_host_spare_on_nodes(&reader, 3), ==,
-                     (200 + 1024 - 2 * 96 - 128) * MIB);
+    /* Each has 96 MiB of watermarks. */
+    g_assert_cmpuint(vhp_host_read_nodes(&reader, 1).available, ==,
+                     (200 - 96) * MIB);
+    g_assert_cmpuint(vhp_host_read_nodes(&reader, 2).available, ==,
+                     (200 + 1024 - 2 * 96) * MIB);
+    g_assert_cmpuint(vhp_host_read_nodes(&reader, 3).total, ==, 16384 * MIB);
+    g_assert_cmpuint(vhp_supply_spare(vhp_host_read_nodes(&reader, 4)), ==, 0);
+
+    after_writing("proc/buddyinfo",
+                  "Node 0, zone    DMA 0 0 0 0 0 0 0 0 0 1 1\n"
+                  "Node 0, zone Normal 9 9 9 9 9 9 9 9 9 0 0\n"
+                  "Node 1, zone Normal 0 0 0 0 0 0 0 0 0 0 1\n");
+    g_assert_cmpuint(vhp_host_free_blocks(&reader, 0, 9), ==, 0);
+    g_assert_cmpuint(vhp_host_free_blocks(&reader, 1, 9), ==, 2);
+}
+
+static void test_isolated_cpus(void *fixture, const void *data)
+{
+    const char *tickless = "sys/devices/system/cpu/nohz_full";
+
+    after_writing("proc/stat",
+                  "cpu  9 0\ncpu0 9 0\ncpu1 0 0\ncpu2 0 0\ncpu3 5 0\n");
+    g_assert_false(after_writing(tickless, "(null)\n").has_isolated_cpus);
+    g_assert_false(after_writing("sys/devices/system/cpu/isolated", "1-2\n")
+                       .has_isolated_cpus);
+    g_assert_true(after_writing(tickless, "1\n").has_isolated_cpus);
+    after_writing(tickless, "\n");
+    g_assert_true(after_writing("sys/fs/cgroup/cpuset.cpus.isolated", "2-3\n")
+                      .has_isolated_cpus);
+}
+
+/* As root can read any file, a folder stands in for one that is denied. */
+static void test_each_file_unreadable(void *fixture, const void *data)
+{
+    static const char *const files[][2] = {
+        { "proc/meminfo", GIB_AVAILABLE },
+        { "proc/spl/kstat/zfs/arcstats", "\n.\nc_min 4 1\nsize 4 1048577\n" },
+        { "proc/self/cgroup", "0::/a\n" },
+        { "sys/fs/cgroup/a/memory.max", "1073741824\n" },
+        { "sys/fs/cgroup/a/memory.high", "805306368\n" },
+        { "sys/fs/cgroup/a/memory.current", "268435456\n" },
+        { "sys/fs/cgroup/a/memory.stat", "inactive_file 1048576\n" },
+        { "proc/self/ksm_merging_pages", "3\n" },
+        { "proc/sys/vm/max_map_count", "1048576\n" },
+        { VHP_THP_FOLDER "/enabled", "always madvise [never]\n" },
+        { VHP_THP_FOLDER "/defrag", "always madvise [never]\n" },
+        { VHP_THP_FOLDER "/khugepaged/max_ptes_none", "7\n" },
+        { "sys/devices/system/cpu/isolated", "1\n" },
+        { "proc/stat", "cpu  9 0\ncpu0 0 0\ncpu1 9 0\n" },
+    };
+    VhpHostReader reader = { .root = root };
+    VhpHostState known, host;
+
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        known = after_writing(files[i][0], files[i][1]);
+    }
+    g_assert_cmpuint(vhp_host_spare(&known), ==, (513 - 64) * MIB);
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+        g_autofree char *path = g_build_filename(root, files[i][0], NULL);
+
+        g_test_message("without %s", files[i][0]);
+        g_assert_cmpint(remove(path) || mkdir(path, 0700), ==, 0);
+        vhp_host_read_state(&reader, &host);
+        g_assert_cmpuint(vhp_host_spare(&host), <=, vhp_host_spare(&known));
+        g_assert_cmpuint(host.max_ptes_none, <=, known.max_ptes_none);
+        g_assert_cmpuint(host.merged_bytes, >=, known.merged_bytes);
+        g_assert_cmpuint(vhp_merge_ranges_allowed(host.max_mappings), <=,
+                         vhp_merge_ranges_allowed(known.max_mappings));
+        g_assert_nonnull(host.thp_off);
+        g_assert_false(host.may_defrag);
+        g_assert_true(host.has_isolated_cpus || strstr(path, "/isolated"));
+        remove(path);
+        after_writing(files[i][0], files[i][1]);
+    }
 }
 
 static void test_files_outlast_a_change_of_root(void *fixture, const void *data)
@@ -251,21 +325,21 @@ static void test_files_outlast_a_change_of_root(void *fixture, const void *data)
     FILE *file;
 
     after_writing(VHP_THP_FOLDER "/enabled", "always [madvise] never\n");
-    after_writing("proc/meminfo", "MemAvailable: 1048576 kB\n");
+    after_writing("proc/meminfo", GIB_AVAILABLE);
     after_writing("proc/self/cgroup", "0::/a\n");
     vhp_host_hold_files(&reader);
     file = fopen(cgroup, "r+e");
     g_assert_cmpint(rename(root, moved), ==, 0);
     vhp_host_read_state(&reader, &host);
     g_assert_null(host.thp_off);
-    g_assert_cmpuint(host.spare_bytes, ==, (1024 - 64) * MIB);
+    g_assert_cmpuint(vhp_host_spare(&host), ==, (1024 - 128) * MIB);
 
     /* The limits of another cgroup cannot be seen from there. */
     fputs("0::/b\n", file);
     fclose(file);
     vhp_host_read_state(&reader, &host);
     g_assert_true(host.limits_hidden);
-    g_assert_cmpuint(host.spare_bytes, ==, 0);
+    g_assert_cmpuint(vhp_host_spare(&host), ==, 0);
     rename(moved, root);
     vhp_host_release_files(&reader);
 }
@@ -294,6 +368,10 @@ int main(int argc, char **argv)
                       test_the_reserve_grows_with_ram, remove_root);
     g_test_add_vtable("/linux/arc", 0, NULL, make_root, test_the_arc_is_spare,
                       remove_root);
+    g_test_add_vtable("/linux/isolated-cpus", 0, NULL, make_root,
+                      test_isolated_cpus, remove_root);
+    g_test_add_vtable("/linux/unreadable", 0, NULL, make_root,
+                      test_each_file_unreadable, remove_root);
     g_test_add_func("/linux/shared", test_shared_pages_count_though_unmapped);
     g_test_add_vtable("/linux/nodes", 0, NULL, make_root,
                       test_spare_memory_on_nodes, remove_root);

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+/* What memory the host, its nodes and our cgroups have left */
+#ifndef VHP_HOST_MEMORY_H
+#define VHP_HOST_MEMORY_H
+
+#include "engine/linux/host-files.h"
+#include "policy/host/inputs.h"
+
+/* The text of /proc/self/cgroup, or NULL */
+char *vhp_host_own_cgroups(VhpHostReader *reader);
+
+/* Sets limits_hidden, memory, cgroup_room and stall_percent. */
+void vhp_host_read_memory(VhpHostReader *reader, VhpHostState *host);
+
+/* Those nodes together. If their figures are hidden, they have nothing. */
+VhpSupply vhp_host_read_nodes(VhpHostReader *reader, uint64_t nodes);
+bool vhp_host_has_several_nodes(VhpHostReader *reader);
+
+/* How many free blocks of 2^@order pages that node has */
+uint64_t vhp_host_free_blocks(VhpHostReader *reader, unsigned node,
+                              unsigned order);
+
+#endif
