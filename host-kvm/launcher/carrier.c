@@ -14,6 +14,7 @@
 #include "endpoint.h"
 #include "engine/linux/linux.h"
 #include "gate.h"
+#include "no-merge.h"
 #include "port-socket.h"
 #include "thread.h"
 
@@ -97,6 +98,8 @@ static bool leave_descriptors(void)
 /* Returns why the engine cannot run, or NULL. */
 static char *set_up(void)
 {
+    int error;
+
     if (!leave_descriptors()) {
         return g_strdup_printf("close_range() fails: %s", g_strerror(errno));
     }
@@ -110,9 +113,15 @@ static char *set_up(void)
     if (carrier.kernel->cannot_scan) {
         return g_strdup(carrier.kernel->cannot_scan);
     }
-    plug_descriptor(STDERR_FILENO);
     /* QEMU may be about to change its user or its root. */
-    vhp_stream_connect_early(&carrier.daemon.stream);
+    error = vhp_stream_connect_early(&carrier.daemon.stream);
+    if (error && error != ENOENT) {
+        fprintf(stderr,
+                "virtio-hugepage-run: cannot connect to %s: %s; KSM sees none "
+                "of this VM until the daemon answers\n",
+                carrier.daemon.stream.address.sun_path, g_strerror(error));
+    }
+    plug_descriptor(STDERR_FILENO);
     if (carrier.port.exists) {
         vhp_stream_connect_early(&carrier.port.stream);
     }
@@ -210,6 +219,9 @@ static void run_until_stand_down(void)
     VhpEngine *engine = vhp_engine_new(carrier.kernel, &hooks);
 
     carrier.round.inputs.settings = carrier.daemon.own_settings;
+    if (vhp_no_merge_is_on()) {
+        carrier.round.inputs.settings.merge = VHP_MERGE_OFF;
+    }
     vhp_grant_init(&carrier.round.inputs.grant);
     vhp_daemon_socket_init(&carrier.daemon);
     vhp_port_init(&carrier.port.guest.port);
@@ -283,6 +295,11 @@ void vhp_carrier_configure(const VhpRunOptions *options,
     vhp_endpoint(options->runtime_dir, VHP_VM_SOCKET,
                  &carrier.daemon.stream.address, NULL);
     carrier.daemon.own_settings = options->settings;
+    /* A daemon may have merge=off for this VM, and is yet to say so. */
+    if (!access(carrier.daemon.stream.address.sun_path, F_OK) ||
+        errno == EACCES) {
+        vhp_no_merge_begin();
+    }
     carrier.daemon.name = vhp_qemu_name(args);
     vhp_qemu_uuid(args, carrier.daemon.uuid);
     carrier.ram_has_history = vhp_qemu_loads_ram(args);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon-socket.h"
 
+#include "no-merge.h"
+
 /* Messages for the engine. The rest wait in the socket. */
 #define MAX_WAITING 32
 
@@ -60,6 +62,7 @@ static void take_settings(const VhpDaemonSocket *daemon, VhpInputs *inputs)
     if (terms->promote) {
         inputs->settings.promote = terms->promote - 1;
     }
+    vhp_no_merge_set(inputs->settings.merge == VHP_MERGE_OFF);
 }
 
 static void take_news(VhpDaemonSocket *daemon, VhpRound *round)

@@ -1,35 +1,38 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "exec-calls.h"
 
-#include <stdio.h>
 #include <unistd.h>
 
 #include <glib.h>
 
 #include "environment.h"
 #include "interpose.h"
+#include "options.h"
 #include "program.h"
 
 /* Not its children: a script may well run a privileged helper. */
 static pid_t wrapper;
+static VhpRunOptions wrapped;
 
-static void check_program(const char *name, bool search, char *const envp[])
+/* Returns whether the program may run, or else sets errno. */
+static bool check_program(const char *name, bool search, char *const envp[])
 {
-    VHP_KEEP_ERRNO();
     g_autofree char *path = NULL;
     g_autofree char *objection = NULL;
 
     if (wrapper != getpid()) {
-        return;
+        return true;
     }
     path = search ? g_find_program_in_path(name) : g_strdup(name);
     objection =
         g_environ_getenv((char **)envp, VHP_OPTIONS_VARIABLE) ?
             vhp_program_objection(path) :
             g_strdup_printf("%s is started with a cleared environment", name);
-    if (objection) {
-        fprintf(stderr, "virtio-hugepage-run: standing down: %s\n", objection);
+    if (objection && !vhp_go_on_without_library(objection, &wrapped)) {
+        errno = EPERM;
+        return false;
     }
+    return true;
 }
 
 /*
@@ -52,15 +55,16 @@ __attribute__((constructor)) static void find_exec_functions(void)
     next_execvp();
 }
 
-void vhp_watch_exec(void)
+void vhp_watch_exec(const char *options)
 {
+    vhp_run_options_from_text(&wrapped, options, NULL);
     wrapper = getpid();
 }
 
 VHP_EXPORT int execve(const char *path, char *const argv[], char *const envp[])
 {
-    check_program(path, false, envp);
-    return next_execve()(path, argv, envp);
+    return check_program(path, false, envp) ? next_execve()(path, argv, envp) :
+                                              -1;
 }
 
 VHP_EXPORT int execv(const char *path, char *const argv[])
@@ -70,6 +74,5 @@ VHP_EXPORT int execv(const char *path, char *const argv[])
 
 VHP_EXPORT int execvp(const char *file, char *const argv[])
 {
-    check_program(file, true, environ);
-    return next_execvp()(file, argv);
+    return check_program(file, true, environ) ? next_execvp()(file, argv) : -1;
 }

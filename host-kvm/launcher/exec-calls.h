@@ -7,6 +7,6 @@
  * Call it in a wrapper such as taskset or a shell. If that process replaces
  * itself with a program that cannot take the library, one line says so.
  */
-void vhp_watch_exec(void);
+void vhp_watch_exec(const char *options);
 
 #endif

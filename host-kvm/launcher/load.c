@@ -13,6 +13,7 @@
 #include "gate.h"
 #include "interpose.h"
 #include "lib/qemu-memory.h"
+#include "no-merge.h"
 #include "program.h"
 
 /*
@@ -58,10 +59,15 @@ static void load_into_qemu(const VhpRunOptions *options, int argc, char **argv)
     if (options->process_name) {
         prctl(PR_SET_NAME, options->process_name, 0, 0, 0);
     }
+    if (options->settings.merge == VHP_MERGE_OFF) {
+        vhp_no_merge_begin();
+    }
     if (limit) {
         vhp_gate_stand_down(limit);
-        /* The library itself takes room, so start again without it. */
-        execv(GSIZE_TO_POINTER(getauxval(AT_EXECFN)), argv);
+        /* The library takes room too, so go without it if KSM is allowed. */
+        if (!vhp_no_merge_is_on()) {
+            execv(GSIZE_TO_POINTER(getauxval(AT_EXECFN)), argv);
+        }
     } else if (vhp_qemu_setting(args, "icount", "rr")) {
         vhp_gate_stand_down("record and replay are not supported");
     } else {
@@ -83,7 +89,7 @@ __attribute__((constructor)) static void load(int argc, char **argv)
     }
     /* A wrapper keeps the environment, and so passes the library on. */
     if (!vhp_program_is_qemu()) {
-        vhp_watch_exec();
+        vhp_watch_exec(text);
         return;
     }
     /* QEMU, and so its children, see no trace of the launcher. */

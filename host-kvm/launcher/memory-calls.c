@@ -13,6 +13,7 @@
 #include "gate.h"
 #include "interpose.h"
 #include "lib/text.h"
+#include "no-merge.h"
 #include "thread.h"
 
 static void end_discard(const void *host, size_t size)
@@ -195,12 +196,17 @@ VHP_EXPORT void *mremap(void *host, size_t size, size_t new_size, int flags,
     return result;
 }
 
+static bool is_forbidden(int advice)
+{
+    return advice == MADV_MERGEABLE && vhp_no_merge_is_on();
+}
+
 /* The engine must not be in the middle of other advice. */
 static int advise_block(void *host, size_t size, int advice)
 {
     VhpShared *shared = vhp_gate_lock();
     VhpRamBlock *block = block_at(&shared->map, host, size);
-    bool is_ram = false;
+    bool is_ram = false, forbidden;
     int ret;
 
     if (block && block->advised) {
@@ -209,9 +215,13 @@ static int advise_block(void *host, size_t size, int advice)
         shared->advice_replaced |=
             advice == MADV_HUGEPAGE || advice == MADV_NOHUGEPAGE;
     }
-    ret = VHP_NEXT(madvise)(host, size, advice);
+    forbidden = is_forbidden(advice);
+    ret = forbidden ? 0 : VHP_NEXT(madvise)(host, size, advice);
     if (block) {
         vhp_ram_note_advice(&shared->map, block, advice);
+        if (advice == MADV_MERGEABLE) {
+            block->withheld = forbidden;
+        }
         block->mergeable &= advice != MADV_MERGEABLE || !ret;
         is_ram = vhp_ram_is_guest_ram(&shared->map, block);
     }
@@ -235,6 +245,9 @@ VHP_EXPORT int madvise(void *host, size_t size, int advice)
          advice == MADV_MERGEABLE || advice == MADV_UNMERGEABLE) &&
         vhp_is_watched()) {
         return advise_block(host, size, advice);
+    }
+    if (is_forbidden(advice)) {
+        return 0;
     }
     in_block = discards && vhp_is_watched() && begin_discard(host, size);
     ret = VHP_NEXT(madvise)(host, size, advice);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "options.h"
 
+#include <stdio.h>
+
 #include "endpoint.h"
 #include "policy/share/share.h"
 
@@ -111,6 +113,16 @@ void vhp_run_options_clear(VhpRunOptions *options)
 {
     g_clear_pointer(&options->runtime_dir, g_free);
     g_clear_pointer(&options->process_name, g_free);
+}
+
+bool vhp_go_on_without_library(const char *objection,
+                               const VhpRunOptions *options)
+{
+    bool go_on = options->settings.merge != VHP_MERGE_OFF;
+
+    fprintf(stderr, "virtio-hugepage-run: %s: %s\n",
+            go_on ? "standing down" : "cannot keep to --merge off", objection);
+    return go_on;
 }
 
 char *vhp_run_options_to_text(const VhpRunOptions *options)

@@ -192,7 +192,7 @@ VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift)
                                block->hugetlb,
                                block->shared,
                                mergeable,
-                               mergeable,
+                               mergeable && !block->withheld,
                                block->obstacle };
 
         if (!vhp_ram_is_guest_ram(map, block)) {

@@ -28,7 +28,8 @@ typedef struct VhpRamBlock {
 
     uint64_t serial; /* unlike any other block's */
     bool advised; /* QEMU has asked for huge pages, as for each of its blocks */
-    bool mergeable;
+    bool mergeable; /* as QEMU has asked */
+    bool withheld; /* though we did not pass that on */
     VhpBlockFacts facts;
     /* For postcopy, or a background snapshot */
     bool no_thp;

@@ -31,7 +31,8 @@ static char *find_library(void)
                g_strdup(VHP_LIBRARY_DIR "/" VHP_LIBRARY_NAME);
 }
 
-static void prepare_environment(const VhpRunOptions *options,
+/* Returns whether QEMU may start. */
+static bool prepare_environment(const VhpRunOptions *options,
                                 const char *program)
 {
     g_autofree char *library = find_library();
@@ -44,18 +45,20 @@ static void prepare_environment(const VhpRunOptions *options,
                 library) :
             vhp_program_objection(path);
 
-    if (objection) {
-        fprintf(stderr, NAME ": standing down: %s\n", objection);
-    } else {
+    if (!objection) {
         vhp_environment_add(library, text);
+        return true;
     }
+    return vhp_go_on_without_library(objection, options);
 }
 
 static int run(const VhpRunOptions *options, const char *program, char **argv)
 {
     int failure;
 
-    prepare_environment(options, program);
+    if (!prepare_environment(options, program)) {
+        return EXIT_CANNOT_RUN;
+    }
     execvp(program, argv);
 
     failure = errno;

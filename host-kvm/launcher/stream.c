@@ -6,10 +6,11 @@
 
 #include "engine/uplink.h"
 
-void vhp_stream_connect_early(VhpStream *stream)
+int vhp_stream_connect_early(VhpStream *stream)
 {
     stream->connected_early = vhp_stream_connect_if_due(stream);
     stream->connect_at_ms = 0;
+    return stream->connected ? 0 : stream->error;
 }
 
 bool vhp_stream_connect_if_due(VhpStream *stream)
@@ -25,6 +26,7 @@ bool vhp_stream_connect_if_due(VhpStream *stream)
     stream->connected = true;
     if (connect(stream->fd, (struct sockaddr *)&stream->address,
                 sizeof(stream->address))) {
+        stream->error = errno;
         vhp_stream_hang_up(stream);
     }
     return stream->connected;

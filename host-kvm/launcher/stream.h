@@ -20,11 +20,15 @@ typedef struct VhpStream {
     bool connected;
     bool connected_early; /* and not yet taken into use */
     int fd;
+    int error; /* of the last try that failed */
     int64_t connect_at_ms;
 } VhpStream;
 
-/* For a socket that may be out of reach later. Failing here delays nothing. */
-void vhp_stream_connect_early(VhpStream *stream);
+/*
+ * For a socket that may be out of reach later. Failing here delays nothing, and
+ * returns the errno.
+ */
+int vhp_stream_connect_early(VhpStream *stream);
 
 /* Returns whether the connection is new to the caller. */
 bool vhp_stream_connect_if_due(VhpStream *stream);

@@ -10,6 +10,7 @@
  *   hostprobe merged PID ADDRESS...    counts shared pages in these frames
  *   hostprobe resident PID ADDRESS...  counts present pages in these frames
  *   hostprobe without-thp COMMAND...   runs it with the process's switch off
+ *   hostprobe with-ksm COMMAND...      runs it as systemd's MemoryKSM=yes does
  *   hostprobe collapse-job SECONDS     collapses every large mapping of every
  *                                      process, so often. Run it only in a VM.
  *   hostprobe fragment                 pins a page in every free 2 MiB, then
@@ -31,6 +32,7 @@
 
 #include "pagemap.h"
 
+#define SET_MEMORY_MERGE 67
 #define PRESENT (1ULL << 63)
 #define EXCLUSIVE (1ULL << 56)
 #define PIPE_PAGES 4096
@@ -221,16 +223,19 @@ int main(int argc, char **argv)
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         execvp(argv[2], argv + 2);
         err(1, "%s", argv[2]);
+    } else if (argc >= 3 && !strcmp(argv[1], "with-ksm")) {
+        if (!prctl(SET_MEMORY_MERGE, 1, 0, 0, 0)) {
+            execvp(argv[2], argv + 2);
+        }
+        err(1, "%s", argv[2]);
     } else if (argc == 3 && !strcmp(argv[1], "collapse-job")) {
         collapse_job(number(argv[2]));
     } else if (argc == 2 && !strcmp(argv[1], "fragment")) {
         fragment();
     } else {
-        errx(
-            2,
-            "usage: map PID ADDRESS FRAMES | fragment | without-thp COMMAND... | "
-            "collapse-job SECONDS | "
-            "huge|split|collapse|page-out|merged|resident PID ADDRESS...");
+        errx(2, "usage: map PID ADDRESS FRAMES | fragment | "
+                "without-thp|with-ksm COMMAND... | collapse-job SECONDS | "
+                "huge|split|collapse|page-out|merged|resident PID ADDRESS...");
     }
     return 0;
 }

@@ -6,6 +6,7 @@
 #include "qemu/cutils.h"
 #include "qemu/error-report.h"
 #include "qemu/lockable.h"
+#include "qemu/madvise.h"
 #include "qemu/main-loop.h"
 #include "qemu/timer.h"
 #include "system/kvm.h"
@@ -112,6 +113,20 @@ void vhp_carrier_note_ram_history(VhpCarrier *carrier)
     update_conditions(carrier);
 }
 
+/*
+ * The worker's advice could come after the guest's first page. RAM has nothing
+ * merged yet while the machine is being built, so this takes no time.
+ */
+static void keep_from_ksm(const VhpLayout *layout)
+{
+    for (guint i = 0; i < layout->backends->len; i++) {
+        const VhpBackend *backend =
+            &g_array_index(layout->backends, VhpBackend, i);
+
+        qemu_madvise(backend->host, backend->size, QEMU_MADV_UNMERGEABLE);
+    }
+}
+
 void vhp_carrier_refresh_layout(VhpCarrier *carrier)
 {
     VhpLayout *layout = vhp_guest_ram_layout(vhp_carrier_frame_shift(carrier));
@@ -120,6 +135,10 @@ void vhp_carrier_refresh_layout(VhpCarrier *carrier)
     if (carrier->layout && vhp_layout_equal(carrier->layout, layout)) {
         vhp_layout_unref(layout);
         return;
+    }
+    if (carrier->box.inputs.settings.merge == VHP_MERGE_OFF &&
+        !phase_check(PHASE_MACHINE_READY)) {
+        keep_from_ksm(layout);
     }
     vhp_layout_unref(carrier->layout);
     carrier->layout = layout;
