@@ -251,6 +251,8 @@ void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
     backlog.pages = change_pages(engine, inputs);
 
     sum_up(engine, round, situation);
+    engine->exchange.ample =
+        vhp_context_hides_huge_pages(&memory->context, &memory->plan);
     backlog.messages = vhp_exchange_tell(&engine->exchange, &round->to_driver,
                                          round->driver_room);
     answer_daemon(memory, round);

@@ -204,9 +204,10 @@ static uint16_t standing_flags(const VhpExchange *exchange)
 {
     bool no_heat = exchange->session.heat_on_demand && !exchange->wants_heat;
 
-    /* A starved VM is told the same, or its guest would learn of the others. */
+    /* Even a starved VM is told PROMOTING, since the device goes on trying. */
     return (exchange->context->inhibited ? 0 :
                                            VIRTIO_HUGEPAGE_MAP_F_PROMOTING) |
+           (exchange->ample ? VIRTIO_HUGEPAGE_MAP_F_AMPLE : 0) |
            (no_heat ? VIRTIO_HUGEPAGE_MAP_F_NO_HEAT : 0);
 }
 

@@ -18,6 +18,7 @@ typedef struct VhpExchange {
     bool driver_reported; /* in this session */
     bool owes_reset; /* the next message starts both maps anew */
     uint16_t told_flags;
+    bool ample; /* see VIRTIO_HUGEPAGE_MAP_F_AMPLE */
     bool wants_heat; /* the engine sets it */
     char size_mismatch[96]; /* empty, unless the two frame sizes differ */
     uint64_t rejected_messages;

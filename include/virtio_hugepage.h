@@ -69,6 +69,8 @@ struct virtio_hugepage_run {
 #define VIRTIO_HUGEPAGE_MAP_F_PROMOTING	(1 << 1)
 /* Host queue only, with F_HEAT_ON_DEMAND: the device has no use for heat now. */
 #define VIRTIO_HUGEPAGE_MAP_F_NO_HEAT	(1 << 2)
+/* Host queue only: a frame that is BASE gets a huge page once it is in use. */
+#define VIRTIO_HUGEPAGE_MAP_F_AMPLE	(1 << 3)
 
 /* A message is at most 4 KiB. */
 #define VIRTIO_HUGEPAGE_MAX_RUNS	255

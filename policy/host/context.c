@@ -106,6 +106,18 @@ bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses)
     return context->now_s < context->heat_needed_until_s;
 }
 
+bool vhp_context_hides_huge_pages(const VhpContext *context,
+                                  const VhpPlan *plan)
+{
+    for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
+        if (vhp_backoff_failing(&plan->nodes[i].starved)) {
+            return false;
+        }
+    }
+    return context->ksm_active && context->merge == VHP_MERGE_COLD &&
+           !context->inhibited && !context->rationed;
+}
+
 static bool thresholds_agree(VhpThreshold a, VhpThreshold b)
 {
     return a.on_percent == b.on_percent && a.off_percent == b.off_percent;

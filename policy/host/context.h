@@ -40,6 +40,13 @@ bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses);
 /* Makes that true for a while, as for an operator who is looking at frames. */
 void vhp_context_ask_for_heat(VhpContext *context);
 
+/*
+ * Whether the guest's map lacks huge pages only because it hides what KSM has
+ * split, while the host has huge pages for whatever the guest may use
+ */
+bool vhp_context_hides_huge_pages(const VhpContext *context,
+                                  const VhpPlan *plan);
+
 /* Whether a frame that has not changed is judged the same under both */
 bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b);
 

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "policy/host/merge-ranges.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "policy/arith.h"
@@ -36,12 +35,7 @@ uint64_t vhp_merge_ranges_allowed(uint64_t max_mappings)
 
 uint64_t vhp_merge_mappings_bearable(const char *release)
 {
-    char *rest;
-    unsigned long major = strtoul(release, &rest, 10);
-    unsigned long minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;
-
-    return major > 7 || (major == 7 && minor >= 3) ? VHP_LINK_NONE :
-                                                     SLOW_RMAP_MAPPINGS;
+    return strverscmp(release, "7.3") < 0 ? SLOW_RMAP_MAPPINGS : VHP_LINK_NONE;
 }
 
 /* Moves @start to the next run and returns its length, or 0 at the end. */

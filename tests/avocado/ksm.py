@@ -50,6 +50,9 @@ class Ksm(VmTest):
         # The guest cannot tell which of its mergeable frames KSM has left whole.
         info = vm.query()
         self.assertLessEqual(vm.driver_figure("host_huge"), info["frames"] - info["mergeable"] + 8)
+        # Nor does it take them for a shortage of huge pages.
+        state = vm.driver_state()
+        self.assertEqual((state["state"], state["bookings"]), ("healthy", "0"))
 
         vm.workload.do("hot cold")
         try:

@@ -64,10 +64,11 @@ class Loans(VmTest):
             start_ksm(host, pages=20_000)
             return vm
 
-        stock = guest_under_ksm(**PLAIN)
+        stock, began = guest_under_ksm(**PLAIN), time.monotonic()
         goal = 0.95 * wait_for(
             lambda: merged_mib(stock, "heap"), lambda mib: mib > 250, seconds=240, what="KSM"
         )
+        self.log.info("stock has merged after %.0f s", time.monotonic() - began)
         host.write(f"{KSM}/run", 0)
         self.finish(stock, check=False)
 

@@ -200,7 +200,8 @@ void vh_scan(void)
 	}
 	scan.census = census;
 	scan.scanned = true;
-	WRITE_ONCE(scan.scarce, vh_is_scarce(&census, vh_fmfi(NUMA_NO_NODE), scan.scarce));
+	WRITE_ONCE(scan.scarce,
+		   !vh_host_ample() && vh_is_scarce(&census, vh_fmfi(NUMA_NO_NODE), scan.scarce));
 }
 
 int vh_scan_init(void)

@@ -15,6 +15,7 @@ static struct {
 	bool report_pending;
 	bool host_known;
 	bool host_promoting;
+	bool host_ample;
 	bool host_wants_heat;
 	bool broken;
 } transport;
@@ -32,6 +33,11 @@ bool vh_host_known(void)
 bool vh_host_promoting(void)
 {
 	return READ_ONCE(transport.host_promoting);
+}
+
+bool vh_host_ample(void)
+{
+	return transport.host_ample;
 }
 
 bool vh_host_wants_heat(void)
@@ -117,6 +123,7 @@ static const char *apply_message(const struct virtio_hugepage_msg *msg, unsigned
 	if (flags & VIRTIO_HUGEPAGE_MAP_F_RESET)
 		restart_maps();
 	transport.host_promoting = flags & VIRTIO_HUGEPAGE_MAP_F_PROMOTING;
+	transport.host_ample = flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE;
 	transport.host_wants_heat =
 		transport.link->has_feature(VIRTIO_HUGEPAGE_F_HEAT) &&
 		!(transport.link->has_feature(VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND) &&

@@ -42,6 +42,8 @@ bool vh_broken(void);
 bool vh_host_known(void);
 /* Whether the host makes huge pages for the frames that need them */
 bool vh_host_promoting(void);
+/* Whether BASE frames are no sign that the host lacks huge pages */
+bool vh_host_ample(void);
 bool vh_host_wants_heat(void);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "fake-vm.h"
 #include "lib/link-codec.h"
+#include "virtio_hugepage.h"
 
 #define FRAMES 200
 #define HALF (FRAMES / 2)
@@ -304,6 +305,18 @@ static void test_heat_is_wanted_only_where_ksm_can_merge(void)
     }
 }
 
+static void test_ksm_alone_is_no_scarcity(void)
+{
+    g_autoptr(FakeVm) vm = steered_vm();
+
+    g_assert_cmpuint(vm->told[HALF], ==, VHP_HOST_BASE);
+    g_assert_true(vm->flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE);
+    vm->host.free_huge[0] = 0;
+    fake_fill(&vm->host, 0, 1, false);
+    fake_vm_run(vm, 2);
+    g_assert_false(vm->flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -334,5 +347,6 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/stopped", test_cold_frames_come_back_once_ksm_stops);
     g_test_add_func("/ksm/wants-heat",
                     test_heat_is_wanted_only_where_ksm_can_merge);
+    g_test_add_func("/ksm/no-scarcity", test_ksm_alone_is_no_scarcity);
     return g_test_run();
 }
