@@ -24,6 +24,11 @@
 #define VH_STATE_HOST_PROMOTING	(1 << 1)
 /* A frame that is not booked may be new to the host. Advice brings booked ones. */
 #define VH_STATE_RECYCLING	(1 << 2)
+/*
+ * Ranges have the flags from VH_RANGE_STRANDED on, and lazily freed pages do not
+ * count as mapped. Release 0.2.0 lacks both.
+ */
+#define VH_STATE_PAGE_DETAILS	(1 << 3)
 
 /* Counts are frames. */
 struct vh_agent_state {
@@ -57,17 +62,34 @@ struct vh_agent_state {
 /* The memory is a huge page, which this process maps in pieces. Each such one is listed. */
 #define VH_RANGE_PIECEMEAL	(1 << 10)
 
+/*
+ * It maps a part of a huge page whose other parts are mapped nowhere, and stay
+ * allocated until the huge page is split. Such a range is listed however little of it
+ * is mapped. If no single mapping covers it any more, it is also FORBIDDEN, and its
+ * counts mean nothing.
+ */
+#define VH_RANGE_STRANDED	(1 << 11)
+/* Its pages lie on several NUMA nodes. */
+#define VH_RANGE_SPREAD		(1 << 12)
+/* Some of its pages are charged to another cgroup than the process's. */
+#define VH_RANGE_OTHER_CGROUP	(1 << 13)
+/* It is STRANDED, and still write-protected by a fork. Each write there copies a page. */
+#define VH_RANGE_FORKED		(1 << 14)
+
 /* Counts are base pages. */
 struct vh_agent_range {
 	__u64 space;
 	__u64 address;
 	__u32 pid;
 	__u16 flags;
-	__u16 mapped; /* without the shared zero page */
+	__u16 mapped; /* without the shared zero page, and pages freed with MADV_FREE */
 	__u16 used; /* SURVEY only: accessed since the last sample, and before it */
 	__u16 on_host_huge;
 	__u16 foreign; /* shared, merged, swapped out or otherwise not ours to copy */
-	__u16 zero; /* INSPECT only, of a huge page: filled with zeros */
+	union {
+		__u16 zero; /* INSPECT only, of a huge page: filled with zeros */
+		__u16 stranded_at; /* if STRANDED: the index of a page that maps it */
+	};
 };
 
 /*
@@ -86,7 +108,7 @@ struct vh_agent_process {
 	__u32 pid; /* in */
 	__u32 reserved;
 	__u64 space;
-	__u64 cgroup_room; /* bytes below its nearest memory limit */
+	__u64 cgroup_room; /* bytes below its nearest limit; for memory.max, at its peak */
 	__u64 code_start;
 	__u64 code_end;
 	__u64 data_start;

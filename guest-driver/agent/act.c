@@ -11,14 +11,14 @@
 #include "observe.h"
 #include "policy/arith.h"
 #include "policy/guest/queue.h"
+#include "policy/guest/split.h"
 
-/* Filling holes must not be what takes a cgroup to its limit. */
-#define CGROUP_ROOM_BYTES (8 * VHP_RANGE_BYTES)
 /*
  * Other nodes may have frames, so the first range without one is not the end.
  */
 #define MAX_WITHOUT_FRAME 64
 #define COUNTS_PER_ROUND 256
+/* Of whole huge pages. Splitting a stranded one costs its process nothing. */
 #define SPLITS_PER_ROUND 32
 
 typedef int Operation(int pidfd, const VhpRange *range);
@@ -32,11 +32,14 @@ static void back_off(const Agent *agent, VhpRange *range)
  * Returns a descriptor of the process. It is opened first, so if the driver
  * then finds the same address space, the PID has not been used again.
  */
-static int open_and_inspect(const Agent *agent, VhpRange *range)
+static int open_and_inspect(const Agent *agent, const VhpTurn *turn)
 {
+    VhpRange *range = turn->range;
     int pidfd = process_open(range->seen.pid);
+    struct vh_agent_process layout;
 
-    if (pidfd >= 0 && driver_inspect(agent->driver, range)) {
+    if (pidfd >= 0 &&
+        (driver_inspect(range) || !agent_describe(turn->process, &layout))) {
         close(pidfd);
         pidfd = -1;
     }
@@ -76,15 +79,6 @@ static int run_timed(Agent *agent, VhpOp op, Operation *operation, int pidfd,
     return error;
 }
 
-static bool cgroup_has_room(const Agent *agent, const VhpRange *range)
-{
-    struct vh_agent_process process;
-
-    return range->seen.mapped == VHP_RANGE_PAGES ||
-           (!driver_describe(agent->driver, range->seen.pid, &process) &&
-            process.cgroup_room >= CGROUP_ROOM_BYTES);
-}
-
 typedef enum Outcome {
     OUTCOME_SETTLED,
     OUTCOME_NO_FRAME,
@@ -99,10 +93,6 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
     VhpEstimate estimate = vhp_promotion_estimate(guest, range);
 
     if (!vhp_range_verdict_promotes(verdict)) {
-        return OUTCOME_SETTLED;
-    }
-    if (!cgroup_has_room(agent, range)) {
-        back_off(agent, range);
         return OUTCOME_SETTLED;
     }
     if (!vhp_supply_take(&agent->supply, guest, range)) {
@@ -143,7 +133,7 @@ void agent_promote(Agent *agent)
 
     vhp_supply_begin(&agent->supply, &agent->tracker, agent->left_waiting);
     for (size_t i = 0; i < queue.count && !stop && agent_has_time(agent); i++) {
-        int pidfd = open_and_inspect(agent, queue.turns[i].range);
+        int pidfd = open_and_inspect(agent, &queue.turns[i]);
         Outcome outcome = OUTCOME_SETTLED;
 
         if (pidfd >= 0) {
@@ -159,10 +149,11 @@ void agent_promote(Agent *agent)
 }
 
 /* It leaves half of the round's time for the splits. */
-static void count_unused_pages(Agent *agent)
+static void count_zero_pages(Agent *agent)
 {
     uint64_t until_ns = (system_own_cpu_ns() + agent->cpu_until_ns) / 2;
     VhpTracker *tracker = &agent->tracker;
+    const VhpProcess *process = tracker->processes;
     size_t counted = 0;
 
     for (size_t i = 0; i < tracker->range_count && counted < COUNTS_PER_ROUND;
@@ -170,14 +161,17 @@ static void count_unused_pages(Agent *agent)
         size_t at = agent->count_cursor++ % tracker->range_count;
         VhpRange *range = &tracker->ranges[at];
 
-        if (range->zero_fresh_for ||
-            !vhp_range_splittable(&agent->guest, range)) {
+        process = at ? process : tracker->processes;
+        while (range >= process->ranges + process->count) {
+            process++;
+        }
+        if (!vhp_split_needs_count(&agent->guest, process, range)) {
             continue;
         }
         if (system_own_cpu_ns() >= until_ns) {
             return;
         }
-        if (driver_inspect(agent->driver, range)) {
+        if (driver_inspect(range)) {
             back_off(agent, range);
         }
         counted++;
@@ -187,7 +181,8 @@ static void count_unused_pages(Agent *agent)
 static void split(Agent *agent, const VhpTurn *turn, int pidfd)
 {
     VhpRange *range = turn->range;
-    VhpEstimate estimate = vhp_split_estimate(&agent->guest, range);
+    VhpEstimate estimate =
+        vhp_split_estimate(&agent->guest, turn->process, range);
 
     if (!vhp_estimate_pays(estimate)) {
         return;
@@ -196,8 +191,8 @@ static void split(Agent *agent, const VhpTurn *turn, int pidfd)
     int error = run_timed(agent, VHP_OP_DEMOTE, range_split, pidfd, range);
 
     /* The kernel says nothing if it leaves a pinned page whole. */
-    error = error ?: driver_inspect(agent->driver, range);
-    if (!error && vhp_range_huge(range)) {
+    error = error ?: driver_inspect(range);
+    if (!error && (vhp_range_huge(range) || vhp_range_stranded(range))) {
         error = -EBUSY;
     }
     log_outcome(agent, "split", range, estimate, error);
@@ -208,18 +203,22 @@ static void split(Agent *agent, const VhpTurn *turn, int pidfd)
     }
 }
 
-void agent_relieve_pressure(Agent *agent)
+void agent_split(Agent *agent)
 {
-    count_unused_pages(agent);
+    count_zero_pages(agent);
 
     VhpQueue queue = vhp_queue_splits(&agent->guest, &agent->tracker);
+    unsigned whole = 0;
 
-    for (size_t i = 0; i < vhp_min(queue.count, SPLITS_PER_ROUND) &&
-                       agent_has_time(agent) && agent_check_pressure(agent);
+    for (size_t i = 0;
+         i < queue.count && whole < SPLITS_PER_ROUND && agent_has_time(agent);
          i++) {
-        int pidfd = open_and_inspect(agent, queue.turns[i].range);
+        int pidfd = open_and_inspect(agent, &queue.turns[i]);
 
+        whole += vhp_range_huge(queue.turns[i].range);
         if (pidfd >= 0) {
+            /* The last splits may have freed enough. */
+            vhp_guest_note_memory(&agent->guest, system_memory());
             split(agent, &queue.turns[i], pidfd);
             close(pidfd);
         }

@@ -10,6 +10,7 @@
 
 /* Sets left_waiting to how many promotions still wait. */
 void agent_promote(Agent *agent);
-void agent_relieve_pressure(Agent *agent);
+/* Gives back what huge pages hold in vain, and more if memory is short. */
+void agent_split(Agent *agent);
 
 #endif

@@ -18,31 +18,33 @@
 
 #define SURVEY_TRIES 4
 
-static int ask(int driver, unsigned long command, void *argument)
-{
-    return ioctl(driver, command, argument) < 0 ? -errno : 0;
-}
-
-int driver_open(struct vh_agent_state *state)
+/*
+ * An open device keeps the module from unloading, so it is closed before the
+ * agent does anything that can wait for another process.
+ */
+static int ask(unsigned long command, void *argument)
 {
     int driver = open(DRIVER_PATH, O_RDWR | O_CLOEXEC);
+    int error = driver < 0 || ioctl(driver, command, argument) < 0 ? -errno : 0;
 
-    if (driver < 0) {
-        return -errno;
+    if (driver >= 0) {
+        close(driver);
     }
+    return error;
+}
 
-    int error = ask(driver, VH_AGENT_STATE, state);
+int driver_read_state(struct vh_agent_state *state)
+{
+    int error = ask(VH_AGENT_STATE, state);
 
     if (error == -ENOTTY || (!error && state->version != VH_AGENT_VERSION)) {
-        error = -EPROTO;
-    }
-    if (error) {
-        close(driver);
-        return error;
+        return -EPROTO;
     }
     /* The first drivers refuse, and list private memory alone. */
-    ask(driver, VH_AGENT_SURVEY_SHARED, NULL);
-    return driver;
+    if (!error) {
+        ask(VH_AGENT_SURVEY_SHARED, NULL);
+    }
+    return error;
 }
 
 const char *driver_error_text(int error)
@@ -63,7 +65,7 @@ const char *driver_error_text(int error)
     }
 }
 
-int driver_update_tracker(int driver, VhpTracker *tracker, uint64_t *sequence)
+int driver_update_tracker(VhpTracker *tracker, uint64_t *sequence)
 {
     struct vh_agent_survey survey = { .count = tracker->range_count };
     int error = -EAGAIN;
@@ -74,7 +76,7 @@ int driver_update_tracker(int driver, VhpTracker *tracker, uint64_t *sequence)
         survey.room = survey.count + survey.count / 8 + 1;
         ranges = calloc(survey.room, sizeof(*ranges));
         survey.ranges = (uintptr_t)ranges;
-        error = ranges ? ask(driver, VH_AGENT_SURVEY, &survey) : -ENOMEM;
+        error = ranges ? ask(VH_AGENT_SURVEY, &survey) : -ENOMEM;
         if (!error && survey.count > survey.room) {
             error = -EAGAIN;
         } else if (!error &&
@@ -89,10 +91,10 @@ int driver_update_tracker(int driver, VhpTracker *tracker, uint64_t *sequence)
     return error;
 }
 
-int driver_inspect(int driver, VhpRange *range)
+int driver_inspect(VhpRange *range)
 {
     struct vh_agent_range seen = range->seen;
-    int error = ask(driver, VH_AGENT_INSPECT, &seen);
+    int error = ask(VH_AGENT_INSPECT, &seen);
 
     if (!error) {
         vhp_range_inspected(range, &seen);
@@ -100,13 +102,13 @@ int driver_inspect(int driver, VhpRange *range)
     return error;
 }
 
-int driver_describe(int driver, uint32_t pid, struct vh_agent_process *process)
+int driver_describe(uint32_t pid, struct vh_agent_process *process)
 {
     *process = (struct vh_agent_process){ .pid = pid };
-    return ask(driver, VH_AGENT_PROCESS, process);
+    return ask(VH_AGENT_PROCESS, process);
 }
 
-int driver_prefault(int driver, const struct vh_agent_process *process,
+int driver_prefault(const struct vh_agent_process *process,
                     VhpAddressSpan piece)
 {
     struct vh_agent_prefault request = {
@@ -116,12 +118,12 @@ int driver_prefault(int driver, const struct vh_agent_process *process,
         .pages = (piece.end - piece.start) / VHP_PAGE_BYTES,
     };
 
-    return ask(driver, VH_AGENT_PREFAULT, &request);
+    return ask(VH_AGENT_PREFAULT, &request);
 }
 
-int driver_advise(int driver, struct vh_agent_advice advice)
+int driver_advise(struct vh_agent_advice advice)
 {
-    return ask(driver, VH_AGENT_ADVISE, &advice);
+    return ask(VH_AGENT_ADVISE, &advice);
 }
 
 int process_open(uint32_t pid)
@@ -148,5 +150,8 @@ int range_collapse(int pidfd, const VhpRange *range)
 /* The kernel splits a huge page to age a part of it. */
 int range_split(int pidfd, const VhpRange *range)
 {
-    return advise(pidfd, range->seen.address, VHP_PAGE_BYTES, MADV_COLD);
+    uint64_t page = vhp_range_stranded(range) ? range->seen.stranded_at : 0;
+
+    return advise(pidfd, range->seen.address + page * VHP_PAGE_BYTES,
+                  VHP_PAGE_BYTES, MADV_COLD);
 }

@@ -7,16 +7,16 @@
 
 #define DRIVER_PATH "/dev/" VH_AGENT_DEVICE
 
-/* Returns a descriptor. -EPROTO means that it speaks another version. */
-int driver_open(struct vh_agent_state *state);
+/* -EPROTO means that the driver speaks another version. */
+int driver_read_state(struct vh_agent_state *state);
 const char *driver_error_text(int error);
 
-int driver_update_tracker(int driver, VhpTracker *tracker, uint64_t *sequence);
-int driver_inspect(int driver, VhpRange *range);
-int driver_describe(int driver, uint32_t pid, struct vh_agent_process *process);
-int driver_prefault(int driver, const struct vh_agent_process *process,
+int driver_update_tracker(VhpTracker *tracker, uint64_t *sequence);
+int driver_inspect(VhpRange *range);
+int driver_describe(uint32_t pid, struct vh_agent_process *process);
+int driver_prefault(const struct vh_agent_process *process,
                     VhpAddressSpan piece);
-int driver_advise(int driver, struct vh_agent_advice advice);
+int driver_advise(struct vh_agent_advice advice);
 
 /* @pidfd must have been opened before the range was last inspected. */
 int range_collapse(int pidfd, const VhpRange *range);

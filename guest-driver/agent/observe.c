@@ -2,10 +2,20 @@
 #include "observe.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "driver.h"
 #include "policy/arith.h"
+
+bool agent_describe(VhpProcess *process, struct vh_agent_process *layout)
+{
+    if (driver_describe(process->pid, layout) ||
+        layout->space != process->space) {
+        vhp_process_ended(process);
+        return false;
+    }
+    process->cgroup_room = layout->cgroup_room;
+    return true;
+}
 
 static void apply_program(Agent *agent, VhpProcess *process)
 {
@@ -13,13 +23,12 @@ static void apply_program(Agent *agent, VhpProcess *process)
     struct vh_agent_process layout;
     Mappings mappings;
 
-    if (!program) {
+    if (!agent_describe(process, &layout) || !program) {
         return;
     }
     process->weight = program->weight;
+    process->promote = program->promote;
     if (!vhp_profile_has(&program->profile, VHP_POLICY_HUGE) ||
-        driver_describe(agent->driver, process->pid, &layout) ||
-        layout.space != process->space ||
         !process_mappings(&layout, &mappings)) {
         return;
     }
@@ -35,21 +44,11 @@ bool agent_may_promote(const Agent *agent)
     return agent->new_survey || agent->left_waiting;
 }
 
-bool agent_check_pressure(Agent *agent)
-{
-    Memory memory = system_memory();
-
-    vhp_guest_note_memory(&agent->guest, memory.available_mib,
-                          memory.total_mib);
-    return agent->guest.pressure;
-}
-
 static void read_guest(Agent *agent, uint64_t booked_frames)
 {
     VhpGuest *guest = &agent->guest;
 
-    guest->thp_enabled = system_thp_enabled();
-    guest->shmem = system_shmem_mode();
+    system_read_thp_settings(guest);
     guest->fmfi_permille = system_fmfi_permille(booked_frames);
     agent->busy_percent = system_busy_percent(&agent->cpu_times);
 }
@@ -57,23 +56,23 @@ static void read_guest(Agent *agent, uint64_t booked_frames)
 int agent_begin_round(Agent *agent)
 {
     VhpGuest *guest = &agent->guest;
-    struct vh_agent_state state;
+    struct vh_agent_state state = { 0 };
+    int error = driver_read_state(&state);
 
-    agent->driver = driver_open(&state);
-    if (agent->driver < 0) {
+    if (error) {
         /* A driver that is loaded again counts its surveys from the start. */
         agent->sequence = 0;
-        return agent->driver;
+        return error;
     }
 
     guest->now_ms = system_now_ms();
     guest->driver_flags = state.flags;
-    agent_check_pressure(agent);
+    vhp_guest_note_memory(guest, system_memory());
     vhp_estimator_forget(&guest->estimator);
 
-    agent->new_survey = state.sequence && state.sequence != agent->sequence &&
-                        !driver_update_tracker(agent->driver, &agent->tracker,
-                                               &agent->sequence);
+    agent->new_survey =
+        state.sequence && state.sequence != agent->sequence &&
+        !driver_update_tracker(&agent->tracker, &agent->sequence);
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         apply_program(agent, &agent->tracker.processes[i]);
     }
@@ -97,8 +96,6 @@ void agent_end_round(Agent *agent)
     vhp_quota_charge(&agent->cpu, vhp_rules_cpu_share(&agent->guest.rules),
                      system_own_cpu_ns() - agent->cpu_from_ns,
                      agent->guest.now_ms);
-    close(agent->driver);
-    agent->driver = -1;
 }
 
 bool agent_has_time(const Agent *agent)

@@ -5,13 +5,15 @@
 
 #include "state.h"
 
-/* Opens the driver and takes in the news. Returns 0 or a negative errno. */
+/* Takes in the driver's news. Returns 0 or a negative errno. */
 int agent_begin_round(Agent *agent);
 void agent_end_round(Agent *agent);
 /* Between surveys, judging all ranges again would find nothing new. */
 bool agent_may_promote(const Agent *agent);
 
 bool agent_has_time(const Agent *agent);
-bool agent_check_pressure(Agent *agent);
+
+/* Reads its layout and its cgroup's room. Fails if it has exited or exec'd. */
+bool agent_describe(VhpProcess *process, struct vh_agent_process *layout);
 
 #endif

@@ -20,7 +20,7 @@ static bool fault_piece(void *opaque, VhpAddressSpan piece)
 {
     Target *target = opaque;
     Agent *agent = target->agent;
-    Memory memory = system_memory();
+    VhpGuestMemory memory = system_memory();
 
     if (!agent_has_time(agent) ||
         !vhp_eager_affordable(&agent->guest.rules, memory.available_mib,
@@ -28,7 +28,7 @@ static bool fault_piece(void *opaque, VhpAddressSpan piece)
         return false;
     }
 
-    int error = driver_prefault(agent->driver, &target->process, piece);
+    int error = driver_prefault(&target->process, piece);
 
     if (agent->verbose) {
         warnx("prefault pid %u at %#" PRIx64 ": %" PRIu64 " pages: %s",
@@ -79,7 +79,7 @@ static void prefault_process(Agent *agent, EagerProcess **old, uint32_t pid)
 
     /* Asking twice shows that no exec came before the space was read. */
     if (!program || !vhp_profile_has(&program->profile, VHP_POLICY_EAGER) ||
-        driver_describe(agent->driver, pid, &target.process) ||
+        driver_describe(pid, &target.process) ||
         process_program(&agent->settings, pid) != program) {
         return;
     }

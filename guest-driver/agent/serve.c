@@ -36,22 +36,36 @@ static void report_obstacles(Agent *agent, const VhpProcess *process)
     }
 }
 
+static void report_old_driver(Agent *agent)
+{
+    bool old = !(agent->guest.driver_flags & VH_STATE_PAGE_DETAILS);
+
+    if (old && !agent->warned_of_old_driver) {
+        warnx("the loaded module is older than the agent, and does not show "
+              "lazily freed pages, partly freed huge pages or NUMA nodes: "
+              "load the new module, or reboot");
+    }
+    agent->warned_of_old_driver = old;
+}
+
 static void run_round(Agent *agent)
 {
+    report_old_driver(agent);
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         report_obstacles(agent, &agent->tracker.processes[i]);
     }
-    if (agent->guest.pressure) {
+    if (agent->new_survey || agent->guest.level != VHP_GUEST_AMPLE) {
+        agent_split(agent);
+    }
+    if (agent->guest.level != VHP_GUEST_AMPLE) {
         agent->left_waiting = 0;
-        agent_relieve_pressure(agent);
     } else {
         if (agent_may_promote(agent)) {
             agent_promote(agent);
         }
         agent_prefault(agent);
     }
-    driver_advise(agent->driver,
-                  vhp_reserve_advice(&agent->guest, &agent->reserve,
+    driver_advise(vhp_reserve_advice(&agent->guest, &agent->reserve,
                                      agent->left_waiting));
 }
 
@@ -60,8 +74,14 @@ static const char *state_text(const Agent *agent, int error)
     if (error) {
         return driver_error_text(error);
     }
-    if (agent->guest.pressure) {
+    if (agent->guest.level == VHP_GUEST_SHORT) {
         return "memory is short, so huge pages are split and none are made";
+    }
+    if (agent->guest.level == VHP_GUEST_TIGHT) {
+        return "little memory is available, so no huge pages are made";
+    }
+    if (!agent->guest.may_defrag) {
+        return "THP's defrag is never, or khugepaged's is 0, so no huge pages are made";
     }
     return agent->guest.thp_enabled ?
                "running" :

@@ -46,6 +46,18 @@ static bool read_number(const char *key, const char *text, uint32_t least,
     return true;
 }
 
+static bool read_scope(const char *text, VhpScope *field, VhpTextError *error)
+{
+    int scope = vhp_text_choice(text, scopes, VHP_SCOPE_COUNT);
+
+    if (scope < 0) {
+        return vhp_text_fail(
+            error, "promote is '%.40s', not all, advised or off", text);
+    }
+    *field = scope;
+    return true;
+}
+
 static bool set_rule(VhpGuestRules *rules, const char *key, const char *value,
                      VhpTextError *error)
 {
@@ -58,12 +70,7 @@ static bool set_rule(VhpGuestRules *rules, const char *key, const char *value,
                              value, VHP_SETTINGS_VERSION);
     }
     if (!strcmp(key, "promote")) {
-        int scope = vhp_text_choice(value, scopes, VHP_SCOPE_COUNT);
-
-        rules->promote = scope;
-        return scope >= 0 ||
-               vhp_text_fail(
-                   error, "promote is '%.40s', not all, advised or off", value);
+        return read_scope(value, &rules->promote, error);
     }
     for (size_t i = 0; i < sizeof(numbers) / sizeof(*numbers); i++) {
         const struct Number *number = &numbers[i];
@@ -84,9 +91,13 @@ static bool set_program(VhpProgram *program, const char *key, const char *value,
         return read_number("weight", value, 1, VHP_MAX_WEIGHT, &program->weight,
                            error);
     }
+    if (!strcmp(key, "promote")) {
+        return read_scope(value, &program->promote, error);
+    }
     if (strcmp(key, "profile") != 0) {
         return vhp_text_fail(
-            error, "[program] has weight and profile, but no '%.40s'", key);
+            error, "[program] has promote, weight and profile, but no '%.40s'",
+            key);
     }
     if (!*value) {
         return vhp_text_fail(error, "profile needs the name of a file");

@@ -14,6 +14,7 @@ typedef struct VhpProgram {
     char *path;
     unsigned line;
     uint32_t weight;
+    VhpScope promote;
     char *profile_path; /* or NULL */
     unsigned profile_line;
     VhpProfile profile; /* for the caller to load */

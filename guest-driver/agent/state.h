@@ -42,11 +42,11 @@ typedef struct Agent {
     uint64_t last_took_ns[VHP_OP_COUNT];
     size_t count_cursor;
     bool warned_of_denial;
+    bool warned_of_old_driver;
     /* By verdict, for the settings that stand in the way */
     int64_t quiet_until_ms[VHP_RANGE_VERDICT_COUNT];
 
-    /* Within a round. The driver is closed between them, so it can unload. */
-    int driver;
+    /* Within a round */
     bool new_survey;
     uint64_t cpu_from_ns;
     uint64_t cpu_until_ns;

@@ -50,42 +50,71 @@ static char *thp_setting(const char *name)
     return vhp_procfs_read("/", NULL, VHP_THP_FOLDER "/%s", name);
 }
 
-/* MADV_COLLAPSE ignores these settings, so heeding them is up to us. */
-bool system_thp_enabled(void)
+/* The setting for 2 MiB pages, which may defer to the one for all sizes */
+static char *thp_setting_for_size(const char *name)
 {
-    g_autofree char *mode = thp_setting("hugepages-2048kB/enabled");
+    char *mode =
+        vhp_procfs_read("/", NULL, VHP_THP_FOLDER "/hugepages-2048kB/%s", name);
 
-    if (!mode || vhp_procfs_chose(mode, "inherit")) {
-        g_free(mode);
-        mode = thp_setting("enabled");
+    if (mode && !vhp_procfs_chose(mode, "inherit")) {
+        return mode;
     }
-    return mode && !vhp_procfs_chose(mode, "never");
+    g_free(mode);
+    return thp_setting(name);
 }
 
-VhpShmemMode system_shmem_mode(void)
+static VhpShmemMode shmem_mode(void)
 {
-    g_autofree char *mode = thp_setting("shmem_enabled");
-    g_autofree char *for_size = thp_setting("hugepages-2048kB/shmem_enabled");
+    g_autofree char *global = thp_setting("shmem_enabled");
+    g_autofree char *mode = thp_setting_for_size("shmem_enabled");
 
-    if (!mode || vhp_procfs_chose(mode, "deny")) {
+    if (!global || !mode || vhp_procfs_chose(global, "deny")) {
         return VHP_SHMEM_DENY;
     }
-    if (vhp_procfs_chose(mode, "force")) {
+    if (vhp_procfs_chose(global, "force")) {
         return VHP_SHMEM_FORCE;
     }
-    if (vhp_procfs_chose(mode, "never") ||
-        vhp_procfs_chose(for_size, "never")) {
-        return VHP_SHMEM_NEVER;
-    }
-    return VHP_SHMEM_ALLOWED;
+    return vhp_procfs_chose(mode, "never") ? VHP_SHMEM_NEVER :
+                                             VHP_SHMEM_ALLOWED;
 }
 
-Memory system_memory(void)
+/* MADV_COLLAPSE ignores these settings, so heeding them is up to us. */
+void system_read_thp_settings(VhpGuest *guest)
+{
+    g_autofree char *mode = thp_setting_for_size("enabled");
+    g_autofree char *defrag = thp_setting("defrag");
+    g_autofree char *in_background = thp_setting("khugepaged/defrag");
+    /* This setting came with the splits that free zero pages. */
+    g_autofree char *shrinker = thp_setting("shrink_underused");
+
+    guest->thp_enabled = mode && !vhp_procfs_chose(mode, "never");
+    guest->thp_always = !mode || vhp_procfs_chose(mode, "always");
+    guest->may_defrag = defrag && !vhp_procfs_chose(defrag, "never") &&
+                        !g_strcmp0(in_background, "1");
+    guest->shmem = shmem_mode();
+    guest->split_frees_zeros = shrinker;
+}
+
+static uint32_t stall_permille(void)
+{
+    static const char key[] = "some avg10=";
+    g_autofree char *text = vhp_procfs_read("/", NULL, "proc/pressure/memory");
+
+    return text && g_str_has_prefix(text, key) ?
+               (uint32_t)(g_ascii_strtod(text + strlen(key), NULL) * 10) :
+               0;
+}
+
+VhpGuestMemory system_memory(void)
 {
     g_autofree char *text = vhp_procfs_read("/", NULL, "proc/meminfo");
 
-    return (Memory){ field_of(text, "MemAvailable") / 1024,
-                     field_of(text, "MemTotal") / 1024 };
+    return (VhpGuestMemory){
+        .available_mib = field_of(text, "MemAvailable") / 1024,
+        .total_mib = field_of(text, "MemTotal") / 1024,
+        .free_swap_mib = field_of(text, "SwapFree") / 1024,
+        .stall_permille = stall_permille(),
+    };
 }
 
 static void add_blocks(void *memory, uint64_t node, const char *zone,

@@ -7,11 +7,6 @@
 #include "policy/guest/verdict.h"
 #include "settings.h"
 
-typedef struct Memory {
-    uint32_t available_mib;
-    uint32_t total_mib;
-} Memory;
-
 typedef struct CpuTimes {
     uint64_t busy;
     uint64_t all;
@@ -26,9 +21,8 @@ int64_t system_now_ms(void);
 uint64_t system_own_cpu_ns(void);
 
 /* What cannot be read counts as the answer that makes the agent do least. */
-bool system_thp_enabled(void);
-VhpShmemMode system_shmem_mode(void);
-Memory system_memory(void);
+void system_read_thp_settings(VhpGuest *guest);
+VhpGuestMemory system_memory(void);
 unsigned system_fmfi_permille(uint64_t booked_frames);
 unsigned system_busy_percent(CpuTimes *last);
 

@@ -44,7 +44,7 @@ static VhpProcess *watch(Agent *agent, const Options *options,
             warnx("cannot use " DRIVER_PATH ": %s", driver_error_text(error));
             return NULL;
         }
-        error = driver_describe(agent->driver, options->pid, layout);
+        error = driver_describe(options->pid, layout);
         agent_end_round(agent);
         if (error || (space && layout->space != space)) {
             warnx(space ? "process %u has exited or called exec" :
@@ -67,13 +67,14 @@ static VhpProcess *watch(Agent *agent, const Options *options,
 
 static void explain_guest(const Agent *agent, const VhpProcess *process)
 {
+    static const char *const levels[] = { "ample", "tight", "short" };
     const VhpGuest *guest = &agent->guest;
     struct vh_agent_advice advice =
         vhp_reserve_advice(guest, &agent->reserve, 0);
 
     printf("THP %s, memory %s, FMFI %.2f, host huge pages %s, weight %u\n",
-           guest->thp_enabled ? "on" : "never",
-           guest->pressure ? "short" : "ample", guest->fmfi_permille / 1000.0,
+           guest->thp_enabled ? "on" : "never", levels[guest->level],
+           guest->fmfi_permille / 1000.0,
            guest->driver_flags & VH_STATE_PLACING ? "scarce" : "not rationed",
            process->weight);
     printf("%.1f frames expected, CPUs %u%% busy: pre-zeroing pays for %u, "

@@ -9,6 +9,7 @@ guest_policy = files(
   'record.c',
   'reserve.c',
   'rules.c',
+  'split.c',
   'supply.c',
   'tracker.c',
   'verdict.c',

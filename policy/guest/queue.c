@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "policy/guest/split.h"
 #include "policy/share/share.h"
 
 /* A range that lies wholly on type-2 frames counts this many times more. */
@@ -95,7 +96,7 @@ VhpQueue vhp_queue_splits(const VhpGuest *guest, VhpTracker *tracker)
 
         for (size_t k = 0; k < process->count; k++) {
             VhpRange *range = &process->ranges[k];
-            VhpEstimate estimate = vhp_split_estimate(guest, range);
+            VhpEstimate estimate = vhp_split_estimate(guest, process, range);
 
             if (vhp_estimate_pays(estimate)) {
                 queue.turns[queue.count++] =

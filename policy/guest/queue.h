@@ -22,7 +22,7 @@ typedef struct VhpQueue {
  * multiply it. Processes take turns so as to level Ingens's metric (eq. 2), so
  * the shares follow the weights wherever the supply of frames ends.
  *
- * Both queues are empty if memory is short. They point into the tracker.
+ * Both queues point into the tracker, and are empty if allocating them fails.
  */
 VhpQueue vhp_queue_promotions(const VhpGuest *guest, VhpTracker *tracker);
 

@@ -32,7 +32,7 @@ static uint64_t if_taken(const VhpGuest *guest, const VhpReserve *reserve,
     uint64_t chance_permille =
         vhp_min(reserve->expected_milliframes / nth, 1000);
 
-    return guest->pressure || !guest->thp_enabled ?
+    return guest->level != VHP_GUEST_AMPLE || !guest->thp_enabled ?
                0 :
                saving_ns * chance_permille / 1000;
 }

@@ -5,6 +5,7 @@
 
 #include "policy/pace.h"
 
+/* Each allows less than the one before. */
 typedef enum VhpScope {
     VHP_SCOPE_ALL,
     VHP_SCOPE_ADVISED,

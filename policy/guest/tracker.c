@@ -31,7 +31,9 @@ static void take_in(VhpRange *range, const struct vh_agent_range *seen)
     range->seen.mapped = vhp_min(seen->mapped, VHP_RANGE_PAGES);
     range->most_mapped = vhp_max(range->most_mapped, range->seen.mapped);
     range->added = vhp_min(range->added, range->seen.mapped);
-    range->promoted &= vhp_range_huge(range);
+    range->promoted &= vhp_range_huge(range) || vhp_range_stranded(range);
+    range->copied |= (seen->flags & (VH_RANGE_FORKED | VH_RANGE_FORBIDDEN)) ==
+                     VH_RANGE_FORKED;
     range->missed = 0;
 }
 
@@ -58,7 +60,9 @@ static size_t merge(VhpRange *out, const VhpTracker *old,
 
         if (order < 0) {
             out[kept] = old->ranges[i++];
-            kept += ++out[kept].missed <= MAX_MISSED;
+            out[kept].missed += out[kept].missed <= MAX_MISSED;
+            /* No survey lists a process's memory while its child shares it. */
+            kept += out[kept].missed <= MAX_MISSED || out[kept].copied;
         } else {
             VhpRange known = order ? (VhpRange){ 0 } : old->ranges[i++];
 
@@ -102,6 +106,7 @@ static bool group(VhpTracker *tracker)
         process->count++;
         process->mapped += range->missed ? 0 : range->seen.mapped;
         process->added += range->added;
+        process->snapshots |= range->copied;
     }
     return true;
 }
@@ -136,7 +141,11 @@ void vhp_tracker_clear(VhpTracker *tracker)
 void vhp_range_inspected(VhpRange *range, const struct vh_agent_range *seen)
 {
     take_in(range, seen);
-    range->zero = vhp_min(seen->zero, VHP_RANGE_PAGES);
+    range->zero =
+        vhp_range_huge(range) ? vhp_min(seen->zero, VHP_RANGE_PAGES) : 0;
+    /* The process has since written to the other holes that we filled. */
+    range->added = vhp_range_huge(range) ? vhp_min(range->added, range->zero) :
+                                           range->added;
     range->zero_fresh_for = vhp_range_huge(range) ? ZERO_FRESH_SURVEYS : 0;
 }
 
@@ -162,10 +171,18 @@ void vhp_range_split(VhpProcess *process, VhpRange *range, int64_t now_ms)
 {
     process->added -= vhp_min(process->added, range->added);
     range->added = 0;
-    range->seen.flags &= ~VH_RANGE_HUGE;
+    range->seen.flags &= ~(VH_RANGE_HUGE | VH_RANGE_STRANDED);
     range->promoted = false;
     range->zero_fresh_for = 0;
     range->backoff.until_ms = now_ms + REST_AFTER_SPLIT_MS;
+}
+
+void vhp_process_ended(VhpProcess *process)
+{
+    process->cgroup_room = 0;
+    for (size_t i = 0; i < process->count; i++) {
+        process->ranges[i].copied = false;
+    }
 }
 
 size_t vhp_process_seek(const VhpProcess *process, uint64_t address)

@@ -6,6 +6,7 @@
 #include "policy/pace.h"
 #include "policy/share/history.h"
 #include "policy/guest/mapping.h"
+#include "policy/guest/rules.h"
 
 typedef struct VhpRange {
     struct vh_agent_range seen;
@@ -18,6 +19,8 @@ typedef struct VhpRange {
     uint8_t zero_fresh_for; /* surveys */
     uint8_t missed; /* surveys in a row */
     bool promoted;
+    /* Writes after a fork have copied parts of a huge page here. */
+    bool copied;
     bool profiled;
     uint64_t profile_ns;
 } VhpRange;
@@ -31,6 +34,12 @@ typedef struct VhpProcess {
     /* Pages, over all its ranges */
     uint64_t mapped;
     uint64_t added;
+    /* One of its ranges was copied. */
+    bool snapshots;
+    /* What its [program] section allows */
+    VhpScope promote;
+    /* Bytes between its cgroup's peak and limit. Zero if that is unknown. */
+    uint64_t cgroup_room;
 } VhpProcess;
 
 /* Zeroed, it is empty. */
@@ -42,8 +51,8 @@ typedef struct VhpTracker {
 } VhpTracker;
 
 /*
- * Takes in a survey. Weights and profiles are the caller's to apply again.
- * Fails, and changes nothing, if memory is short.
+ * Takes in a survey. The caller must then apply each process's settings and its
+ * cgroup's room again. Fails, and changes nothing, if memory is short.
  */
 bool vhp_tracker_update(VhpTracker *tracker,
                         const struct vh_agent_range *survey, size_t count);
@@ -53,6 +62,9 @@ void vhp_tracker_clear(VhpTracker *tracker);
 void vhp_range_inspected(VhpRange *range, const struct vh_agent_range *seen);
 void vhp_range_promoted(VhpProcess *process, VhpRange *range);
 void vhp_range_split(VhpProcess *process, VhpRange *range, int64_t now_ms);
+
+/* It has exited or called exec, so later surveys may forget all of it. */
+void vhp_process_ended(VhpProcess *process);
 
 /* Gives its ranges within @mapping the benefits of the rows that match. */
 void vhp_process_apply_profile(VhpProcess *process, const VhpProfile *profile,
@@ -69,6 +81,11 @@ static inline bool vhp_range_huge(const VhpRange *range)
 static inline bool vhp_range_shared(const VhpRange *range)
 {
     return range->seen.flags & VH_RANGE_SHARED;
+}
+
+static inline bool vhp_range_stranded(const VhpRange *range)
+{
+    return range->seen.flags & VH_RANGE_STRANDED;
 }
 
 static inline bool vhp_range_aligned(const VhpRange *range)

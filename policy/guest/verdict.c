@@ -13,10 +13,12 @@
 #define RECENT_SAMPLES_MASK 0x7
 #define RECENT_USES 2
 #define RANGE_ORDER 9
-/* Base pages can be reclaimed one by one. */
-#define WORTH_OF_FINER_RECLAIM 64
-/* A misaligned huge page shortens page walks, but saves no TLB entries. */
-#define MISALIGNED_DIVISOR 8
+/*
+ * A collapse charges the huge page before it frees the base pages. The rest is
+ * for what the process allocates meanwhile.
+ */
+#define COLLAPSE_ROOM_BYTES (8 * VHP_RANGE_BYTES)
+#define SHORT_FROM_STALL_PERMILLE 10
 
 const char *vhp_range_verdict_text(VhpRangeVerdict verdict)
 {
@@ -27,7 +29,11 @@ const char *vhp_range_verdict_text(VhpRangeVerdict verdict)
         [VHP_RANGE_VERDICT_HUGE] = "already huge",
         [VHP_RANGE_VERDICT_GONE] = "not in the last survey",
         [VHP_RANGE_VERDICT_SWITCHED_OFF] = "THP or promotion is off",
+        [VHP_RANGE_VERDICT_NO_DEFRAG] = "defrag forbids it",
         [VHP_RANGE_VERDICT_FORBIDDEN] = "the process forbids it",
+        [VHP_RANGE_VERDICT_LOCKED] = "locked in memory",
+        [VHP_RANGE_VERDICT_SPREAD] = "spread over NUMA nodes",
+        [VHP_RANGE_VERDICT_SNAPSHOTS] = "the process writes after it forks",
         [VHP_RANGE_VERDICT_SHMEM_OFF] = "shmem_enabled forbids it",
         [VHP_RANGE_VERDICT_MOUNT_OFF] = "its tmpfs has huge=never",
         [VHP_RANGE_VERDICT_SKEWED] = "mapped at an unaligned address",
@@ -38,6 +44,8 @@ const char *vhp_range_verdict_text(VhpRangeVerdict verdict)
         [VHP_RANGE_VERDICT_SHRUNK] = "the process freed parts",
         [VHP_RANGE_VERDICT_FRAGMENTED] = "free memory is fragmented",
         [VHP_RANGE_VERDICT_BLOAT] = "at the bloat limit",
+        [VHP_RANGE_VERDICT_LIMITED] = "would add memory under a cgroup limit",
+        [VHP_RANGE_VERDICT_NO_ROOM] = "its cgroup has no room for the copy",
         [VHP_RANGE_VERDICT_UNUSED] = "not used again",
         [VHP_RANGE_VERDICT_COSTLY] = "does not pay",
         [VHP_RANGE_VERDICT_WAITING] = "backing off",
@@ -92,7 +100,7 @@ uint64_t vhp_range_observed_ns(const VhpGuest *guest, const VhpRange *range)
     return vhp_estimate(&guest->estimator, 0, worth_of(range), 0).benefit_ns;
 }
 
-static uint64_t benefit_ns(const VhpGuest *guest, const VhpRange *range)
+uint64_t vhp_range_benefit_ns(const VhpGuest *guest, const VhpRange *range)
 {
     return range->profiled ? range->profile_ns :
                              vhp_range_observed_ns(guest, range);
@@ -103,7 +111,7 @@ VhpEstimate vhp_promotion_estimate(const VhpGuest *guest, const VhpRange *range)
     VhpEstimate estimate =
         vhp_estimate(&guest->estimator, VHP_OP_BIT(VHP_OP_PROMOTE), 0, 0);
 
-    estimate.benefit_ns = benefit_ns(guest, range);
+    estimate.benefit_ns = vhp_range_benefit_ns(guest, range);
     return estimate;
 }
 
@@ -125,8 +133,11 @@ static VhpRangeVerdict judge_shared(const VhpGuest *guest, uint16_t flags)
 }
 
 static VhpRangeVerdict judge_permission(const VhpGuest *guest,
+                                        const VhpProcess *process,
                                         const VhpRange *range)
 {
+    VhpScope scope = vhp_max(guest->rules.promote, process->promote);
+
     if (range->missed) {
         return VHP_RANGE_VERDICT_GONE;
     }
@@ -134,22 +145,36 @@ static VhpRangeVerdict judge_permission(const VhpGuest *guest,
         return VHP_RANGE_VERDICT_HUGE;
     }
     /* Shared memory has settings of its own. */
-    if (guest->rules.promote == VHP_SCOPE_OFF ||
+    if (scope == VHP_SCOPE_OFF ||
         (!guest->thp_enabled && !vhp_range_shared(range))) {
         return VHP_RANGE_VERDICT_SWITCHED_OFF;
+    }
+    /* MADV_COLLAPSE cannot be told to do without reclaim and compaction. */
+    if (!guest->may_defrag) {
+        return VHP_RANGE_VERDICT_NO_DEFRAG;
     }
     if (range->seen.flags & VH_RANGE_FORBIDDEN) {
         return VHP_RANGE_VERDICT_FORBIDDEN;
     }
-    if (guest->rules.promote == VHP_SCOPE_ADVISED &&
-        !(range->seen.flags & VH_RANGE_ADVISED)) {
+    /* Whoever locked it wants no page faults, and a collapse unmaps it. */
+    if (range->seen.flags & VH_RANGE_LOCKED) {
+        return VHP_RANGE_VERDICT_LOCKED;
+    }
+    /* Only within one node does a collapse keep to any memory policy. */
+    if (range->seen.flags & VH_RANGE_SPREAD) {
+        return VHP_RANGE_VERDICT_SPREAD;
+    }
+    if (process->snapshots && !vhp_range_shared(range)) {
+        return VHP_RANGE_VERDICT_SNAPSHOTS;
+    }
+    if (scope == VHP_SCOPE_ADVISED && !(range->seen.flags & VH_RANGE_ADVISED)) {
         return VHP_RANGE_VERDICT_NOT_ADVISED;
     }
     /* A collapse would copy them, or swap them in. */
     if (range->seen.foreign) {
         return VHP_RANGE_VERDICT_FOREIGN;
     }
-    if (guest->pressure) {
+    if (guest->level != VHP_GUEST_AMPLE) {
         return VHP_RANGE_VERDICT_PRESSURE;
     }
     return vhp_range_shared(range) ? judge_shared(guest, range->seen.flags) :
@@ -169,7 +194,7 @@ static VhpRangeVerdict judge_holes(const VhpGuest *guest,
         return VHP_RANGE_VERDICT_SPARSE;
     }
     /* Holes that the process made are not about to be filled. */
-    if (!dense && mapped + SHRUNK_BY_PAGES < range->most_mapped) {
+    if (mapped + SHRUNK_BY_PAGES < range->most_mapped) {
         return VHP_RANGE_VERDICT_SHRUNK;
     }
     if (!dense && guest->fmfi_permille > PREALLOCATE_FMFI_PERMILLE) {
@@ -181,6 +206,17 @@ static VhpRangeVerdict judge_holes(const VhpGuest *guest,
         return VHP_RANGE_VERDICT_BLOAT;
     }
     return dense ? VHP_RANGE_VERDICT_PROMOTE : VHP_RANGE_VERDICT_PREALLOCATE;
+}
+
+bool vhp_process_limited(const VhpGuest *guest, const VhpProcess *process)
+{
+    return process->cgroup_room >> 20 <= guest->total_mib;
+}
+
+static bool adds_to_cgroup(const VhpRange *range)
+{
+    return range->seen.mapped < VHP_RANGE_PAGES ||
+           range->seen.flags & VH_RANGE_OTHER_CGROUP;
 }
 
 /* A profile stands in for what the accessed bits would show. */
@@ -199,7 +235,7 @@ VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
                                     const VhpProcess *process,
                                     const VhpRange *range)
 {
-    VhpRangeVerdict verdict = judge_permission(guest, range);
+    VhpRangeVerdict verdict = judge_permission(guest, process, range);
 
     /* The huge page is there already, so this takes no memory and no copy. */
     if (verdict == VHP_RANGE_VERDICT_REMAP) {
@@ -213,6 +249,12 @@ VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
     if (!vhp_range_verdict_promotes(verdict)) {
         return verdict;
     }
+    if (vhp_process_limited(guest, process) && adds_to_cgroup(range)) {
+        return VHP_RANGE_VERDICT_LIMITED;
+    }
+    if (process->cgroup_room < COLLAPSE_ROOM_BYTES) {
+        return VHP_RANGE_VERDICT_NO_ROOM;
+    }
     if (!used_enough(guest, range)) {
         return VHP_RANGE_VERDICT_UNUSED;
     }
@@ -224,44 +266,22 @@ VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
                verdict;
 }
 
-bool vhp_range_splittable(const VhpGuest *guest, const VhpRange *range)
-{
-    return vhp_range_huge(range) && !range->missed && !range->seen.foreign &&
-           !(range->seen.flags & (VH_RANGE_LOCKED | VH_RANGE_SHARED)) &&
-           !vhp_backoff_waiting(&range->backoff, guest->now_ms);
-}
-
-VhpEstimate vhp_split_estimate(const VhpGuest *guest, const VhpRange *range)
-{
-    const VhpThreshold mapped = vhp_threshold_mapped(0, 0);
-    uint32_t zero = range->zero_fresh_for ? range->zero : 0;
-    bool unused = !vhp_threshold_passes(mapped, true, VHP_RANGE_PAGES - zero,
-                                        VHP_RANGE_PAGES);
-    bool cold = vhp_history_heat(&range->history) == VIRTIO_HUGEPAGE_HEAT_COLD;
-    bool misaligned = !vhp_range_aligned(range);
-    VhpEstimate estimate =
-        vhp_estimate(&guest->estimator, VHP_OP_BIT(VHP_OP_DEMOTE),
-                     vhp_min(WORTH_OF_FINER_RECLAIM + zero, VHP_WORTH_MAX), 0);
-
-    /* What is left of a huge page's use shrinks with its unused part. */
-    estimate.cost_ns += (cold ? 0 : benefit_ns(guest, range)) /
-                        VHP_RANGE_PAGES * (VHP_RANGE_PAGES - zero) /
-                        (misaligned ? MISALIGNED_DIVISOR : 1);
-    if (!guest->pressure || !vhp_range_splittable(guest, range) ||
-        !(unused || cold || misaligned)) {
-        estimate.benefit_ns = 0;
-    }
-    return estimate;
-}
-
-void vhp_guest_note_memory(VhpGuest *guest, uint32_t available_mib,
-                           uint32_t total_mib)
+void vhp_guest_note_memory(VhpGuest *guest, VhpGuestMemory memory)
 {
     uint32_t percent = guest->rules.pressure_percent;
     VhpThreshold taken = { 100 - percent, 100 - percent - (percent + 1) / 2 };
 
-    guest->pressure =
-        percent &&
-        vhp_threshold_passes(taken, guest->pressure,
-                             vhp_excess(total_mib, available_mib), total_mib);
+    guest->total_mib = memory.total_mib;
+    guest->has_free_swap = memory.free_swap_mib;
+    /* Stalls alone may be those of one cgroup at its own limit. */
+    if (!percent || !vhp_threshold_passes(
+                        taken, guest->level != VHP_GUEST_AMPLE,
+                        vhp_excess(memory.total_mib, memory.available_mib),
+                        memory.total_mib)) {
+        guest->level = VHP_GUEST_AMPLE;
+    } else if (memory.stall_permille < SHORT_FROM_STALL_PERMILLE) {
+        guest->level = VHP_GUEST_TIGHT;
+    } else {
+        guest->level = VHP_GUEST_SHORT;
+    }
 }

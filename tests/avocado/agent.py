@@ -5,14 +5,16 @@ import re
 import time
 
 from harness.base.channel import CommandError
-from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import redis, scenarios
 from harness.loads.agent import (
+    GENEROUS,
+    PATIENCE,
     PROGRAM,
     Agent,
     Tenant,
+    await_huge,
     huge_count,
     present_pages,
     set_thp,
@@ -20,25 +22,12 @@ from harness.loads.agent import (
 )
 from harness.machines.probe import Probe
 
-PATIENCE = 120
-# Emulation on a busy machine makes a collapse slow, which must not decide a test.
-GENEROUS = "[agent]\ncpu-percent = 100\ngain-us-per-second = 4000\n"
 SPARE_FRAMES = 16
 
 
 def await_samples(agent, pid, count=4):
     """Three are enough for the agent to promote what is in use."""
     return agent.run(f"explain --samples {count} {pid}")
-
-
-def await_huge(workload, region, count):
-    wait_for(
-        lambda: huge_count(workload, region),
-        lambda huge: huge == count,
-        seconds=PATIENCE,
-        pause=0.5,
-        what=f"{count} huge pages in {region}",
-    )
 
 
 class Promotion(VmTest):
@@ -178,19 +167,14 @@ class Scarcity(VmTest):
 class Memory(VmTest):
     """:avocado: enable"""
 
-    def test_eager_rows_and_pressure(self):
+    def test_eager_rows(self):
         vm = self.boot(memory_mib=512, prealloc=True)
         set_thp(vm, "madvise")
-        # It would make the huge pages again that the agent splits.
-        vm.shell.run("cd /sys/kernel/mm/transparent_hugepage/khugepaged; echo 0 >max_ptes_none")
-        vm.shell.run("echo 3600000 >scan_sleep_millisecs; cd /")
-        vm.shell.run("echo 0 >/sys/kernel/mm/transparent_hugepage/shrink_underused; true")
         work, eager, limited = vm.workload, Tenant(vm, "eager"), Tenant(vm, "limited")
-        work.do("alloc busy 8 huge unused 8 huge/16 cold 8 huge", "hot busy", "hot unused")
+        work.do("alloc heap 8 huge")
 
-        group = "/sys/fs/cgroup/small"
-        vm.shell.run(f"echo +memory >/sys/fs/cgroup/cgroup.subtree_control && mkdir {group}")
-        vm.shell.run(f"echo 32M >{group}/memory.max && echo {limited.pid} >{group}/cgroup.procs")
+        limited.join_cgroup()
+        limited.limit(32)
         limited.do("alloc heap 64 base/0")
         eager.do("alloc heap 8 base/1")
         start = int(eager.do("address heap")[0])
@@ -213,16 +197,6 @@ class Memory(VmTest):
         await_samples(agent, "$(pidof workload)", 3)
         self.assertEqual(present_pages(eager, "heap"), [0] * 4)
         self.assertIn(sum(present_pages(limited, "heap")) // 256, range(8, 17))
-        self.assertEqual([huge_count(work, name) for name in ("busy", "unused", "cold")], [4] * 3)
-
-        agent.reload(GENEROUS + "pressure-percent = 50\n")
-        work.do(f"alloc ballast {int(vm.meminfo_mib('MemTotal')) // 4 * 2} base")
-        await_huge(work, "unused", 0)
-        await_huge(work, "cold", 0)
-        self.assertEqual(huge_count(work, "busy"), 4)
-        # Only since Linux 6.12 does a split free the pages that are all zeros.
-        if not Kernel.for_guests().release.startswith("6.1."):
-            self.assertEqual(present_pages(work, "unused"), [16] * 4)
         agent.stop()
 
 

@@ -4,7 +4,7 @@
 if get_option('b_sanitize') == 'none'
   foreach name : [
     'activate', 'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
-    'sharer', 'timing', 'workload',
+    'sharer', 'staller', 'timing', 'workload',
   ]
     executable(name, name + '.c', 'pagemap.c', 'reads.c',
       dependencies: dependency('threads'),

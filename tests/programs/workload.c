@@ -13,6 +13,12 @@
  * that the hot reader took for 256 KiB since the last time, in nanoseconds
  *   speed NAME MS            random reads a second, and TLB misses in 1,000
  *   discard NAME             gives all its pages back, and stays mapped
+ *   thin NAME N HOW          keeps the first N pages of each 2 MiB. HOW is lazy
+ *                            (MADV_FREE), now (MADV_DONTNEED) or unmap
+ *   snapshot NAME            writes to each 2 MiB while a child shares it
+ *   interleave               spreads later regions over nodes 0 and 1
+ *   dma NAME                 pins it as a device driver would, through io_uring
+ *   nest                     creates a KVM VM in this process
  *   touch NAME               reads each page once
  *   lock NAME, pin NAME      with mlock(); or through a pipe, for good
  *   free NAME
@@ -23,6 +29,7 @@
  *   churn on|off             allocates and frees huge pages without end
  *   once on|off              maps, touches and frees a plain region in a loop;
  *                            off gives the laps, and the huge pages met in them
+ *   pulse on|off             maps, populates and frees 4 MiB in a loop
  *   contend on|off           holds the mmap lock nearly all the time
  *   thp on|off               the process's own switch
  *   fork                     leaves a child that shares its pages
@@ -34,15 +41,21 @@
  */
 #include <err.h>
 #include <fcntl.h>
+#include <linux/io_uring.h>
+#include <linux/kvm.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -61,6 +74,8 @@
 #define READ_PAUSE_US 100000
 #define CHURN_BYTES (8 * FRAME_BYTES)
 #define CONTENDED_BYTES (512 * FRAME_BYTES)
+#define PULSE_BYTES (2 * FRAME_BYTES)
+#define PULSE_PAUSE_US 2000
 #define ONCE_HOLD_US 700000
 
 typedef struct Region {
@@ -229,6 +244,17 @@ static void *touch_once(void *loop)
     return NULL;
 }
 
+static void *pulse(void *loop)
+{
+    while (((Loop *)loop)->on) {
+        munmap(mmap(NULL, PULSE_BYTES, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+               PULSE_BYTES);
+        usleep(PULSE_PAUSE_US);
+    }
+    return NULL;
+}
+
 /* Each call goes over many page tables, with the lock held for writing. */
 static void *contend(void *loop)
 {
@@ -330,6 +356,77 @@ static void discard(Region *region)
     set_hot(region, false);
     region->holes = FRAME_PAGES;
     advise(region, MADV_DONTNEED);
+}
+
+static void thin(Region *region)
+{
+    uint64_t kept = strtoull(next_word(), NULL, 10);
+    const char *how = next_word();
+    int advice = strcmp(how, "lazy") ? MADV_DONTNEED : MADV_FREE;
+
+    pthread_mutex_lock(&regions_lock);
+    region->holes = FRAME_PAGES - kept;
+    pthread_mutex_unlock(&regions_lock);
+    for (uint64_t page = kept; page < region->pages; page += FRAME_PAGES) {
+        void *start = page_words(region, page);
+        size_t bytes = region->holes * PAGE_BYTES;
+
+        if (strcmp(how, "unmap") ? madvise(start, bytes, advice) :
+                                   munmap(start, bytes)) {
+            err(1, "thin");
+        }
+    }
+}
+
+static void snapshot(const Region *region)
+{
+    pid_t child = fork();
+
+    if (child < 0) {
+        err(1, "fork");
+    }
+    if (!child) {
+        pause();
+        _exit(0);
+    }
+    for (uint64_t page = 0; page < region->pages; page += FRAME_PAGES) {
+        volatile uint64_t *word = page_words(region, page);
+
+        *word = first_word(region, page);
+    }
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+}
+
+static void interleave(void)
+{
+    unsigned long nodes = 0x3;
+
+    if (syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &nodes, 8)) {
+        err(1, "set_mempolicy");
+    }
+}
+
+static void pin_for_dma(const Region *region)
+{
+    struct iovec buffer = { region->start, region->pages * PAGE_BYTES };
+    struct io_uring_params params = { 0 };
+    long ring = syscall(SYS_io_uring_setup, 1, &params);
+
+    if (ring < 0 || syscall(SYS_io_uring_register, ring,
+                            IORING_REGISTER_BUFFERS, &buffer, 1)) {
+        err(1, "io_uring");
+    }
+}
+
+static void nest(void)
+{
+    int kvm = open("/dev/kvm", O_RDWR);
+
+    if (kvm < 0 || ioctl(kvm, KVM_CREATE_VM, 0) < 0) {
+        err(1, "/dev/kvm");
+    }
+    close(kvm);
 }
 
 static void touch(const Region *region)
@@ -451,7 +548,7 @@ static void peek(void)
 static void run(const char *command)
 {
     static Loop churning = { .func = churn }, touching = { .func = touch_once };
-    static Loop contending = { .func = contend };
+    static Loop contending = { .func = contend }, pulsing = { .func = pulse };
 
     if (!strcmp(command, "alloc")) {
         allocate();
@@ -483,6 +580,8 @@ static void run(const char *command)
         pin(find(next_word()));
     } else if (!strcmp(command, "contend")) {
         set_loop(&contending, !strcmp(next_word(), "on"));
+    } else if (!strcmp(command, "pulse")) {
+        set_loop(&pulsing, !strcmp(next_word(), "on"));
     } else if (!strcmp(command, "churn")) {
         set_loop(&churning, !strcmp(next_word(), "on"));
     } else if (!strcmp(command, "once")) {
@@ -494,6 +593,16 @@ static void run(const char *command)
         advise(region, advice_for(next_word()));
     } else if (!strcmp(command, "discard")) {
         discard(find(next_word()));
+    } else if (!strcmp(command, "thin")) {
+        thin(find(next_word()));
+    } else if (!strcmp(command, "snapshot")) {
+        snapshot(find(next_word()));
+    } else if (!strcmp(command, "interleave")) {
+        interleave();
+    } else if (!strcmp(command, "dma")) {
+        pin_for_dma(find(next_word()));
+    } else if (!strcmp(command, "nest")) {
+        nest();
     } else if (!strcmp(command, "pages")) {
         print_pages(find(next_word()));
     } else if (!strcmp(command, "address")) {

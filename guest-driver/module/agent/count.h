@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What private and shared ranges have in common: the frames that their pages lie in */
+/* What private and shared ranges have in common: where their pages lie, and who pays for them */
 #ifndef VIRTIO_HUGEPAGE_COUNT_H
 #define VIRTIO_HUGEPAGE_COUNT_H
+
+#include <linux/memcontrol.h>
 
 #include "place/redirect.h"
 #include "pool/pool.h"
@@ -16,6 +18,35 @@ static inline void vh_range_count(struct vh_agent_range *range, struct vh_frame 
 		range->on_host_huge += pages;
 	if (frame && to_promote && pages < VH_FRAME_PAGES)
 		WRITE_ONCE(frame->vacating, true);
+}
+
+/* A collapse puts all of a range on one node, and charges it to the process's cgroup. */
+struct vh_range_owner {
+	/* The node of the last page, or NUMA_NO_NODE */
+	int nid;
+	/* Only for comparing: it holds no reference. */
+	const struct mem_cgroup *memcg;
+};
+
+static inline struct vh_range_owner vh_range_owner_of(struct mm_struct *mm)
+{
+	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(mm);
+
+	mem_cgroup_put(memcg);
+	return (struct vh_range_owner){ NUMA_NO_NODE, memcg };
+}
+
+/* The flags that @page gives its range. Call under RCU. It needs no reference. */
+static inline u16 vh_range_owner_flags(struct vh_range_owner *owner, struct page *page)
+{
+	u16 flags = 0;
+
+	if (owner->nid != NUMA_NO_NODE && owner->nid != page_to_nid(page))
+		flags |= VH_RANGE_SPREAD;
+	if (page_memcg_check(compound_head(page)) != owner->memcg)
+		flags |= VH_RANGE_OTHER_CGROUP;
+	owner->nid = page_to_nid(page);
+	return flags;
 }
 
 /* The flags that say what the pool has for a range on that node */

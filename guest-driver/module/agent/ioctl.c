@@ -48,6 +48,7 @@ static int read_state(struct vh_agent_state *state)
 	int nid;
 
 	state->version = VH_AGENT_VERSION;
+	state->flags = VH_STATE_PAGE_DETAILS;
 	if (vh_scarce() && vh_can_claim() && vh_can_redirect() && !vh_broken())
 		state->flags |= VH_STATE_PLACING;
 	if (vh_host_promoting())

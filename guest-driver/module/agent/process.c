@@ -10,7 +10,8 @@
 /* A fault that a cgroup cannot pay for would have one of its tasks killed. */
 #define PREFAULT_CGROUP_ROOM	(8 * HPAGE_PMD_SIZE)
 
-static u64 cgroup_room(struct mm_struct *mm)
+/* With @at_peak, it is the room below memory.max that the cgroup has never used. */
+static u64 cgroup_room(struct mm_struct *mm, bool at_peak)
 {
 	unsigned long room = PAGE_COUNTER_MAX;
 #ifdef CONFIG_MEMCG
@@ -18,9 +19,11 @@ static u64 cgroup_room(struct mm_struct *mm)
 	struct page_counter *counter;
 
 	for (counter = memcg ? &memcg->memory : NULL; counter; counter = counter->parent) {
-		unsigned long limit = min(READ_ONCE(counter->max), READ_ONCE(counter->high));
+		unsigned long max = READ_ONCE(counter->max), high = READ_ONCE(counter->high);
+		unsigned long now = page_counter_read(counter);
+		unsigned long most = at_peak ? READ_ONCE(counter->watermark) : now;
 
-		room = min(room, limit - min(limit, page_counter_read(counter)));
+		room = min3(room, max - min(max, most), high - min(high, now));
 	}
 	mem_cgroup_put(memcg);
 #endif
@@ -38,7 +41,7 @@ int vh_describe_process(struct vh_agent_process *process)
 		return -ESRCH;
 
 	process->space = vh_space_id(mm);
-	process->cgroup_room = cgroup_room(mm);
+	process->cgroup_room = cgroup_room(mm, true);
 	process->mmap_base = mm->mmap_base;
 	spin_lock(&mm->arg_lock);
 	process->code_start = mm->start_code;
@@ -100,7 +103,7 @@ static int fault_holes(u32 pid, struct mm_struct *mm, unsigned long addr, unsign
 	for (; addr < end && !ret; addr += PAGE_SIZE) {
 		if (!is_hole(mm, addr))
 			continue;
-		if (cgroup_room(mm) < PREFAULT_CGROUP_ROOM)
+		if (cgroup_room(mm, false) < PREFAULT_CGROUP_ROOM)
 			return -ENOMEM;
 		ret = fixup_user_fault(mm, addr, FAULT_FLAG_WRITE | FAULT_FLAG_REMOTE, NULL);
 		cond_resched();

@@ -11,23 +11,25 @@
 
 struct range_walk {
 	struct vh_agent_range *range;
-	int nid;
+	struct vh_range_owner owner;
 	struct vh_frame *last;
+	struct folio *last_folio;
 	/* One frame, and how many pages are at their own offsets in it */
 	struct vh_frame *home;
 	unsigned int at_home;
 	/* The agent is about to act on it. */
 	bool inspecting;
+	/* No mapping covers the range, so all that matters is whether it is stranded. */
+	bool in_pieces;
 	struct folio *held;
 };
 
-bool vh_is_range(struct vm_area_struct *vma, unsigned long addr)
+bool vh_is_private_memory(struct vm_area_struct *vma)
 {
-	return vma_is_anonymous(vma) && !(vma->vm_flags & (VM_SHARED | VM_SPECIAL)) &&
-	       vh_holds_range(vma, addr);
+	return vma_is_anonymous(vma) && !(vma->vm_flags & (VM_SHARED | VM_SPECIAL));
 }
 
-static u16 flags_of(struct vm_area_struct *vma)
+static u16 flags_of(struct vm_area_struct *vma, unsigned long addr)
 {
 	u16 flags = 0;
 
@@ -35,7 +37,7 @@ static u16 flags_of(struct vm_area_struct *vma)
 		flags |= VH_RANGE_ADVISED;
 	if (vma->vm_flags & VM_LOCKED)
 		flags |= VH_RANGE_LOCKED;
-	if (vh_vma_forbids_thp(vma))
+	if (vh_vma_forbids_thp(vma) || !vh_holds_range(vma, addr))
 		flags |= VH_RANGE_FORBIDDEN;
 	return flags;
 }
@@ -55,7 +57,7 @@ static struct page *count_pages(struct range_walk *walk, unsigned long pfn, unsi
 {
 	struct page *page = pfn_to_online_page(pfn);
 
-	/* Of the pages that are not anonymous, only the zero pages get here. */
+	/* These are the huge zero page, and the file pages of a neighbouring mapping. */
 	if (page && !folio_test_anon(page_folio(page)))
 		return NULL;
 	walk->last = vh_frame_near(walk->last, pfn);
@@ -64,7 +66,7 @@ static struct page *count_pages(struct range_walk *walk, unsigned long pfn, unsi
 		walk->range->foreign += pages;
 		return NULL;
 	}
-	walk->nid = page_to_nid(page);
+	walk->range->flags |= vh_range_owner_flags(&walk->owner, page);
 	return page;
 }
 
@@ -84,10 +86,41 @@ static void count_huge_page(struct range_walk *walk, pmd_t pmd)
 	}
 }
 
-static void count_base_page(struct range_walk *walk, unsigned long pfn, unsigned long index)
+/* Reclaim would drop such a page. A collapse would copy it, and so make it permanent. */
+static bool is_lazily_freed(pte_t pte)
 {
-	struct page *page = count_pages(walk, pfn, 1);
+	struct page *page = pte_dirty(pte) ? NULL : pfn_to_online_page(pte_pfn(pte));
+	struct folio *folio = page ? page_folio(page) : NULL;
 
+	return folio && folio_test_anon(folio) && !folio_test_swapbacked(folio) &&
+	       !folio_test_dirty(folio);
+}
+
+static void note_if_stranded(struct range_walk *walk, struct folio *folio, pte_t pte,
+			     unsigned long index)
+{
+	if (folio == walk->last_folio)
+		return;
+	walk->last_folio = folio;
+	if (folio_test_pmd_mappable(folio) && vh_folio_has_unmapped_page(folio)) {
+		walk->range->flags |= VH_RANGE_STRANDED | (pte_write(pte) ? 0 : VH_RANGE_FORKED);
+		walk->range->stranded_at = index;
+	}
+}
+
+static void count_base_page(struct range_walk *walk, pte_t pte, unsigned long index)
+{
+	unsigned long pfn = pte_pfn(pte);
+	struct page *page;
+
+	/* Every process has many such ranges. This spares most of their pages a cache miss. */
+	if (walk->in_pieces && pfn % VH_FRAME_PAGES != index)
+		return;
+	if (pte_special(pte) || is_lazily_freed(pte))
+		return;
+	page = count_pages(walk, pfn, 1);
+	if (page)
+		note_if_stranded(walk, page_folio(page), pte, index);
 	if (!VH_COLLAPSES_IN_PLACE || !page || PageCompound(page) || pfn % VH_FRAME_PAGES != index)
 		return;
 	if (!walk->home)
@@ -117,7 +150,7 @@ static void count_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 		pte_t value = ptep_get(pte);
 
 		if (pte_present(value))
-			count_base_page(walk, pte_pfn(value), VH_FRAME_PAGES - pages);
+			count_base_page(walk, value, VH_FRAME_PAGES - pages);
 		else if (!pte_none(value))
 			walk->range->foreign++;
 		/* It cannot be promoted, and a hundred forked workers may all map it. */
@@ -127,16 +160,20 @@ static void count_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 	}
 }
 
+/* @vma may cover only a part of the range. That is enough to keep its page table alive. */
 static void describe(struct range_walk *walk, struct vm_area_struct *vma)
 {
 	struct vh_agent_range *range = walk->range;
 
-	walk->nid = NUMA_NO_NODE;
+	walk->in_pieces = !vh_holds_range(vma, range->address);
+	walk->owner = vh_range_owner_of(vma->vm_mm);
 	range->space = vh_space_id(vma->vm_mm);
-	range->flags = flags_of(vma);
+	range->flags = flags_of(vma, range->address);
+	rcu_read_lock();
 	vh_visit_table(vma->vm_mm, range->address, range->address + HPAGE_PMD_SIZE, count_table,
 		       walk);
-	range->flags |= vh_range_frame_flags(walk->nid);
+	rcu_read_unlock();
+	range->flags |= vh_range_frame_flags(walk->owner.nid);
 	if (collapses_in_place(walk))
 		range->flags |= VH_RANGE_FRAME_READY;
 }
@@ -148,6 +185,8 @@ bool vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
 	struct range_walk walk = { .range = &range };
 
 	describe(&walk, vma);
+	if (walk.in_pieces && !(range.flags & VH_RANGE_STRANDED))
+		return false;
 	vh_survey_add(survey, &range);
 	return vh_worth_listing(&range);
 }
@@ -166,6 +205,21 @@ static unsigned int count_zero_pages(struct folio *folio)
 	return zero;
 }
 
+/* The first private mapping in the range, as in a survey, or else any that starts it */
+static struct vm_area_struct *mapping_of(struct mm_struct *mm, unsigned long addr)
+{
+	VMA_ITERATOR(vmi, mm, addr);
+	struct vm_area_struct *vma;
+
+	if (!IS_ALIGNED(addr, HPAGE_PMD_SIZE) || addr >= TASK_SIZE_MAX)
+		return NULL;
+	for_each_vma_range(vmi, vma, addr + HPAGE_PMD_SIZE) {
+		if (vh_is_private_memory(vma))
+			return vma;
+	}
+	return vma_lookup(mm, addr);
+}
+
 int vh_inspect_range(struct vh_agent_range *range)
 {
 	struct range_walk walk = { .range = range, .inspecting = true };
@@ -176,8 +230,8 @@ int vh_inspect_range(struct vh_agent_range *range)
 	if (IS_ERR(mm))
 		return PTR_ERR(mm);
 	*range = (struct vh_agent_range){ .pid = range->pid, .address = range->address };
-	vma = vma_lookup(mm, range->address);
-	if (vma && vh_is_range(vma, range->address)) {
+	vma = mapping_of(mm, range->address);
+	if (vma && vh_is_private_memory(vma)) {
 		describe(&walk, vma);
 		ret = 0;
 	} else if (vma && vh_is_shared_memory(vma) && vh_describe_shared(vma, range, true)) {

@@ -6,7 +6,7 @@
 #include "agent/survey.h"
 #include "base/space.h"
 
-bool vh_is_range(struct vm_area_struct *vma, unsigned long addr);
+bool vh_is_private_memory(struct vm_area_struct *vma);
 bool vh_survey_range(struct vh_survey *survey, struct vm_area_struct *vma,
 		     struct vh_agent_range range);
 int vh_inspect_range(struct vh_agent_range *range);

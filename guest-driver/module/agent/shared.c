@@ -34,7 +34,7 @@ static u16 flags_of(struct vm_area_struct *vma, unsigned long addr)
 
 	if (vma->vm_flags & VM_HUGEPAGE)
 		flags |= VH_RANGE_ADVISED;
-	if (vma->vm_flags & VM_LOCKED)
+	if (vma->vm_flags & VM_LOCKED || mapping_unevictable(vma->vm_file->f_mapping))
 		flags |= VH_RANGE_LOCKED;
 	if (vma->vm_flags & VM_NOHUGEPAGE || userfaultfd_armed(vma) || vh_process_forbids_thp(vma))
 		flags |= VH_RANGE_FORBIDDEN;
@@ -60,9 +60,9 @@ static bool has_page_table(struct vm_area_struct *vma, unsigned long addr)
 	return found;
 }
 
-/* It takes no references, and so looks into no folio. Returns the node of one. */
-static int count_pages(struct xarray *pages, pgoff_t first, struct vh_agent_range *range,
-		       bool to_promote)
+/* It takes no references, so a folio that it counts may be gone already. */
+static void count_pages(struct xarray *pages, pgoff_t first, struct vh_agent_range *range,
+			struct vh_range_owner *owner, bool to_promote)
 {
 	void *entry = xa_load(pages, first);
 	bool huge = entry && !xa_is_value(entry) &&
@@ -70,7 +70,7 @@ static int count_pages(struct xarray *pages, pgoff_t first, struct vh_agent_rang
 	unsigned int step = huge ? VH_FRAME_PAGES : 1;
 	XA_STATE(cursor, pages, first);
 	struct vh_frame *frame = NULL;
-	struct page *page = NULL;
+	struct page *page;
 	unsigned int i;
 
 	rcu_read_lock();
@@ -86,13 +86,14 @@ static int count_pages(struct xarray *pages, pgoff_t first, struct vh_agent_rang
 		} else if (entry) {
 			frame = vh_frame_near(frame, folio_pfn(entry));
 			vh_range_count(range, frame, step, to_promote);
-			page = page ?: pfn_to_online_page(folio_pfn(entry));
+			page = pfn_to_online_page(folio_pfn(entry));
+			if (page)
+				range->flags |= vh_range_owner_flags(owner, page);
 		}
 	}
 	rcu_read_unlock();
 	if (huge)
 		range->flags |= VH_RANGE_HUGE;
-	return page ? page_to_nid(page) : NUMA_NO_NODE;
 }
 
 static u16 in_pieces(u16 flags)
@@ -105,7 +106,7 @@ bool vh_describe_shared(struct vm_area_struct *vma, struct vh_agent_range *range
 {
 	struct address_space *mapping = vma->vm_file->f_mapping;
 	pgoff_t first = index_at(vma, range->address);
-	int nid;
+	struct vh_range_owner owner;
 
 	if (!vh_holds_range(vma, range->address) ||
 	    first + VH_FRAME_PAGES > i_size_read(mapping->host) >> PAGE_SHIFT)
@@ -113,8 +114,9 @@ bool vh_describe_shared(struct vm_area_struct *vma, struct vh_agent_range *range
 
 	range->space = vh_space_id(vma->vm_mm);
 	range->flags = flags_of(vma, range->address);
-	nid = count_pages(&mapping->i_pages, first, range, to_promote);
-	range->flags |= vh_range_frame_flags(nid);
+	owner = vh_range_owner_of(vma->vm_mm);
+	count_pages(&mapping->i_pages, first, range, &owner, to_promote);
+	range->flags |= vh_range_frame_flags(owner.nid);
 	if (range->flags & VH_RANGE_HUGE && has_page_table(vma, range->address))
 		range->flags = in_pieces(range->flags);
 	return true;
@@ -156,6 +158,8 @@ static void add_user(struct vh_survey *survey, struct vh_agent_range *listed,
 		     struct vm_area_struct *vma, struct vh_agent_range range)
 {
 	listed->used = min_t(unsigned int, listed->used + range.used, VH_FRAME_PAGES);
+	if (vma->vm_flags & VM_LOCKED)
+		listed->flags |= VH_RANGE_LOCKED;
 	if (!range.used || !(listed->flags & (VH_RANGE_HUGE | VH_RANGE_PIECEMEAL)) ||
 	    !has_page_table(vma, range.address))
 		return;

@@ -66,7 +66,8 @@ struct vh_survey *vh_survey_begin(void)
 
 bool vh_worth_listing(const struct vh_agent_range *range)
 {
-	return range->mapped >= range->foreign + VH_FRAME_PAGES / 4;
+	return range->flags & VH_RANGE_STRANDED ||
+	       range->mapped >= range->foreign + VH_FRAME_PAGES / 4;
 }
 
 bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range)

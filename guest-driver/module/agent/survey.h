@@ -26,7 +26,7 @@ struct vh_survey {
 
 /* Returns NULL if nobody would read it, or if memory is too short. */
 struct vh_survey *vh_survey_begin(void);
-/* Sparse ranges are left out, which bounds a survey's size. */
+/* Sparse ranges are left out unless they hold a huge page, which bounds a survey's size. */
 bool vh_worth_listing(const struct vh_agent_range *range);
 /* Returns whether it was added. */
 bool vh_survey_add(struct vh_survey *survey, const struct vh_agent_range *range);

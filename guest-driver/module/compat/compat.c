@@ -176,6 +176,22 @@ bool vh_frame_is_set_aside(unsigned long pfn)
 	       MIGRATE_HIGHATOMIC;
 }
 
+/* Linux 6.1 does not export folio_mapcount(). */
+bool vh_folio_has_unmapped_page(struct folio *folio)
+{
+#ifdef CONFIG_NO_PAGE_MAPCOUNT
+	return folio_mapcount(folio) < folio_nr_pages(folio);
+#else
+	long i;
+
+	for (i = 0; i < folio_nr_pages(folio); i++) {
+		if (atomic_read(&folio_page(folio, i)->_mapcount) < 0)
+			return true;
+	}
+	return false;
+#endif
+}
+
 void vh_flush_user_tlb(void)
 {
 	/* Both leave the kernel's own entries, which are global. */

@@ -156,6 +156,9 @@ static inline void mm_account_reclaimed_pages(unsigned long pages)
 }
 #endif
 
+/* For a large folio that no PMD maps */
+bool vh_folio_has_unmapped_page(struct folio *folio);
+
 /* Call with interrupts off. */
 void vh_flush_user_tlb(void);
 

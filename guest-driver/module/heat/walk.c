@@ -28,6 +28,8 @@ struct process_walk {
 	/* It has not run, and has no private range that the agent would miss. */
 	bool idle;
 	bool has_ranges;
+	/* The end of the last private range that was surveyed. Small mappings share one. */
+	unsigned long surveyed_to;
 	struct vh_table_sample sample;
 };
 
@@ -51,8 +53,11 @@ static unsigned long sample_at(struct process_walk *walk, struct vm_area_struct 
 		return next;
 	if (walk->survey->with_shared && vh_is_shared_memory(vma))
 		return vh_survey_shared(walk->survey, vma, range, next);
-	if (vh_is_range(vma, addr))
+	if (vh_is_private_memory(vma) && addr >= walk->surveyed_to) {
+		range.address &= HPAGE_PMD_MASK;
+		walk->surveyed_to = range.address + HPAGE_PMD_SIZE;
 		walk->has_ranges |= vh_survey_range(walk->survey, vma, range);
+	}
 	return next;
 }
 

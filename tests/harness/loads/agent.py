@@ -12,6 +12,10 @@ CONFIG = "/tmp/agent.conf"
 LOG = "/tmp/agent.log"
 THP = "/sys/kernel/mm/transparent_hugepage"
 TICKS_PER_SECOND = 100
+CGROUPS = "/sys/fs/cgroup"
+# Emulation on a busy machine makes a collapse slow, which must not decide a test.
+GENEROUS = "[agent]\ncpu-percent = 100\ngain-us-per-second = 4000\n"
+PATIENCE = 120
 
 
 def set_thp(vm: Vm, mode: str) -> None:
@@ -32,6 +36,27 @@ def huge_count(workload: Workload, region: str) -> int:
 
 def present_pages(workload: Workload, region: str) -> list[int]:
     return [int(word) for word in workload.do(f"pages {region}")]
+
+
+def await_huge(workload: Workload, region: str, count: int) -> None:
+    wait_for(
+        lambda: huge_count(workload, region),
+        lambda huge: huge == count,
+        seconds=PATIENCE,
+        pause=0.5,
+        what=f"{count} huge pages in {region}",
+    )
+
+
+def await_promotions(vm: Vm) -> None:
+    """Returns once the agent has had its turn at all memory that is in use now.
+
+    It promotes a new range of the VM's workload, and then a second one.
+    """
+    for _ in range(2):
+        vm.workload.do("alloc witness 2 plain", "busy witness")
+        await_huge(vm.workload, "witness", 1)
+        vm.workload.do("free witness")
 
 
 class Agent:
@@ -76,15 +101,30 @@ class Tenant(Workload):
     def __init__(self, vm: Vm, name: str) -> None:
         self._shell = vm.shell
         self.path = f"/tmp/{name}"
+        self._cgroup = f"{CGROUPS}/{name}"
         pipes = f"{self.path}.in {self.path}.out"
         vm.shell.run(f"cp /bin/workload {self.path} && rm -f {pipes} && mkfifo {pipes}")
         self.pid = start_in_background(vm, f"{self.path} <>{self.path}.in 1<>{self.path}.out")
 
     def send(self, line: str) -> None:
-        self._shell.run(f"echo {shlex.quote(line)} >{self.path}.in")
+        self._shell.run(f"kill -0 {self.pid} && echo {shlex.quote(line)} >{self.path}.in")
 
     def receive(self, seconds: float = 240) -> str:
-        return self._shell.run(f"head -n 1 {self.path}.out", seconds)
+        return self._shell.run(f"head -n 1 {self.path}.out", seconds) or "killed"
+
+    def join_cgroup(self) -> None:
+        """Moves it to a cgroup of its own. What it has allocated stays charged to the old one."""
+        self._shell.run(
+            f"echo +memory >{CGROUPS}/cgroup.subtree_control && mkdir {self._cgroup}"
+            f" && echo {self.pid} >{self._cgroup}/cgroup.procs"
+        )
+
+    def limit(self, mib: float, name: str = "max") -> None:
+        self._shell.run(f"echo {int(mib * 1024)}K >{self._cgroup}/memory.{name}")
+
+    def charged_mib(self, name: str = "current") -> float:
+        """Unlike its RSS, this includes the unmapped parts of huge pages."""
+        return int(self._shell.run(f"cat {self._cgroup}/memory.{name}")) / (1 << 20)
 
     def close(self) -> None:
         self._shell.run(f"kill {self.pid}; wait {self.pid} 2>/dev/null; true")

@@ -11,7 +11,13 @@
 
 static inline VhpGuest usual_guest(void)
 {
-    VhpGuest guest = { .rules = vhp_default_guest_rules, .thp_enabled = true };
+    VhpGuest guest = {
+        .rules = vhp_default_guest_rules,
+        .thp_enabled = true,
+        .may_defrag = true,
+        .split_frees_zeros = true,
+        .total_mib = 1000,
+    };
 
     vhp_estimator_init(&guest.estimator);
     return guest;
@@ -38,6 +44,9 @@ static inline void sample(VhpTracker *tracker,
 {
     while (times--) {
         g_assert_true(vhp_tracker_update(tracker, ranges, count));
+    }
+    for (size_t i = 0; i < tracker->count; i++) {
+        tracker->processes[i].cgroup_room = UINT64_MAX;
     }
 }
 

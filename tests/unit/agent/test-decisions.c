@@ -61,18 +61,27 @@ static void test_permission(Fixture *f, gconstpointer unused)
     f->seen[2].foreign = 1;
     f->seen[3].flags = VH_RANGE_ADVISED;
     f->seen[4].flags = VH_RANGE_HUGE;
+    f->seen[5].flags = VH_RANGE_LOCKED;
+    f->seen[6].flags = VH_RANGE_SPREAD;
     watch(f, 3);
+    assert_verdict(f, 5, LOCKED);
+    assert_verdict(f, 6, SPREAD);
     assert_verdict(f, 1, FORBIDDEN);
     assert_verdict(f, 2, FOREIGN);
     assert_verdict(f, 4, HUGE);
 
+    f->tracker.processes->promote = VHP_SCOPE_OFF;
+    assert_verdict(f, 3, SWITCHED_OFF);
+    f->tracker.processes->promote = VHP_SCOPE_ALL;
     f->guest.rules.promote = VHP_SCOPE_ADVISED;
     assert_verdict(f, 0, NOT_ADVISED);
     assert_verdict(f, 3, PROMOTE);
     vhp_backoff_fail(&f->tracker.ranges[3].backoff, f->guest.now_ms);
     assert_verdict(f, 3, WAITING);
-    f->guest.pressure = true;
+    f->guest.level = VHP_GUEST_TIGHT;
     assert_verdict(f, 3, PRESSURE);
+    f->guest.may_defrag = false;
+    assert_verdict(f, 3, NO_DEFRAG);
     f->guest.thp_enabled = false;
     assert_verdict(f, 3, SWITCHED_OFF);
 }
@@ -304,6 +313,15 @@ static void test_weights(Fixture *f, gconstpointer unused)
     g_assert_cmpuint(turns_of_first(f, 20), ==, 2);
 }
 
+static size_t count_splits(Fixture *f)
+{
+    VhpQueue queue = vhp_queue_splits(&f->guest, &f->tracker);
+    size_t count = queue.count;
+
+    vhp_queue_clear(&queue);
+    return count;
+}
+
 static void test_splits(Fixture *f, gconstpointer unused)
 {
     enum {
@@ -326,20 +344,25 @@ static void test_splits(Fixture *f, gconstpointer unused)
     f->seen[UNUSED].zero = 300;
     vhp_range_inspected(&f->tracker.ranges[UNUSED], &f->seen[UNUSED]);
 
+    f->guest.level = VHP_GUEST_TIGHT;
+    g_assert_cmpuint(count_splits(f), ==, 0);
+
+    /* Without swap, a split frees nothing but zero pages. */
+    f->guest.level = VHP_GUEST_SHORT;
+    g_assert_cmpuint(count_splits(f), ==, 1);
+    f->guest.split_frees_zeros = false;
+    g_assert_cmpuint(count_splits(f), ==, 0);
+    f->guest.has_free_swap = true;
+
     VhpQueue queue = vhp_queue_splits(&f->guest, &f->tracker);
 
-    g_assert_cmpuint(queue.count, ==, 0);
-    vhp_queue_clear(&queue);
-
-    f->guest.pressure = true;
-    queue = vhp_queue_splits(&f->guest, &f->tracker);
     g_assert_cmpuint(queue.count, ==, G_N_ELEMENTS(order));
     for (size_t i = 0; i < G_N_ELEMENTS(order); i++) {
         g_assert_cmpint(queue.turns[i].range - f->tracker.ranges, ==, order[i]);
     }
     vhp_queue_clear(&queue);
 
-    f->guest.pressure = false;
+    f->guest.level = VHP_GUEST_AMPLE;
     vhp_range_split(f->tracker.processes, &f->tracker.ranges[MISALIGNED], 0);
     assert_verdict(f, MISALIGNED, WAITING);
 }
@@ -347,17 +370,105 @@ static void test_splits(Fixture *f, gconstpointer unused)
 static void test_pressure(Fixture *f, gconstpointer unused)
 {
     const struct {
-        uint32_t available;
-        bool pressure;
-    } steps[] = { { 60, false }, { 50, true }, { 75, true }, { 90, false } };
+        uint32_t available, stall_permille;
+        VhpGuestLevel level;
+    } steps[] = {
+        { 60, 0, VHP_GUEST_AMPLE },  { 60, 500, VHP_GUEST_AMPLE },
+        { 50, 9, VHP_GUEST_TIGHT },  { 50, 10, VHP_GUEST_SHORT },
+        { 75, 10, VHP_GUEST_SHORT }, { 75, 0, VHP_GUEST_TIGHT },
+        { 90, 10, VHP_GUEST_AMPLE },
+    };
 
     for (size_t i = 0; i < G_N_ELEMENTS(steps); i++) {
-        vhp_guest_note_memory(&f->guest, steps[i].available, 1000);
-        g_assert_cmpint(f->guest.pressure, ==, steps[i].pressure);
+        vhp_guest_note_memory(&f->guest,
+                              (VhpGuestMemory){ steps[i].available, 1000, 0,
+                                                steps[i].stall_permille });
+        g_assert_cmpint(f->guest.level, ==, steps[i].level);
     }
     f->guest.rules.pressure_percent = 0;
-    vhp_guest_note_memory(&f->guest, 0, 1000);
-    g_assert_false(f->guest.pressure);
+    vhp_guest_note_memory(&f->guest, (VhpGuestMemory){ 0, 1000, 0, 500 });
+    g_assert_cmpint(f->guest.level, ==, VHP_GUEST_AMPLE);
+}
+
+static void test_cgroup_limits(Fixture *f, gconstpointer unused)
+{
+    f->seen[1].mapped = 511;
+    f->seen[2].flags = VH_RANGE_OTHER_CGROUP;
+    watch(f, 3);
+    f->tracker.processes->cgroup_room = 1001 * MIB;
+    assert_verdict(f, 1, PROMOTE);
+    assert_verdict(f, 2, PROMOTE);
+    f->tracker.processes->cgroup_room = 1000 * MIB;
+    assert_verdict(f, 0, PROMOTE);
+    assert_verdict(f, 1, LIMITED);
+    assert_verdict(f, 2, LIMITED);
+    f->tracker.processes->cgroup_room = 15 * MIB;
+    assert_verdict(f, 0, NO_ROOM);
+}
+
+static void promote(Fixture *f, size_t index)
+{
+    vhp_range_promoted(f->tracker.processes, &f->tracker.ranges[index]);
+    f->seen[index] = f->tracker.ranges[index].seen;
+}
+
+static void test_filled_holes_are_a_loan(Fixture *f, gconstpointer unused)
+{
+    f->seen[0].mapped = f->seen[1].mapped = 480;
+    watch(f, 3);
+    for (size_t i = 0; i < 3; i++) {
+        promote(f, i);
+        /* The process has written to the holes of the second. */
+        f->seen[i].zero = i == 1 ? 0 : 32;
+        vhp_range_inspected(&f->tracker.ranges[i], &f->seen[i]);
+    }
+    g_assert_cmpuint(count_splits(f), ==, 0);
+    f->guest.level = VHP_GUEST_TIGHT;
+    g_assert_cmpuint(count_splits(f), ==, 1);
+    f->guest.level = VHP_GUEST_AMPLE;
+    f->tracker.processes->cgroup_room = 100 * MIB;
+    g_assert_cmpuint(count_splits(f), ==, 1);
+    f->guest.split_frees_zeros = false;
+    g_assert_cmpuint(count_splits(f), ==, 0);
+}
+
+static void test_freed_parts_go_back(Fixture *f, gconstpointer unused)
+{
+    watch(f, 3);
+    promote(f, 0);
+    for (size_t i = 0; i < 3; i++) {
+        f->seen[i].flags = VH_RANGE_STRANDED;
+        f->seen[i].mapped = 480;
+    }
+    f->seen[2].flags |= VH_RANGE_ADVISED;
+    watch(f, 1);
+    g_assert_cmpuint(count_splits(f), ==, 2);
+    f->guest.thp_always = true;
+    g_assert_cmpuint(count_splits(f), ==, 1);
+
+    /* They are not filled again, however dense the range is. */
+    assert_verdict(f, 0, SHRUNK);
+    assert_verdict(f, 3, PROMOTE);
+}
+
+static void test_snapshots_end_promotion(Fixture *f, gconstpointer unused)
+{
+    /* It has freed a part of a huge page, and has then used that part again. */
+    f->seen[0].flags = VH_RANGE_STRANDED;
+    watch(f, 3);
+    assert_verdict(f, 1, PROMOTE);
+
+    f->seen[0].flags |= VH_RANGE_FORKED;
+    watch(f, 1);
+    f->seen[0].flags = 0;
+    /* The next snapshot takes long. */
+    sample(&f->tracker, NULL, 0, 300);
+    watch(f, 3);
+    assert_verdict(f, 1, SNAPSHOTS);
+
+    vhp_process_ended(f->tracker.processes);
+    sample(&f->tracker, NULL, 0, 4);
+    g_assert_cmpuint(f->tracker.range_count, ==, 0);
 }
 
 static void test_reserve(Fixture *f, gconstpointer unused)
@@ -379,7 +490,7 @@ static void test_reserve(Fixture *f, gconstpointer unused)
 
     f->guest.rules.gain_us_per_s = 100;
     g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==, 0);
-    f->guest.pressure = true;
+    f->guest.level = VHP_GUEST_TIGHT;
     g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
 
     f->guest = usual_guest();
@@ -407,6 +518,10 @@ int main(int argc, char **argv)
     ADD(weights);
     ADD(splits);
     ADD(pressure);
+    ADD(cgroup_limits);
+    ADD(filled_holes_are_a_loan);
+    ADD(freed_parts_go_back);
+    ADD(snapshots_end_promotion);
     ADD(reserve);
     return g_test_run();
 }

@@ -167,9 +167,11 @@ static void test_damaged_files(void)
 
 static void test_settings(void)
 {
-    const char text[] = "\xef\xbb\xbf[ Agent ]\r\nPromote = Advised ; why\r\n"
-                        "Bloat_Percent=0\r\n[program \"/opt/my db\"]\r\n"
-                        "weight = 300\r\nprofile = 'a#1.csv'\r\n[program /b]";
+    const char text[] =
+        "\xef\xbb\xbf[ Agent ]\r\nPromote = Advised ; why\r\n"
+        "Bloat_Percent=0\r\n[program \"/opt/my db\"]\r\n"
+        "weight = 300\r\nprofile = 'a#1.csv'\r\n[program /b]\r\n"
+        "promote = off";
     VhpAgentSettings settings;
     VhpTextError error;
 
@@ -180,6 +182,8 @@ static void test_settings(void)
                      300);
     g_assert_cmpstr(settings.programs[0].profile_path, ==, "a#1.csv");
     g_assert_cmpuint(vhp_settings_program(&settings, "/b")->weight, ==, 100);
+    g_assert_cmpint(settings.programs[0].promote, ==, VHP_SCOPE_ALL);
+    g_assert_cmpint(settings.programs[1].promote, ==, VHP_SCOPE_OFF);
     g_assert_null(vhp_settings_program(&settings, "/c"));
     vhp_settings_clear(&settings);
 }
@@ -219,6 +223,7 @@ static void test_check_config(void)
         { "[agent]\nversion = 2", "conf:2: version is '2'" },
         { "[agent]\n\ncpu-percent = 5%", "conf:3: cpu-percent is '5%'" },
         { "[agent]\npromote = some", "conf:2: promote is 'some'" },
+        { "[program /bin/sh]\npromote = no", "conf:2: promote is 'no'" },
         { "[agent]\npromote", "conf:2: expected 'key = value'" },
         { "promote = all", "conf:1: 'promote = all' comes before" },
         { "[agent]\npromote = 'all", "conf:2: the quote is not closed" },
