@@ -31,6 +31,8 @@
  *   vh_reservation_lock  reservations; taken inside the page allocator
  *   the pool's lock      the lists of booked frames; likewise
  */
+#include <linux/cc_platform.h>
+#include <linux/crash_dump.h>
 #include <linux/module.h>
 #include <linux/virtio_config.h>
 
@@ -152,17 +154,41 @@ static struct virtio_driver vh_driver = {
 #endif
 };
 
+static const char * __init reason_not_to_load(void)
+{
+	if (cc_platform_has(CC_ATTR_GUEST_MEM_ENCRYPT))
+		return "a confidential guest must not tell its host which memory it uses";
+	if (is_kdump_kernel())
+		return "a kdump kernel has no memory to spare";
+	return NULL;
+}
+
 static int __init vh_init(void)
 {
+	const char *reason = reason_not_to_load();
 	int ret;
 
+	if (reason) {
+		pr_notice(KBUILD_MODNAME ": not loading: %s\n", reason);
+		return -ENODEV;
+	}
+
 	id_table[0].device = virtio_id;
-	ret = vh_relay_register();
+	ret = vh_hooks_load();
 	if (ret)
 		return ret;
+	ret = vh_relay_register();
+	if (ret)
+		goto unload_hooks;
 	ret = register_virtio_driver(&vh_driver);
 	if (ret)
-		vh_relay_unregister();
+		goto unregister_relay;
+	return 0;
+
+unregister_relay:
+	vh_relay_unregister();
+unload_hooks:
+	vh_hooks_unload();
 	return ret;
 }
 module_init(vh_init);

@@ -13,6 +13,9 @@
 /* How many of a frame's pages are watched for reads and writes */
 #define VH_CACHE_PROBES		16
 
+/* In so many samples, the probes have been at every page of a frame. */
+#define VH_PROBE_STRIDE		(VH_FRAME_PAGES / VH_CACHE_PROBES)
+
 /* Each group names the part that owns it. Unless it says more, only the worker writes. */
 struct vh_frame {
 	unsigned long pfn;
@@ -40,6 +43,8 @@ struct vh_frame {
 	bool misaligned : 1;
 	/* The guest has told the host that it needs no memory there. */
 	bool reported_free : 1;
+	/* A balloon has held it, and the host is not known to have memory for all of it again. */
+	bool was_ballooned : 1;
 
 	/* booking/ */
 	unsigned long booked_at;
@@ -72,6 +77,8 @@ struct vh_frame {
 	bool found_again;
 	/* Much of it is the kernel's own, whose use cannot be measured. */
 	bool opaque;
+	/* A device or a nested VM may use it, which sets no accessed bit that we can read. */
+	u8 unseen_samples_left;
 };
 
 /* Any context may. */
@@ -107,6 +114,11 @@ static inline int vh_frame_nid(const struct vh_frame *frame)
 static inline bool vh_frame_may_hold_data(const struct vh_frame *frame)
 {
 	return frame->usable || frame->partly_reserved;
+}
+
+static inline void vh_frame_note_unseen_use(struct vh_frame *frame)
+{
+	frame->unseen_samples_left = VH_PROBE_STRIDE + 1;
 }
 
 /* A hint. A page that is frozen, as for a collapse in place, has a mapping but no count. */

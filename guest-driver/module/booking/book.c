@@ -75,7 +75,7 @@ static bool should_book(struct vh_frame *frame, u8 host)
 	int nid;
 
 	if (frame->state != VIRTIO_HUGEPAGE_GUEST_FREE || frame->host != host ||
-	    frame->reported_free || time_before(jiffies, frame->wait_until))
+	    frame->reported_free || frame->was_ballooned || time_before(jiffies, frame->wait_until))
 		return false;
 
 	nid = vh_frame_nid(frame);

@@ -70,7 +70,8 @@ static struct need need_of(int nid)
 	waiting = node->to_realign + advice.wanted;
 	if (waiting && !vh_pool_has_backed(nid))
 		return (struct need){ .frames = waiting, .urgent = true };
-	if (!vh_can_redirect() || vh_under_pressure())
+	/* Pages that moved to where a balloon has been would make the VM larger on the host. */
+	if (!vh_can_redirect() || vh_under_pressure() || node->ballooned)
 		return (struct need){};
 
 	wanted = waiting + node->demand;
@@ -107,18 +108,23 @@ static bool is_candidate(struct vh_frame *frame, int nid, const struct need *nee
 	if (frame->host != VIRTIO_HUGEPAGE_HOST_HUGE &&
 	    (frame->host != VIRTIO_HUGEPAGE_HOST_BASE || !need->unbacked))
 		return false;
-	return frame->usable && !frame->reported_free && !vh_frame_reserved(frame) &&
+	if (frame->reported_free || frame->was_ballooned || frame->unseen_samples_left)
+		return false;
+	return frame->usable && !vh_frame_reserved(frame) &&
 	       vh_frame_nid(frame) == nid && !(frame->history & VH_VICTIM_HOT_HISTORY) &&
 	       time_after_eq(jiffies, frame->wait_until);
 }
 
-/* An urgent frame may come closer to the watermark: the huge page's old frame repays it. */
+/*
+ * Only an urgent frame may cost clean page cache, which is dropped rather than moved.
+ * It may also come closer to the watermark: the huge page's old frame repays it.
+ */
 static bool can_afford(struct vh_frame *frame, const struct need *need)
 {
 	struct zone *zone = page_zone(pfn_to_page(frame->pfn));
 
 	if (!need->urgent)
-		return vh_zone_can_spare(zone, 1);
+		return !frame->clean && vh_zone_can_spare(zone, 1);
 	return vh_zone_free_pages(zone) + frame->clean >= low_wmark_pages(zone) + VH_FRAME_PAGES;
 }
 

@@ -12,7 +12,13 @@ static bool count_folio(struct folio *folio, struct vh_contents *contents)
 
 	if (!folio_test_lru(folio) || folio_test_writeback(folio) || folio_maybe_dma_pinned(folio))
 		return false;
-	/* Whoever locked it wants no page faults. */
+	/* It may be under a read that never ends, as from a file server that has gone. */
+	if (folio_test_locked(folio))
+		return false;
+	/* It would be dropped, and a program would have to wait for its own text. */
+	if (clean && folio_mapped(folio))
+		return false;
+	/* Whoever mlocked it wants no page faults. */
 	if (folio_test_unevictable(folio))
 		return false;
 	/* It would move into a booked frame. */

@@ -2,6 +2,7 @@
 /* The parts of compat.h that are too long for a header. */
 #include <linux/delay.h>
 #include <linux/sched.h>
+#include <linux/sched/mm.h>
 
 #include "compat/compat.h"
 #include "virtio_hugepage.h"
@@ -30,9 +31,17 @@
 #define alloc_pages_node_noprof alloc_pages_node
 #endif
 
+/*
+ * Migration waits without limit for a locked folio, except in a task with PF_MEMALLOC.
+ * Checking the frame first is not enough, since a read can begin in it afterwards.
+ */
 int vh_alloc_pages_at(unsigned long pfn, unsigned long count)
 {
-	return alloc_contig_range_noprof(pfn, pfn + count, NOT_CMA, CONTIG_GFP);
+	unsigned int flags = memalloc_noreclaim_save();
+	int ret = alloc_contig_range_noprof(pfn, pfn + count, NOT_CMA, CONTIG_GFP);
+
+	memalloc_noreclaim_restore(flags);
+	return ret;
 }
 
 struct page *vh_alloc_split_frame(void)
@@ -147,11 +156,27 @@ int vh_join_frame(unsigned long pfn)
 	return got == head ? 0 : -EAGAIN;
 }
 
+/*
+ * virtio-mem may isolate a frame's buddy while we isolate the frame. The two then merge,
+ * and a request for a compound page warns and leaks both. One for base pages gives the
+ * excess back. virtio-mem manages only memory that was added after boot.
+ */
+static bool buddy_may_be_unplugged(unsigned long pfn)
+{
+	return !early_section(__pfn_to_section(pfn));
+}
+
 int vh_alloc_frame_at(unsigned long pfn)
 {
 	const gfp_t gfp = FRAME_GFP;
+	unsigned int flags;
 	int ret;
 
+	if (buddy_may_be_unplugged(pfn))
+		return vh_alloc_pages_at(pfn, VH_FRAME_PAGES) ?: vh_join_frame(pfn);
+
+	/* As in vh_alloc_pages_at() */
+	flags = memalloc_noreclaim_save();
 #ifdef VH_HAVE_CONTIG_FROZEN
 	ret = alloc_contig_frozen_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA, gfp);
 	if (!ret)
@@ -159,6 +184,7 @@ int vh_alloc_frame_at(unsigned long pfn)
 #else
 	ret = alloc_contig_range_noprof(pfn, pfn + VH_FRAME_PAGES, NOT_CMA, gfp);
 #endif
+	memalloc_noreclaim_restore(flags);
 	/* Before 6.12, Linux ignores these flags. No probe can tell. */
 	return ret || PageHead(pfn_to_page(pfn)) ? ret : vh_join_frame(pfn);
 }

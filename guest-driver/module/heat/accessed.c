@@ -93,10 +93,32 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 	}
 }
 
-void vh_sample_table(void *sample, pmd_t *pmd, pte_t *pte, unsigned long pages)
+static void note_unseen_use(pmd_t *pmd, pte_t *pte, unsigned long pages)
 {
+	struct vh_frame *frame = NULL;
+
+	if (!pte && pmd_present(*pmd))
+		frame = vh_frame_near(NULL, pmd_pfn(*pmd));
+	if (frame)
+		vh_frame_note_unseen_use(frame);
+	for (; pte && pages; pages--, pte++) {
+		pte_t value = ptep_get(pte);
+
+		if (!pte_present(value) || pte_special(value))
+			continue;
+		frame = vh_frame_near(frame, pte_pfn(value));
+		if (frame)
+			vh_frame_note_unseen_use(frame);
+	}
+}
+
+void vh_sample_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
+{
+	struct vh_table_sample *sample = arg;
 	struct cursor at = {};
 
+	if (sample->has_secondary_mmu)
+		note_unseen_use(pmd, pte, pages);
 	if (!pte && pmd_present(*pmd) && pmd_young(*pmd))
 		sample_entry(sample, &at, pmd, pmd_pfn(*pmd), VH_FRAME_PAGES);
 	for (; pte && pages; pages--, pte++) {

@@ -17,6 +17,8 @@ struct vh_table_sample {
 	bool recheck;
 	/* The process runs on an isolated CPU, whose TLB cannot be flushed. */
 	bool isolated;
+	/* A nested VM or a device uses its memory through page tables of its own. */
+	bool has_secondary_mmu;
 
 	/* Pages that were used now and in an earlier sample. The caller resets it. */
 	unsigned int used;

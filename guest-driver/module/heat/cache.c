@@ -5,7 +5,6 @@
 #include "pool/hotplug.h"
 #include "pool/reservation.h"
 
-#define PROBE_STRIDE		(VH_FRAME_PAGES / VH_CACHE_PROBES)
 /* Odd, so that every page has its turn, and neighbours are not next */
 #define OFFSET_STEP		13
 
@@ -29,7 +28,7 @@ bool vh_cache_use_is_known(void)
 
 static struct page *probed_page(const struct vh_frame *frame, unsigned int probe)
 {
-	return pfn_to_page(frame->pfn + probe * PROBE_STRIDE + frame->probe_offset);
+	return pfn_to_page(frame->pfn + probe * VH_PROBE_STRIDE + frame->probe_offset);
 }
 
 /* Returns a reference, or NULL. */
@@ -134,6 +133,31 @@ static void start_probes(struct vh_frame *frame)
 	frame->opaque = frame->opaque ? opaque > OPAQUE_UNTIL : opaque >= OPAQUE_FROM;
 }
 
+static bool is_pinned(struct page *page)
+{
+	struct folio *folio = page_folio(page);
+	bool pinned;
+
+	/* A base page keeps its pins in its reference count, so most need no closer look. */
+	if (!PageCompound(page) && page_ref_count(page) < GUP_PIN_COUNTING_BIAS)
+		return false;
+	if (!PageLRU(page) || !folio_try_get(folio))
+		return false;
+	pinned = page_folio(page) == folio && folio_maybe_dma_pinned(folio);
+	folio_put(folio);
+	return pinned;
+}
+
+static void look_for_pins(struct vh_frame *frame)
+{
+	unsigned int probes = frame->state == VIRTIO_HUGEPAGE_GUEST_BASE ? VH_CACHE_PROBES : 1;
+
+	while (probes--) {
+		if (is_pinned(probed_page(frame, probes)))
+			vh_frame_note_unseen_use(frame);
+	}
+}
+
 /* Finds may be rare, so each lasts. But one alone may be a backup, and only keeps it warm. */
 static void note_use(struct vh_frame *frame, bool found)
 {
@@ -155,16 +179,19 @@ static void renew_probes(void)
 	struct vh_frame *frame;
 
 	vh_for_each_frame(frame) {
+		/* The scan's word on the frame may be older than an offlining. */
+		bool readable = vh_frame_may_hold_data(frame) && pfn_to_online_page(frame->pfn);
 		bool found = end_probes(frame);
 
 		/* Probes that find use stay, since few of the frame's pages may have any. */
 		if (!found)
-			frame->probe_offset = (frame->probe_offset + OFFSET_STEP) % PROBE_STRIDE;
+			frame->probe_offset = (frame->probe_offset + OFFSET_STEP) % VH_PROBE_STRIDE;
 		note_use(frame, found);
 
-		/* The scan's word on the frame may be older than an offlining. */
-		if (vh_frame_may_hold_data(frame) && pfn_to_online_page(frame->pfn) &&
-		    frame->state == VIRTIO_HUGEPAGE_GUEST_BASE && !vh_frame_reserved(frame))
+		frame->unseen_samples_left -= !!frame->unseen_samples_left;
+		if (readable)
+			look_for_pins(frame);
+		if (readable && frame->state == VIRTIO_HUGEPAGE_GUEST_BASE && !vh_frame_reserved(frame))
 			start_probes(frame);
 		else
 			frame->opaque = false;

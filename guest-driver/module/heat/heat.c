@@ -53,8 +53,9 @@ bool vh_heat_sampled(void)
 
 u8 vh_frame_heat(const struct vh_frame *frame)
 {
-	bool unseen_use = frame->state == VIRTIO_HUGEPAGE_GUEST_BASE &&
-			  (frame->opaque || frame->partly_reserved || !vh_cache_use_is_known());
+	bool unseen_use = frame->unseen_samples_left ||
+			  (frame->state == VIRTIO_HUGEPAGE_GUEST_BASE &&
+			   (frame->opaque || frame->partly_reserved || !vh_cache_use_is_known()));
 
 	if (!samples.count || !vh_frame_may_hold_data(frame) || frame->hugetlb ||
 	    (unseen_use && !(frame->history & VH_LATELY_USED)))

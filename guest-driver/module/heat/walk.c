@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/mmu_notifier.h>
 #include <linux/pid.h>
 #include <linux/pid_namespace.h>
 #include <linux/sched/mm.h>
@@ -129,8 +130,8 @@ static bool is_idle(const struct process_walk *walk, unsigned long stamp)
 {
 	unsigned long memo = xa_to_value(xa_load(&memos, walk->pid));
 
-	/* Without ticks, the scheduler's figure is seconds old. */
-	if (walk->sample.isolated || memo >> MEMO_BITS != stamp)
+	/* Without ticks, the scheduler's figure is seconds old. A device needs no CPU. */
+	if (walk->sample.isolated || walk->sample.has_secondary_mmu || memo >> MEMO_BITS != stamp)
 		return false;
 	return !walk->survey || (memo & (MEMO_SURVEYED | MEMO_HAS_RANGES)) == MEMO_SURVEYED;
 }
@@ -141,6 +142,7 @@ static void walk_process(struct vh_walk *all, struct process_walk *walk, unsigne
 
 	walk->sample.user = vh_space_id(walk->mm) % VH_USER_TAGS;
 	walk->sample.isolated = cpumask_intersects(&thread_cpus, vh_isolated_cpus());
+	walk->sample.has_secondary_mmu = mm_has_notifiers(walk->mm);
 	walk->idle = is_idle(walk, stamp);
 	if (walk->idle && !(walk->survey && walk->survey->with_shared))
 		return;

@@ -37,6 +37,9 @@ static bool can_redirect;
 static bool redirect_wanted;
 static bool watches_wanted;
 static unsigned long wanted_until;
+/* Guards the count below, and every change of the redirect */
+static DEFINE_MUTEX(patch_lock);
+static unsigned int loading_live_patches;
 
 static void on_page_free(void *data, struct page *page, unsigned int order)
 {
@@ -101,13 +104,43 @@ static void lose_redirect(int err)
 /* Apart from the watches, since removing the redirect can take a minute in a busy guest. */
 static void patch_allocator(struct work_struct *work)
 {
-	int err = vh_set_redirect(READ_ONCE(redirect_wanted));
+	int err;
 
+	mutex_lock(&patch_lock);
+	err = vh_set_redirect(READ_ONCE(redirect_wanted) && !loading_live_patches);
 	if (err && can_redirect)
 		lose_redirect(err);
+	mutex_unlock(&patch_lock);
 }
 
 static DECLARE_DELAYED_WORK(patch_work, patch_allocator);
+
+/*
+ * Only one ftrace user may divert a function, and a live patch that finds one of its
+ * functions taken fails as a whole. So the redirect is off while a live patch's init
+ * function runs. If the patch takes the allocator, the redirect cannot come back.
+ */
+static int on_module_event(struct notifier_block *nb, unsigned long state, void *module)
+{
+	if (!is_livepatch_module(module))
+		return NOTIFY_DONE;
+
+	mutex_lock(&patch_lock);
+	if (state == MODULE_STATE_COMING)
+		loading_live_patches++;
+	else if (loading_live_patches)
+		loading_live_patches--;
+	mutex_unlock(&patch_lock);
+	patch_allocator(NULL);
+	return NOTIFY_OK;
+}
+
+static struct notifier_block module_nb = { .notifier_call = on_module_event };
+
+int vh_hooks_load(void)
+{
+	return register_module_notifier(&module_nb);
+}
 
 static void want_redirect(bool on, unsigned long delay)
 {
@@ -152,11 +185,13 @@ int vh_hooks_init(void)
 	cancel_delayed_work_sync(&patch_work);
 	vh_open_pool();
 	wanted_until = jiffies;
+	mutex_lock(&patch_lock);
 	can_redirect = redirect;
 	err = redirect ? vh_redirect_init() : 0;
 	if (err)
 		lose_redirect(err);
 	redirect_wanted = vh_redirect_is_on();
+	mutex_unlock(&patch_lock);
 	want_watches(hooks_stay_on());
 	flush_work(&watch_work);
 	return 0;
@@ -174,6 +209,7 @@ void vh_hooks_exit(void)
 
 void vh_hooks_unload(void)
 {
+	unregister_module_notifier(&module_nb);
 	cancel_delayed_work_sync(&patch_work);
 	vh_redirect_exit();
 }

@@ -14,7 +14,8 @@
 
 int vh_hooks_init(void);
 void vh_hooks_exit(void);
-/* For the end of the module. It waits until no task can be inside the redirect. */
+/* For the start and the end of the module. The second waits until no task is in the redirect. */
+int vh_hooks_load(void);
 void vh_hooks_unload(void);
 
 /* False in fallback mode */

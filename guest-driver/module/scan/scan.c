@@ -89,6 +89,7 @@ static void note_state(struct vh_frame *frame, u8 state)
 	if (state == VIRTIO_HUGEPAGE_GUEST_FREE || state == VIRTIO_HUGEPAGE_GUEST_BOOKED) {
 		frame->history = 0;
 		frame->hot_samples_left = 0;
+		frame->unseen_samples_left = 0;
 	} else if (state != frame->state && scan.scanned) {
 		/* Somebody took it. */
 		frame->history |= VH_JUST_USED;
@@ -135,8 +136,8 @@ static void count_frame(struct vh_census *census, struct vh_frame *frame)
 	census->free += !guest_huge;
 	census->reported_free += frame->reported_free;
 	if (frame->state == VIRTIO_HUGEPAGE_GUEST_FREE)
-		census->free_unbacked +=
-			frame->host == VIRTIO_HUGEPAGE_HOST_UNBACKED || frame->reported_free;
+		census->free_unbacked += frame->host == VIRTIO_HUGEPAGE_HOST_UNBACKED ||
+					 frame->reported_free || frame->was_ballooned;
 	census->on_base_pages += frame->host == VIRTIO_HUGEPAGE_HOST_BASE;
 }
 
@@ -145,6 +146,7 @@ static void count_on_node(const struct vh_frame *frame)
 	struct vh_node_needs *node = &scan.nodes[vh_frame_nid(frame)];
 
 	node->to_realign += vh_should_realign(frame);
+	node->ballooned += frame->was_ballooned;
 	if (frame->state == VIRTIO_HUGEPAGE_GUEST_FREE ||
 	    frame->state == VIRTIO_HUGEPAGE_GUEST_BOOKED)
 		node->ready += frame->host == VIRTIO_HUGEPAGE_HOST_HUGE;
@@ -175,6 +177,7 @@ static void start_node_counts(void)
 	for_each_node(nid) {
 		scan.nodes[nid].to_realign = 0;
 		scan.nodes[nid].ready = 0;
+		scan.nodes[nid].ballooned = 0;
 		if (fade)
 			scan.nodes[nid].demand /= 2;
 	}

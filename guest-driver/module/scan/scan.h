@@ -14,6 +14,8 @@ struct vh_node_needs {
 	unsigned long to_realign;
 	/* Host-huge, and free or booked */
 	unsigned long ready;
+	/* A balloon has held pages there, which may still lack host memory. */
+	unsigned long ballooned;
 };
 
 int vh_scan_init(void);

@@ -114,12 +114,24 @@ static bool is_huge_mapped(struct vh_frame *frame, struct page *page)
 	return huge;
 }
 
+/* A balloon takes long runs of pages, so few of its frames have neither end in it. */
+static bool is_in_balloon(unsigned long pfn)
+{
+	struct page *first = pfn_to_online_page(pfn);
+
+	return first && (PageOffline(first) || PageOffline(first + VH_FRAME_PAGES - 1));
+}
+
 u8 vh_frame_read_state(struct vh_frame *frame)
 {
 	struct page *page, *block;
 
 	frame->hugetlb = false;
 	frame->reported_free = false;
+	if (is_in_balloon(frame->pfn))
+		frame->was_ballooned = true;
+	else if (frame->host == VIRTIO_HUGEPAGE_HOST_HUGE || READ_ONCE(frame->vacating))
+		frame->was_ballooned = false;
 	frame->usable = is_usable(frame->pfn);
 	frame->partly_reserved = !frame->usable && is_partly_reserved(frame->pfn);
 	if (!frame->usable)
