@@ -7,11 +7,9 @@
 static bool set_host_heat(VhpFrame *frame, void *opaque)
 {
     const VhpLinkRun *run = opaque;
-    bool mixed = run->flags & VHP_RUN_F_MIXED;
-    bool changed = frame->host_heat != run->heat || frame->mixed != mixed;
+    bool changed = frame->host_heat != run->heat;
 
     frame->host_heat = run->heat;
-    frame->mixed = mixed;
     return changed;
 }
 

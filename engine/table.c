@@ -125,7 +125,6 @@ static void hide_unseen_frames(VhpTable *table, uint8_t guest_state)
             if (frame->hidden) {
                 frame->guest = guest_state;
                 frame->guest_heat = frame->host_heat = VHP_HEAT_UNKNOWN;
-                frame->mixed = false;
             }
         }
     }

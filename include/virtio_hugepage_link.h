@@ -288,10 +288,7 @@ typedef struct VhpLinkWindow {
 
 #define VHP_RUN_F_MERGEABLE (1 << 0)
 #define VHP_RUN_F_STATIC (1 << 1)
-/*
- * With unknown heat: some of these frames are in use, and nobody knows which.
- */
-#define VHP_RUN_F_MIXED (1 << 2)
+/* Bit 2 is reserved, because a daemon of 0.2.0 sets it. */
 
 typedef struct VhpLinkRun {
     uint64_t first;

@@ -88,7 +88,6 @@ typedef struct VhpFrame {
     bool stuck:1; /* it did not split when it was demoted */
 
     /* From the host's kernel and the VMM */
-    bool mixed:1; /* see VHP_RUN_F_MIXED */
     bool is_static:1; /* on hugetlbfs */
     bool hidden:1; /* unplugged, or otherwise not in the guest's map */
     bool cramped:1; /* no memory may be lent to its backend */

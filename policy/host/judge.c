@@ -427,8 +427,7 @@ bool vhp_frame_should_merge(const VhpFrame *frame, const VhpContext *context)
         return true;
     }
     if (frame->heat == VHP_HEAT_UNKNOWN) {
-        return frame->mergeable && frame->guest != VHP_GUEST_HUGE &&
-               !(frame->mixed && context->heat_source == VHP_HEAT_SOURCE_HOST);
+        return frame->mergeable && frame->guest != VHP_GUEST_HUGE;
     }
     if (frame->mergeable) {
         return !frame->hot;

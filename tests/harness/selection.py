@@ -9,6 +9,7 @@ MODULE = (
     "avocado/align.py:Realign",
     "avocado/bad_device.py",
     "avocado/booking.py:Booking.test_(the_reserve|a_pinned|a_locked)",
+    "avocado/caution.py:Compaction",
     "avocado/compact.py:Compact.test_movable_fragments$",
     "avocado/harm.py:Harm.test_the_pool_yields_to_base_pages",
     "avocado/harm.py:Harm.test_bookings_time_out_and_come_back_on_demand",
@@ -17,6 +18,7 @@ MODULE = (
     "avocado/offsets.py:Offsets.test_(placement$|unused)",
     "avocado/page_cache.py:Heat",
     "avocado/recycle.py",
+    "avocado/restraint.py",
     "avocado/shared_memory.py",
 )
 OTHER_KERNEL = (

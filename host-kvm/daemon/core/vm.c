@@ -22,7 +22,7 @@ void vhp_vm_free(VhpVm *vm)
     g_clear_pointer(&vm->grant, g_bytes_unref);
     g_array_unref(vm->nodes);
     g_array_unref(vm->windows);
-    g_free(vm->regions);
+    g_free(vm->heat);
     g_free(vm->name);
     g_free(vm->uuid);
     g_free(vm->release);

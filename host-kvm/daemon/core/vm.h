@@ -33,7 +33,7 @@ typedef struct VhpVm {
     GBytes *grant; /* as last sent, or NULL */
 
     /* The observer's: one allocation, while the windows are observed */
-    struct VhpHeatMap *regions;
+    struct VhpHeatMap *heat;
 
     /* link/query.c's. The first is open. */
     GQueue queries;

@@ -63,8 +63,8 @@ static bool needs_heat(const VhpObserver *observer, const VhpVm *vm)
 
 static void forget_heat(VhpObserver *observer, VhpVm *vm)
 {
-    if (vm->regions) {
-        g_clear_pointer(&vm->regions, g_free);
+    if (vm->heat) {
+        g_clear_pointer(&vm->heat, g_free);
         vhp_round_request(observer->rounds);
     }
 }
@@ -92,8 +92,8 @@ static int64_t vm_due_ms(const VhpObserver *observer, const VhpVm *vm,
 {
     const Failure *failure = g_hash_table_lookup(observer->failures, &vm->id);
 
-    if (vm->regions) {
-        return vhp_heat_map_due_ms(vm->regions, pass);
+    if (vm->heat) {
+        return vhp_heat_map_due_ms(vm->heat, pass);
     }
     if (pass != VHP_PASS_FOLLOW_UP || !needs_heat(observer, vm)) {
         return INT64_MAX;
@@ -109,7 +109,7 @@ static VhpCpuShare share_of(const VhpObserver *observer, VhpPass pass)
     for (guint i = 0; i < vms->len; i++) {
         const VhpVm *vm = vms->pdata[i];
 
-        frames += vm->regions ? vm->regions->count : 0;
+        frames += vm->heat ? vm->heat->count : 0;
     }
     return vhp_pass_share(pass, MIN(frames, observer->host_frames));
 }
@@ -131,8 +131,8 @@ static int64_t pass_due_ms(const VhpObserver *observer, VhpPass pass)
 
 static int compare_waits(const void *a, const void *b)
 {
-    const VhpHeatMap *left = (*(VhpVm *const *)a)->regions;
-    const VhpHeatMap *right = (*(VhpVm *const *)b)->regions;
+    const VhpHeatMap *left = (*(VhpVm *const *)a)->heat;
+    const VhpHeatMap *right = (*(VhpVm *const *)b)->heat;
     int64_t left_ms = left ? left->chosen_ms : 0;
     int64_t right_ms = right ? right->chosen_ms : 0;
 
@@ -186,8 +186,8 @@ static uint32_t add_vm(VhpObserver *observer, VhpVm *vm, uint32_t room,
                        int64_t now_ms)
 {
     Subject subject = { vm->id, vm->layout_serial,
-                        vm->regions ? NULL : new_map(observer, vm) };
-    VhpHeatMap *map = vm->regions ?: subject.new_map;
+                        vm->heat ? NULL : new_map(observer, vm) };
+    VhpHeatMap *map = vm->heat ?: subject.new_map;
     g_autoptr(GArray) looks =
         g_array_sized_new(false, false, sizeof(VhpLook), room);
     VhpTarget *target;
@@ -261,7 +261,7 @@ static void record(VhpObserver *observer, VhpVm *vm)
             return;
         }
         if (subject->new_map) {
-            vm->regions = g_steal_pointer(&subject->new_map);
+            vm->heat = g_steal_pointer(&subject->new_map);
             g_hash_table_remove(observer->failures, &vm->id);
             vhp_round_request(observer->rounds);
         }

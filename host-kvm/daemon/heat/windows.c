@@ -67,7 +67,7 @@ void vhp_windows_record(VhpVm *vm, const VhpTarget *target,
         uint64_t offset = seek(&cursor, look->index);
 
         add_frame(runs, cursor.window->first + offset,
-                  vhp_heat_map_record(vm->regions, look, alpha_percent));
+                  vhp_heat_map_record(vm->heat, look, alpha_percent));
     }
     for (guint i = 0; i < runs->len; i += VHP_LINK_MAX_RUNS) {
         vhp_vm_send(vm, VHP_LINK_HEAT, NULL,

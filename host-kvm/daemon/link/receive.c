@@ -132,7 +132,7 @@ static const char *handle_layout(VhpVm *vm, const VhpMessage *message)
     g_array_unref(vm->windows);
     vm->windows = g_steal_pointer(&windows);
     vm->layout_serial++;
-    g_clear_pointer(&vm->regions, g_free);
+    g_clear_pointer(&vm->heat, g_free);
     return NULL;
 }
 

@@ -229,24 +229,6 @@ static void test_a_full_node_stops_only_its_own_backend(void)
                             "no memory to unmerge into"));
 }
 
-static void test_a_mixed_region_is_withheld(void)
-{
-    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
-    VhpLinkRun runs[] = {
-        { .first = 0, .count = HALF, .flags = VHP_RUN_F_MIXED },
-        { .first = HALF, .count = HALF }
-    };
-
-    vm->host.host.ksm_off = NULL;
-    fake_fill(&vm->host, 0, FRAMES, true);
-    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HOST_HEAT;
-    g_queue_push_tail(&vm->round.from_daemon,
-                      vhp_message_build(VHP_LINK_HEAT, NULL, runs, 2));
-    fake_vm_run(vm, 2);
-    g_assert_cmpuint(fake_count_mergeable(&vm->host, 0, HALF), ==, 0);
-    g_assert_cmpuint(fake_count_mergeable(&vm->host, HALF, HALF), ==, HALF);
-}
-
 static void test_without_heat_only_merged_frames_stay_split(void)
 {
     for (int runs = 0; runs <= 1; runs++) {
@@ -340,7 +322,6 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/a-full-node",
                     test_a_full_node_stops_only_its_own_backend);
     g_test_add_func("/ksm/a-run", test_a_run_stops_short_of_the_limit);
-    g_test_add_func("/ksm/a-mixed-region", test_a_mixed_region_is_withheld);
     g_test_add_func("/ksm/no-demand", test_what_is_left_to_ksm_is_no_demand);
     g_test_add_func("/ksm/no-heat",
                     test_without_heat_only_merged_frames_stay_split);
