@@ -110,7 +110,7 @@ class Overcommit(VmTest):
 
         vm.workload.do("cold heap")
         vm.set("merge", "off")
-        wait_for(lambda: vm.query()["in-use"]["backed"] < 96 << 20, what="the heap to be idle")
+        wait_for(lambda: vm.query()["in-use"]["aligned"] == 0, what="the heap to be idle")
         strain.add_swap(host.machine)
         # Or it would swap the pages in, as it does without the device.
         host.write("/sys/kernel/mm/transparent_hugepage/khugepaged/max_ptes_swap", 0)
