@@ -63,7 +63,8 @@ static bool exists(const char *root, const char *name)
 
 VhpTrackers vhp_kernel_trackers(const char *root)
 {
-    static const char *const modules[] = { "stat", "reclaim", "lru_sort" };
+    static const char *const modules[] = { "damon_stat", "damon_reclaim",
+                                           "damon_lru_sort" };
     VhpTrackers trackers = {
         .idle_pages = exists(root, "sys/kernel/mm/page_idle/bitmap"),
         .damon = exists(root, "sys/kernel/mm/damon/admin"),
@@ -71,9 +72,11 @@ VhpTrackers vhp_kernel_trackers(const char *root)
 
     for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
         g_autofree char *enabled = vhp_procfs_read(
-            root, NULL, "sys/module/damon_%s/parameters/enabled", modules[i]);
+            root, NULL, "sys/module/%s/parameters/enabled", modules[i]);
 
-        trackers.damon_is_taken |= !g_strcmp0(enabled, "Y");
+        if (!trackers.damon_holder && !g_strcmp0(enabled, "Y")) {
+            trackers.damon_holder = modules[i];
+        }
     }
     return trackers;
 }

@@ -29,8 +29,8 @@ VhpStep vhp_kernel_thp_step(const char *root);
 typedef struct VhpTrackers {
     bool idle_pages;
     bool damon;
-    bool
-        damon_is_taken; /* by one of the kernel's modules; known only to root */
+    /* A module that excludes all other users, or NULL. Only root can tell. */
+    const char *damon_holder;
 } VhpTrackers;
 
 VhpTrackers vhp_kernel_trackers(const char *root);

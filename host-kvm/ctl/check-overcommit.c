@@ -143,7 +143,7 @@ void vhp_check_heat(VhpExam *exam)
     VhpAdvice fix = fix_for_heat(exam->status, vms);
 
     /* The daemon learns of this only once a VM needs the observer. */
-    if (!cause && has.damon_is_taken && !has.idle_pages) {
+    if (!cause && has.damon_holder && !has.idle_pages) {
         cause = "DAMON_STAT, DAMON_RECLAIM or DAMON_LRU_SORT is using DAMON";
         fix = vhp_step_advice(VHP_STEP_FREE_DAMON);
     }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "host.h"
+#include "kernel-features.h"
 
 #define KDAMONDS "sys/kernel/mm/damon/admin/kdamonds/"
 #define NOTE "kdamond.v1"
@@ -81,23 +82,16 @@ static bool note_pid(const VhpKdamond *kdamond, const char *pid, GError **error)
 
 static bool is_vacant(const char *root, GError **error)
 {
-    /* These exclude all other users, yet do not show in nr_kdamonds. */
-    static const char *const modules[] = { "damon_stat", "damon_reclaim",
-                                           "damon_lru_sort" };
+    /* Such a module does not show in nr_kdamonds. */
+    const char *holder = vhp_kernel_trackers(root).damon_holder;
     g_autofree char *count = NULL;
 
-    for (size_t i = 0; i < G_N_ELEMENTS(modules); i++) {
-        g_autofree char *enabled = vhp_procfs_read(
-            root, NULL, "sys/module/%s/parameters/enabled", modules[i]);
-
-        if (!g_strcmp0(enabled, "Y")) {
-            return vhp_fail(
-                error,
-                "the kernel's %s has DAMON to itself; run 'echo N > "
-                "/sys/module/%s/parameters/enabled', and boot with "
-                "%s.enabled=0",
-                modules[i], modules[i], modules[i]);
-        }
+    if (holder) {
+        return vhp_fail(error,
+                        "the kernel's %s has DAMON to itself; run 'echo N > "
+                        "/sys/module/%s/parameters/enabled', and boot with "
+                        "%s.enabled=0",
+                        holder, holder, holder);
     }
     count = vhp_procfs_read(root, error, KDAMONDS "nr_kdamonds");
     return count &&
