@@ -7,7 +7,7 @@
  *   hostprobe split PID ADDRESS...     splits huge pages (needs root)
  *   hostprobe collapse PID ADDRESS...  makes them again, one call for each
  *   hostprobe page-out PID ADDRESS...  swaps out the start of each frame
- *   hostprobe merged PID ADDRESS...    counts shared pages in these frames
+ *   hostprobe merged PID ADDRESS...    counts KSM's pages in these frames
  *   hostprobe resident PID ADDRESS...  counts present pages in these frames
  *   hostprobe without-thp COMMAND...   runs it with the process's switch off
  *   hostprobe with-ksm COMMAND...      runs it as systemd's MemoryKSM=yes does
@@ -35,6 +35,7 @@
 #define SET_MEMORY_MERGE 67
 #define PRESENT (1ULL << 63)
 #define EXCLUSIVE (1ULL << 56)
+#define PFN_MASK ((1ULL << 55) - 1)
 #define PIPE_PAGES 4096
 /* A collapse says EAGAIN while anything else holds one of the pages. */
 #define BUSY_TRIES 100
@@ -87,8 +88,42 @@ static void advise(const char *pid, char **addresses, size_t length, int advice)
     }
 }
 
-/* Counts the present pages that have none of the bits in @without. */
-static void count_pages(const char *pid, char **addresses, uint64_t without)
+/* Only root is told, and others get 0. */
+static uint64_t zero_page_pfn(void)
+{
+    volatile char *page =
+        mmap(NULL, PAGE_BYTES, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint64_t entry;
+
+    if (page == MAP_FAILED || *page ||
+        pread(pagemap_open("self"), &entry, sizeof(entry),
+              (uintptr_t)page / PAGE_BYTES * sizeof(entry)) != sizeof(entry)) {
+        err(1, "finding the zero page");
+    }
+    return entry & PFN_MASK;
+}
+
+static bool is_present(uint64_t entry)
+{
+    return entry & PRESENT;
+}
+
+/* A split also shares pages, by mapping the zero page. That is not KSM's work.
+ */
+static bool is_merged(uint64_t entry)
+{
+    static uint64_t zero_pfn;
+
+    zero_pfn = zero_pfn ?: zero_page_pfn();
+    if (!zero_pfn) {
+        errx(1, "only root can tell merged pages from the zero page");
+    }
+    return is_present(entry) && !(entry & EXCLUSIVE) &&
+           (entry & PFN_MASK) != zero_pfn;
+}
+
+static void count_pages(const char *pid, char **addresses,
+                        bool (*counts)(uint64_t entry))
 {
     int pagemap = pagemap_open(pid);
     uint64_t count = 0, entries[FRAME_PAGES];
@@ -100,7 +135,7 @@ static void count_pages(const char *pid, char **addresses, uint64_t without)
             err(1, "reading pagemap");
         }
         for (size_t i = 0; i < FRAME_PAGES; i++) {
-            count += (entries[i] & (PRESENT | without)) == PRESENT;
+            count += counts(entries[i]);
         }
     }
     printf("%lu\n", count);
@@ -216,9 +251,9 @@ int main(int argc, char **argv)
         advise(argv[2], argv + 3, 16 * PAGE_BYTES, MADV_PAGEOUT);
     } else if (argc >= 3 && !strcmp(argv[1], "merged")) {
         /* Not by kpageflags: 6.12 says KSM there for all anonymous pages. */
-        count_pages(argv[2], argv + 3, EXCLUSIVE);
+        count_pages(argv[2], argv + 3, is_merged);
     } else if (argc >= 3 && !strcmp(argv[1], "resident")) {
-        count_pages(argv[2], argv + 3, 0);
+        count_pages(argv[2], argv + 3, is_present);
     } else if (argc >= 3 && !strcmp(argv[1], "without-thp")) {
         prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
         execvp(argv[2], argv + 2);
