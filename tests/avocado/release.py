@@ -7,7 +7,7 @@ from harness.base import paths
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.libvirt.debian_root import DebianRoot
+from harness.libvirt.debian_root import DebianRoot, build_packages
 from harness.loads import scenarios
 from harness.loads.sharing import held
 from harness.machines import initramfs, migration
@@ -103,10 +103,10 @@ class Upgrade(VmTest):
 
     def test_the_configuration_is_kept(self):
         self.host.run([STEP, "packages"])
-        self.host.run([paths.ROOT / "scripts/build-packages", "tools"])
+        repository = build_packages("13", "tools")
         debian = self.own(DebianRoot())
         shutil.copytree(RELEASE / "packages/tools", debian.path("/srv/old"))
-        shutil.copytree(paths.PAIR_BUILD / "packages/tools", debian.path("/srv/new"))
+        shutil.copytree(repository / "tools", debian.path("/srv/new"))
         debian.run("apt-get install -y linux-headers-cloud-amd64 dkms")
         debian.run("apt-get install -y /srv/old/*.deb")
 
