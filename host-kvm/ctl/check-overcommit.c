@@ -42,7 +42,8 @@ static bool is_unmanaged(const VhpExam *exam, JsonObject *vm)
 
 static bool is_exposed_to_ksm(const VhpExam *exam, JsonObject *vm)
 {
-    return is_unmanaged(exam, vm) && !vhp_vm_is_on_shmem(exam, vm);
+    return is_unmanaged(exam, vm) && vhp_json_flag(vm, "mergeable") &&
+           !vhp_vm_is_on_shmem(exam, vm);
 }
 
 /* Warns that @cause splits huge pages, if any VM has no engine to mend them. */

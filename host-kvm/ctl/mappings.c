@@ -81,6 +81,7 @@ static void read_detail(const char *line, Block *block)
         block->advised = data && (strstr(line, " hg") || strstr(line, " ht") ||
                                   (block->unforked && strstr(line, " nh")));
         block->hugetlb = strstr(line, " ht");
+        block->usage.mergeable = strstr(line, " mg");
         block->facts.is_named_file &= !block->hugetlb;
     }
 }
@@ -91,6 +92,7 @@ static void add_usage(VhpRamUsage *sum, const VhpRamUsage *part)
     sum->resident += part->resident;
     sum->huge += part->huge;
     sum->hugetlb += part->hugetlb;
+    sum->mergeable |= part->mergeable;
     sum->obstacle = sum->obstacle ?: part->obstacle;
 }
 

@@ -12,6 +12,7 @@ typedef struct VhpRamUsage {
     uint64_t resident;
     uint64_t huge;
     uint64_t hugetlb;
+    bool mergeable; /* any part of it */
     VhpObstacle obstacle; /* to any part of it */
 } VhpRamUsage;
 

@@ -120,8 +120,9 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
     g_autofree char *smaps = vhp_procfs_read(root, NULL, "proc/%d/smaps", pid);
     g_autofree char *mounts =
         vhp_procfs_read(root, NULL, "proc/%d/mountinfo", pid);
+    /* Without smaps, assume QEMU's default. */
     VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
-                        VHP_LINK_NONE, 0 };
+                        VHP_LINK_NONE, true,          VHP_OBSTACLE_NONE };
 
     if (smaps) {
         ram = vhp_mappings_guest_ram(smaps, mounts ?: "", args);
@@ -131,6 +132,7 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
     vhp_json_set_text(vm, "carrier", carrier_of(root, pid, smaps, args));
     json_object_set_boolean_member(vm, "balloon",
                                    vhp_qemu_has_device(args, "virtio-balloon"));
+    json_object_set_boolean_member(vm, "mergeable", ram.mergeable);
     vhp_json_set_figure(vm, "ram_bytes", ram.size);
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);
     vhp_json_set_figure(vm, "host_huge_bytes", ram.huge);

@@ -20,15 +20,13 @@ class Doctor(Rig):
         self.write(f"{THP}/enabled", "always [madvise] never")
         self.write("root/dev/kvm", "")
 
-    def qemu(self, pid, *args, mib=8, huge_mib=2, managed=False):
-        smaps = (
-            f"Size: {mib << 10} kB\nRss: 8192 kB\nAnonHugePages: {huge_mib << 10} kB\nVmFlags: dc"
-        )
+    def qemu(self, pid, *args, mib=8, huge_mib=2, managed=False, flags="dc mg"):
+        smaps = f"Size: {mib << 10} kB\nRss: 8192 kB\nAnonHugePages: {huge_mib << 10} kB\n"
         self.write(f"root/proc/{pid}/comm", "qemu-system-x86")
         self.write(f"root/proc/{pid}/cmdline", "\0".join(["qemu", *args, ""]))
         if managed:
             self.write(f"root/proc/{pid}/task/1/comm", "virtio-hugepage")
-        self.write(f"root/proc/{pid}/smaps", smaps)
+        self.write(f"root/proc/{pid}/smaps", f"{smaps}VmFlags: {flags}")
 
     def findings(self, check, status=0):
         checks = json.loads(self.ctl("doctor", "--json", status=status))["checks"]
@@ -93,6 +91,13 @@ class Doctor(Rig):
         pagemap.unlink()
         pagemap.symlink_to("/proc/self/pagemap")
         self.assertRegex(*self.findings("kernel"), "^pass Linux 5.14")
+
+    def test_ksm_is_no_danger_to_a_vm_that_shares_no_pages(self):
+        self.write(KSM_RUN, "1")
+        self.qemu(7, flags="dc")
+        self.assertRegex(*self.findings("ksm"), "^pass KSM runs")
+        self.qemu(8)
+        self.assertRegex(*self.findings("ksm"), r"^warn KSM runs.*\(pid 8\)")
 
     def test_a_tuner_is_a_warning_only_where_it_does_harm(self):
         for pid, name in enumerate(("numad", "tuned", "ksmtuned", "ksmtuned", "untuned"), 1):
