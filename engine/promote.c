@@ -294,8 +294,8 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
                       const VhpInputs *inputs)
 {
     VhpRecipient recipient = vhp_step_recipient(step, &inputs->grant);
-    bool singly = step.victim || inputs->settings.rate;
     const VhpBlock *block;
+    bool singly;
 
     vhp_loans_refresh(memory);
     if (!step.candidate) {
@@ -308,7 +308,8 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
         !demote_frame(promoter, memory, step.victim, recipient)) {
         return;
     }
-    singly |= memory->host.has_isolated_cpus;
+    singly =
+        step.victim || inputs->settings.rate || memory->host.has_isolated_cpus;
     if (!step.victim && !may_reclaim(memory, step.candidate->node)) {
         if (!finds_free_page(promoter, memory, step.candidate)) {
             return;

@@ -11,11 +11,8 @@
 /* A collapse that sleeps this long under the mmap lock has stalled the VM. */
 #define STALL_NS 200000000
 #define MS_AFTER_STALL 60000
-/*
- * At its defaults, khugepaged collapses eight frames in 10 s. MADV_COLLAPSE
- * interrupts other CPUs twice as often for each frame.
- */
-#define MS_BESIDE_ISOLATED_CPUS 3000
+/* At its defaults, khugepaged collapses eight frames in 10 s. */
+#define MS_BESIDE_ISOLATED_CPUS 1500
 
 VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant)
 {

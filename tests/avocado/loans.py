@@ -114,7 +114,12 @@ class Price(VmTest):
         """:avocado: tags=slow"""
         host = self.use_emulated_host(memory_mib=1024)
         vm = self.split_puppet()
+        # isolcpus leaves RCU's thread on the boot CPU, where any closed file would wake it.
+        host.run(["sh", "-c", "taskset -p 6 $(pidof rcu_preempt rcu_sched)"])
         host.start(["taskset", "1", "sh", "-c", "while :; do :; done"], host.new_path("log"))
+        probe = HostProbe(vm)
+        host.write(f"{THP}/khugepaged/scan_sleep_millisecs", 1000)
+        wait_for(lambda: probe.host_huge() & set(FRAMES), what="khugepaged to reach the frames")
         # A new setting wakes khugepaged, which then works three times in this window.
         host.write(f"{THP}/khugepaged/scan_sleep_millisecs", 10_000)
         by_khugepaged = self.interrupts_a_second(29)

@@ -312,8 +312,9 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
     };
 
     *fake = (FakeKernel){
-        .kernel = { &ops, FAKE_FRAME_SHIFT, FAKE_FRAME_SIZE / FAKE_PAGES,
-                    NULL },
+        .kernel = { .ops = &ops,
+                    .frame_shift = FAKE_FRAME_SHIFT,
+                    .page_size = FAKE_FRAME_SIZE / FAKE_PAGES },
         .frames = g_new0(FakeFrame, nr_frames),
         .nr_frames = nr_frames,
         .host = { .ksm_off = "KSM is not running",

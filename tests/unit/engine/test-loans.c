@@ -198,8 +198,8 @@ static void test_isolated_cpus_get_khugepageds_pace(void)
 
     vm->host.host.has_isolated_cpus = true;
     fake_vm_run(vm, 100);
-    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], >=, 20);
-    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <=, 40);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], >=, 40);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <=, 80);
 }
 
 static void test_older_kernels_get_few_ranges(void)
