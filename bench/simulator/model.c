@@ -292,8 +292,9 @@ void sim_process_init(SimProcess *process, SimHost *host, unsigned node,
     };
 
     *process = (SimProcess){
-        .kernel = { &ops, SIM_FRAME_SHIFT,
-                    (1 << SIM_FRAME_SHIFT) / SIM_FRAME_PAGES, NULL },
+        .kernel = { .ops = &ops,
+                    .frame_shift = SIM_FRAME_SHIFT,
+                    .page_size = (1 << SIM_FRAME_SHIFT) / SIM_FRAME_PAGES },
         .host = host,
         .node = &host->nodes[node],
         .frames = g_new0(SimFrame, nr_frames),
