@@ -114,8 +114,9 @@ class Price(VmTest):
         """:avocado: tags=slow"""
         host = self.use_emulated_host(memory_mib=1024)
         vm = self.split_puppet()
-        # isolcpus leaves RCU's thread on the boot CPU, where any closed file would wake it.
-        host.run(["sh", "-c", "taskset -p 6 $(pidof rcu_preempt rcu_sched)"])
+        # isolcpus leaves these threads on the boot CPU, and an operator would move them.
+        for pid in host.run(["pidof", "rcu_preempt", "khugepaged"]).split():
+            host.run(["taskset", "-p", "6", pid])
         host.start(["taskset", "1", "sh", "-c", "while :; do :; done"], host.new_path("log"))
         probe = HostProbe(vm)
         host.write(f"{THP}/khugepaged/scan_sleep_millisecs", 1000)
