@@ -177,7 +177,7 @@ static void test_holes(void)
     g_assert_cmpint(host_resident_pages(guest, 13), ==, 0);
 }
 
-/* After a discard, a hole may be memory that the guest has given back. */
+/* Discarded frames stay empty, and do not hold up the repair of others. */
 static void test_holes_after_discard(void)
 {
     /* virtio-mem discards all of its memory when it starts. */
@@ -192,9 +192,8 @@ static void test_holes_after_discard(void)
     guest_report(guest, 10, 2, HUGE_PAGE, HOT);
     guest_report(guest, FRAME_AT_4G, 64, HUGE_PAGE, HOT);
     guest_set(guest, "budget", "128M");
-    WAIT_FOR(guest, host_huge_frames(guest, 10, 1) == 1);
+    WAIT_FOR(guest, host_huge_frames(guest, 10, 2) == 2);
     guest_linger(guest);
-    g_assert_cmpint(host_resident_pages(guest, 11), ==, 500);
     g_assert_cmpint(host_resident_pages(guest, FRAME_AT_4G), ==, 0);
 }
 
