@@ -275,8 +275,11 @@ class Packages(VmTest):
         xml = domain_xml("inner", QEMU, memory_mib=64, devices=DEVICE)
         run(f"echo {shlex.quote(xml)} | virsh create --paused /dev/stdin", 3 * PATIENCE)
         self.assertIn("(enforcing)", run("virsh dominfo inner"))
+        # The observer starts only once something needs heat, as a map does.
         wait_for(
-            lambda: json.loads(run("hugepagectl --json status")),
+            lambda: json.loads(
+                run("hugepagectl map inner >/dev/null 2>&1; hugepagectl --json status")
+            ),
             lambda status: status["observer"] or status["observer_error"],
             seconds=PATIENCE,
             what="the observer",
