@@ -79,7 +79,7 @@ class Port(VmTest):
         daemon = Daemon(self.host, config=config)
         vm = self.qtest_guest(carrier="launcher", **daemon.vm_options("puppet")).drive()
         probe, frames = HostProbe(vm), range(10, 110)
-        wait_for(lambda: "mg" not in probe.advice(), what="the configured merge")
+        wait_for(lambda: vm.query().get("merge") == "off", what="the configured merge")
         vm.fill(frames)
         vm.report(Run(frames.start, len(frames), HUGE, HOT))
 
