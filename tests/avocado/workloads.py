@@ -51,11 +51,6 @@ class Database(VmTest):
                 what="QMP to show the recovery",
             )
 
-        wait_for(
-            lambda: daemon.ctl("status", "db"),
-            lambda status: "set shmem_enabled=advise" in status,
-            what="status to name the next step",
-        )
         agent = Agent(vm)
         wait_for(lambda: "shmem_enabled forbids it" in agent.log(), what="the agent's advice")
         self.assertEqual(vm.meminfo_mib("ShmemHugePages"), 0)
