@@ -142,7 +142,8 @@ bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b)
            a->max_ptes_none == b->max_ptes_none &&
            a->ram_pages == b->ram_pages &&
            a->ram_has_history == b->ram_has_history &&
-           a->memory_tight == b->memory_tight && a->inhibited == b->inhibited;
+           a->rationed == b->rationed && a->memory_tight == b->memory_tight &&
+           a->inhibited == b->inhibited;
 }
 
 VhpCpuShare vhp_work_share(const VhpGrant *grant)

@@ -42,13 +42,27 @@ typedef enum FrameClass {
 /* A frame that stays huge this long has not been flapping. */
 #define FORGIVE_SECONDS 60
 
+/*
+ * The observer may take minutes to see that a cold frame is in use again. Once
+ * KSM has stopped, heat is needed only to decide on what KSM has merged, so the
+ * other frames need not wait for it.
+ */
+static bool cold_is_ignored(const VhpFrame *frame, const VhpContext *context)
+{
+    return context->ksm_active && !context->ksm_runs && !context->rationed &&
+           !frame->merged && !frame->swapped_pages;
+}
+
 static uint8_t believed_heat(const VhpFrame *frame, const VhpContext *context)
 {
     switch (context->heat_source) {
     case VHP_HEAT_SOURCE_GUEST:
         return frame->guest_heat;
     case VHP_HEAT_SOURCE_HOST:
-        return frame->host_heat;
+        return frame->host_heat == VHP_HEAT_COLD &&
+                       cold_is_ignored(frame, context) ?
+                   VHP_HEAT_UNKNOWN :
+                   frame->host_heat;
     default:
         return VHP_HEAT_UNKNOWN;
     }

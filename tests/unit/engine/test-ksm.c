@@ -269,6 +269,24 @@ static void test_cold_frames_come_back_once_ksm_stops(void)
     g_assert_null(memchr(vm->told + HALF, VHP_HOST_HUGE, HALF));
 }
 
+static void test_old_observations_hold_up_no_repair(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+    VhpLinkRun cold = { .count = FRAMES, .heat = VHP_HEAT_COLD };
+
+    fake_fill(&vm->host, 0, 10, false);
+    fake_merge(&vm->host, 0, 10);
+    fake_fill(&vm->host, 10, FRAMES - 10, true);
+    vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HOST_HEAT;
+    g_queue_push_tail(&vm->round.from_daemon,
+                      vhp_message_build(VHP_LINK_HEAT, NULL, &cold, 1));
+    fake_vm_run(vm, 5);
+    fake_split_off_zeros(&vm->host, HALF, 1);
+    fake_vm_run(vm, 10);
+    g_assert_cmpuint(fake_count_huge(&vm->host, HALF, 1), ==, 1);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 10), ==, 0);
+}
+
 static void test_heat_is_wanted_only_where_ksm_can_merge(void)
 {
     for (int allowed = 0; allowed <= 1; allowed++) {
@@ -326,6 +344,8 @@ int main(int argc, char **argv)
     g_test_add_func("/ksm/no-heat",
                     test_without_heat_only_merged_frames_stay_split);
     g_test_add_func("/ksm/stopped", test_cold_frames_come_back_once_ksm_stops);
+    g_test_add_func("/ksm/old-observations",
+                    test_old_observations_hold_up_no_repair);
     g_test_add_func("/ksm/wants-heat",
                     test_heat_is_wanted_only_where_ksm_can_merge);
     g_test_add_func("/ksm/no-scarcity", test_ksm_alone_is_no_scarcity);
