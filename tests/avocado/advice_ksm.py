@@ -126,7 +126,10 @@ class Ksm(AdviceTest):
 
         vm = self.guest_without_heat()
         with self.step("enable-observer", vm), self.fix("enable-observer"):
-            self.assertGreater(self.status_of(vm)["unbacked_avoidable_bytes"], 32 << 20)
+            wait_for(
+                lambda: self.status_of(vm)["unbacked_avoidable_bytes"] > 32 << 20,
+                what="the engine to report what KSM has just split",
+            )
             self.enable_observer_socket()
             self.read_until_huge(vm)
 
