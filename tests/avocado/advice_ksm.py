@@ -2,6 +2,7 @@
 """Advice about memory that KSM has merged. Each test groups cases in one emulated host."""
 
 from collections import Counter
+import signal
 from pathlib import Path
 
 from harness.advice_case import FRAMES, AdviceTest
@@ -153,7 +154,8 @@ class Ksm(AdviceTest):
             self.type_in(fix)
             self.read_until_huge(vm)
 
-        self.daemon.kill()
+        # After a crash its socket would stay, and keep a new VM from KSM.
+        self.daemon.kill(signal.SIGTERM)
         vm = self.guest_without_heat()
         (heat,) = (each for each in self.findings() if each["check"] == "heat")
         self.assertEqual((heat["result"], heat["fix_id"]), ("warn", "start-daemon"))
