@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Advice about memory that KSM has merged. Each test groups cases in one emulated host."""
 
-from collections import Counter
 import signal
+from collections import Counter
 from pathlib import Path
 
 from harness.advice_case import FRAMES, AdviceTest
