@@ -8,7 +8,7 @@ from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.heat import KDAMONDS, idle_tracking_kernel, observers, withheld
 from harness.loads.repair import without_driver
-from harness.loads.sharing import KSM, merged_mib, start_ksm
+from harness.loads.sharing import KSM, await_merged, merged_mib, start_ksm
 from harness.machines.probe import HostProbe, Probe, kvm_huge_pages
 from harness.peers.daemon import Daemon
 
@@ -32,15 +32,6 @@ class Heat(VmTest):
 
     def allocate(self, vm):
         vm.workload.do(f"alloc heap {HEAP_MIB} twins", f"alloc cold {HEAP_MIB} twins", "hot heap")
-
-    def await_merged(self, vm, region, mib):
-        wait_for(
-            lambda: merged_mib(vm, region),
-            lambda merged: merged >= mib,
-            seconds=400,
-            pause=3,
-            what=f"KSM to merge {mib} MiB of {region}",
-        )
 
     def tells_used_frames_from_idle_ones(self, daemon, tracker):
         vm = self.qtest_guest(daemon=daemon.runtime_dir, memory_mib=64)
@@ -91,7 +82,7 @@ class Heat(VmTest):
         wait_for(lambda: withheld(vm) >= 0.95, what="the heap to be withheld from KSM")
         self.assertEqual(self.daemon.ask("status")["observer"], tracker)
         start_ksm(host)
-        self.await_merged(vm, "cold", 0.8 * HEAP_MIB)
+        await_merged(vm, "cold", 0.8 * HEAP_MIB, seconds=400)
         self.assertGreaterEqual(probe.coverage(), 0.95)
 
         host.write(f"{KSM}/run", 2)
@@ -115,7 +106,7 @@ class Heat(VmTest):
         self.allocate(vm)
         probe = Probe(vm)
         start_ksm(self.host)
-        self.await_merged(vm, "cold", 0.95 * HEAP_MIB)
+        await_merged(vm, "cold", 0.95 * HEAP_MIB, seconds=400)
         wait_for(lambda: probe.coverage() < 0.1, seconds=400, pause=3, what="KSM to split the heap")
 
         self.daemon.reload("")

@@ -5,7 +5,7 @@ import re
 
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads.sharing import allocate_twins, merged_mib, start_ksm
+from harness.loads.sharing import allocate_twins, await_merged, merged_mib, start_ksm
 from harness.machines.machine import two_nodes
 from harness.machines.probe import HostProbe, Probe
 from harness.peers.daemon import Daemon
@@ -17,15 +17,6 @@ class Ksm(VmTest):
     :avocado: enable
     :avocado: tags=emulated
     """
-
-    def await_merged(self, vm, region, mib):
-        wait_for(
-            lambda: merged_mib(vm, region),
-            lambda merged: merged >= mib,
-            seconds=240,
-            pause=3,
-            what=f"KSM to merge {mib} MiB of {region}",
-        )
 
     def lowest_coverage_until_merged(self, vm, region, mib):
         probe, coverages = Probe(vm), []
@@ -43,7 +34,7 @@ class Ksm(VmTest):
         vm = self.boot()
         allocate_twins(vm)
         start_ksm(host)
-        self.await_merged(vm, "cold", 0.8 * 256)
+        await_merged(vm, "cold", 0.8 * 256, seconds=240)
         self.await_coverage(vm, 0.95)
         self.assertLess(merged_mib(vm, "heap"), 0.05 * 256)
 
@@ -62,7 +53,7 @@ class Ksm(VmTest):
 
         vm.set("promote", False)
         vm.set("merge", "all")
-        self.await_merged(vm, "heap", 16)
+        await_merged(vm, "heap", 16, seconds=240)
         vm.set("merge", "off")
         wait_for(lambda: merged_mib(vm, "heap") == 0, seconds=300, pause=3, what="the unmerge")
 

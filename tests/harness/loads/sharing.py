@@ -75,3 +75,13 @@ def merged_mib(vm: Vm, region: str) -> float:
     """How much of a region KSM has merged, by the host's page tables."""
     frames = [frame for frame in vm.workload.frames(region) if frame is not None]
     return Probe(vm).merged_pages(frames) / PAGES_PER_MIB
+
+
+def await_merged(vm: Vm, region: str, mib: float, *, seconds: float) -> None:
+    wait_for(
+        lambda: merged_mib(vm, region),
+        lambda merged: merged >= mib,
+        seconds=seconds,
+        pause=3,
+        what=f"KSM to merge {mib} MiB of {region}",
+    )
