@@ -19,12 +19,29 @@ add_project_arguments(
 wire_dep = declare_dependency(include_directories: include_directories('.', 'include'))
 glib_dep = dependency('glib-2.0', version: '>= 2.74')
 
+prefix = get_option('prefix')
+config_dir = prefix / get_option('sysconfdir') / 'virtio-hugepage'
+data_dir = get_option('datadir')
+unit_dir = 'lib/systemd/system'
+
 subdir('policy')
 subdir('lib')
-subdir('engine')
-subdir('host-kvm')
-subdir('guest-driver/agent')
-subdir('bench/simulator')
-subdir('tests/unit')
-subdir('tests/programs')
-subdir('tests/fuzz')
+if get_option('host')
+  subdir('engine')
+  subdir('host-kvm')
+endif
+if get_option('guest')
+  subdir('guest-driver/agent')
+endif
+
+tests = get_option('tests').require(get_option('host') and get_option('guest'),
+  error_message: 'the tests need the programs of both the host and the guest',
+)
+python = find_program('python3', required: tests)
+if python.found()
+  subdir('tests/model')
+  subdir('bench/simulator')
+  subdir('tests/programs')
+  subdir('tests/unit')
+  subdir('tests/fuzz')
+endif

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
-# It is also built in QEMU's tree, which has its own list of these.
+# scripts/export-qemu-series reads this list too.
 engine_lib = static_library('engine',
   'answer.c',
   'discards.c',

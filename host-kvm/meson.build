@@ -1,6 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-config_dir = get_option('prefix') / get_option('sysconfdir') / 'virtio-hugepage'
-
 subdir('common')
 subdir('observer')
 subdir('daemon')

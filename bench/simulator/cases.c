@@ -41,7 +41,7 @@ SimRecovery sim_recover(SimWorld *world, uint64_t gib, uint64_t heap_mib,
 {
     SimVm *vm = sim_add_vm(world, 0, gib);
     const VhpLinkReport *report = &vm->round.status.report;
-    SimProcess *process = &vm->process;
+    FakeKernel *process = &vm->process;
     size_t heap = heap_mib / 2, split = 0, allowed = heap / 100;
     SimRecovery result = { 0 };
     int64_t start_ms, native_ns;
@@ -49,21 +49,21 @@ SimRecovery sim_recover(SimWorld *world, uint64_t gib, uint64_t heap_mib,
     for (size_t i = 0; i < (rest_split ? process->nr_frames : heap); i++) {
         sim_allocate(vm, i, i < heap);
         if (i >= heap) {
-            sim_split(process, i);
+            fake_split_off_zeros(process, i, 0);
             vm->guest.frames[i].state = VHP_GUEST_FREE;
         }
     }
     sim_run(world, MINUTE_MS + g_rand_int_range(world->host.rand, 0, 3000));
     for (size_t i = 0; i < heap; i++) {
         if (chance(world, SPLIT_SHARE)) {
-            sim_split(process, i);
+            fake_split_off_zeros(process, i, 0);
             split++;
         }
     }
 
     start_ms = world->now_ms;
     native_ns = world->engines_cpu_ns;
-    while (process->huge_frames + allowed < heap &&
+    while (sim_huge_frames(vm) + allowed < heap &&
            world->now_ms < start_ms + PATIENCE_MS) {
         sim_run(world, STEP_MS);
         /* A round's effects come at its start, and its results at its end. */
@@ -103,7 +103,7 @@ static void back_up_and_balloon(SimVm *vm)
     for (size_t i = 0; i < vm->guest.nr_frames; i++) {
         vm->guest.frames[i].history |= 0x80;
         if (i % 100 == 0) {
-            sim_balloon(&vm->process, i);
+            fake_discard(&vm->process, i);
             vm->guest.frames[i].state = VHP_GUEST_BASE;
         }
     }
@@ -118,7 +118,7 @@ SimSteering sim_steer(SimWorld *world, uint64_t gib)
     int64_t start_ms;
 
     sim_run(world, MINUTE_MS);
-    world->host.ksm_runs = true;
+    world->ksm_runs = true;
     start_ms = world->now_ms;
     while (count_shown(vm, true, &all) &&
            world->now_ms < start_ms + PATIENCE_MS) {
@@ -141,26 +141,25 @@ SimSteering sim_steer(SimWorld *world, uint64_t gib)
     sim_run(world, 2 * MINUTE_MS);
     result.unmerged_by_a_backup = report->unmerges - unmerges;
     result.mappings = vm->process.most_mappings;
-    result.refills = vm->process.refills;
     return result;
 }
 
 SimPressure sim_press(SimWorld *world, unsigned nr_vms, uint64_t gib)
 {
-    SimNode *node = &world->host.nodes[0];
+    FakeNode *node = &world->host.nodes[0];
     SimPressure result = { 0 };
 
-    world->host.ksm_runs = true;
+    world->ksm_runs = true;
     for (unsigned n = 0; n < nr_vms; n++) {
         SimVm *vm = sim_add_vm(world, 0, gib);
 
         for (size_t i = 0; i < vm->guest.nr_frames; i++) {
             sim_allocate(vm, i, false);
         }
-        sim_run_ksm(&vm->process, vm->guest.nr_frames);
+        fake_merge(&vm->process, 0, vm->guest.nr_frames);
     }
     sim_run(world, MINUTE_MS);
-    node->least_free = node->free;
+    node->least_available = node->supply.available;
     for (guint n = 0; n < nr_vms; n++) {
         SimVm *vm = world->vms->pdata[n];
 
@@ -173,7 +172,8 @@ SimPressure sim_press(SimWorld *world, unsigned nr_vms, uint64_t gib)
         result.unmerged +=
             ((SimVm *)world->vms->pdata[n])->round.status.report.unmerges;
     }
-    result.least_free = (double)node->least_free / (double)node->total;
+    result.least_free =
+        (double)node->least_available / (double)node->supply.total;
     return result;
 }
 
@@ -198,7 +198,7 @@ static uint64_t held_by(SimVm *const *vms, size_t count)
     uint64_t held = 0;
 
     for (size_t i = 0; i < count; i++) {
-        held += vms[i]->process.huge_frames;
+        held += sim_huge_frames(vms[i]);
     }
     return held;
 }
@@ -217,7 +217,7 @@ static double worst_error(SimVm *const *vms, size_t count)
         *(sum <= (double)held_by(vms, count) ? &low : &high) = middle;
     }
     for (size_t i = 0; i < count; i++) {
-        worst = MAX(worst, fabs((double)vms[i]->process.huge_frames /
+        worst = MAX(worst, fabs((double)sim_huge_frames(vms[i]) /
                                     frames_at_level(vms[i], low) -
                                 1));
     }
@@ -255,7 +255,7 @@ static double start_newcomer(SimWorld *world, unsigned node)
     for (size_t i = 0; i < vm->guest.nr_frames; i++) {
         sim_allocate(vm, i, true);
     }
-    return (double)vm->process.huge_frames / (double)vm->guest.nr_frames;
+    return (double)sim_huge_frames(vm) / (double)vm->guest.nr_frames;
 }
 
 static void measure_cost(SimWorld *world, SimSharing *result)
@@ -264,11 +264,11 @@ static void measure_cost(SimWorld *world, SimSharing *result)
             kernel_ns = 0;
 
     for (guint i = 0; i < world->vms->len; i++) {
-        kernel_ns -= ((SimVm *)world->vms->pdata[i])->process.cpu_ns;
+        kernel_ns -= ((SimVm *)world->vms->pdata[i])->process.now_ns;
     }
     sim_run(world, MINUTE_MS);
     for (guint i = 0; i < world->vms->len; i++) {
-        kernel_ns += ((SimVm *)world->vms->pdata[i])->process.cpu_ns;
+        kernel_ns += ((SimVm *)world->vms->pdata[i])->process.now_ns;
     }
     result->kernel_cpus = (double)kernel_ns / 1e6 / MINUTE_MS;
     result->native_cpus =
@@ -288,7 +288,7 @@ SimSharing sim_share(SimWorld *world, const unsigned *gibs, size_t count,
         supply += gibs[i] * SIM_FRAMES_PER_GIB * supply_percent / 100;
     }
     world->host.nodes[0].free_huge = supply;
-    for (unsigned node = 0; node < SIM_NODES; node++) {
+    for (unsigned node = 0; node < FAKE_NODES; node++) {
         populate_node(world, node, gibs, count);
     }
     vms = g_memdup2(world->vms->pdata, count * sizeof(SimVm *));

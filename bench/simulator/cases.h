@@ -27,7 +27,6 @@ typedef struct SimSteering {
     uint64_t mappings;
     double steered_s;
     uint64_t unmerged_by_a_backup;
-    uint64_t refills; /* of frames that a balloon has a page of */
 } SimSteering;
 
 SimSteering sim_steer(SimWorld *world, uint64_t gib);

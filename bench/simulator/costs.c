@@ -12,7 +12,7 @@
 #define FRAMES 256
 #define REPEATS 20
 
-const SimCosts sim_nominal_costs = {
+const FakeCosts sim_nominal_costs = {
     .scan_call = 1000,
     .scan_huge = 140,
     .scan_base = 3500,
@@ -53,7 +53,7 @@ static gint64 time_scans(Bench *bench, size_t count)
     return lap(bench, REPEATS * count);
 }
 
-static void time_base_pages(Bench *bench, SimCosts *costs)
+static void time_base_pages(Bench *bench, FakeCosts *costs)
 {
     size_t size = FRAMES * bench->frame_size;
     int error;
@@ -73,7 +73,7 @@ static void time_base_pages(Bench *bench, SimCosts *costs)
     costs->collapse = lap(bench, FRAMES);
 }
 
-static void time_huge_pages(Bench *bench, SimCosts *costs)
+static void time_huge_pages(Bench *bench, FakeCosts *costs)
 {
     const VhpKernelOps *ops = bench->kernel->ops;
     size_t size = FRAMES * bench->frame_size;
@@ -101,10 +101,10 @@ static void time_huge_pages(Bench *bench, SimCosts *costs)
     costs->vacate = lap(bench, FRAMES);
 }
 
-SimCosts sim_measure_costs(void)
+FakeCosts sim_measure_costs(void)
 {
     g_autofree Bench *bench = g_new0(Bench, 1);
-    SimCosts costs = sim_nominal_costs;
+    FakeCosts costs = sim_nominal_costs;
     VhpHostState host;
     uint8_t *room;
     size_t size;

@@ -16,7 +16,7 @@
 static int seed = 1, gib = 256, heap_mib, max_mappings = 65530,
            supply_percent = 75;
 static gboolean rest_split;
-static SimCosts costs;
+static FakeCosts costs;
 
 #define COST(name)                                                             \
     {                                                                          \
@@ -87,7 +87,6 @@ static void steer(SimWorld *world)
     PRINT(result, mappings);
     PRINT(result, steered_s);
     PRINT(result, unmerged_by_a_backup);
-    PRINT(result, refills);
 }
 
 static void press(SimWorld *world)
@@ -148,7 +147,7 @@ int main(int argc, char **argv)
             g_autoptr(SimWorld) world = sim_world_new(
                 &costs, seed, cases[i].one_vm ? 2 * gib : NODE_GIB);
 
-            world->host.max_mappings = max_mappings;
+            world->max_mappings = max_mappings;
             world->host.loss = LOSS;
             world->ksm_frames_per_second = KSM_FRAMES_PER_SECOND;
             cases[i].run(world);

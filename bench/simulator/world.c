@@ -7,6 +7,8 @@
 #include "policy/arith.h"
 
 #define NS_PER_MS 1000000
+/* QEMU's own */
+#define BASE_MAPPINGS 500
 /* As in the device, and in host-kvm/daemon/core/round.c */
 #define MAILBOX_DEPTH 32
 #define REPORT_INTERVAL_MS 250
@@ -31,22 +33,24 @@ static void vm_free(void *data)
     vhp_queue_clear(&vm->guest.messages);
     g_bytes_unref(vm->last_report);
     g_bytes_unref(vm->last_grant);
-    sim_process_clear(&vm->process);
+    fake_kernel_clear(&vm->process);
     g_free(vm->guest.frames);
     g_free(vm);
 }
 
-SimWorld *sim_world_new(const SimCosts *costs, uint32_t seed, uint64_t node_gib)
+SimWorld *sim_world_new(const FakeCosts *costs, uint32_t seed,
+                        uint64_t node_gib)
 {
     SimWorld *world = g_new0(SimWorld, 1);
     uint64_t frames = node_gib * SIM_FRAMES_PER_GIB;
 
-    world->host = (SimHost){ .costs = *costs,
-                             .rand = g_rand_new_with_seed(seed),
-                             .max_mappings = 65530 };
-    for (unsigned i = 0; i < SIM_NODES; i++) {
-        world->host.nodes[i] =
-            (SimNode){ frames, (int64_t)frames, frames, (int64_t)frames };
+    world->host.costs = *costs;
+    world->host.rand = g_rand_new_with_seed(seed);
+    world->max_mappings = 65530;
+    for (unsigned i = 0; i < FAKE_NODES; i++) {
+        uint64_t bytes = frames * FAKE_FRAME_SIZE;
+
+        world->host.nodes[i] = (FakeNode){ { bytes, bytes }, bytes, frames };
     }
     world->vms = g_ptr_array_new_with_free_func(vm_free);
     /* A host that has been up for a day */
@@ -66,24 +70,28 @@ SimVm *sim_add_vm(SimWorld *world, unsigned node, uint64_t gib)
 {
     SimVm *vm = g_new0(SimVm, 1);
     size_t frames = gib * SIM_FRAMES_PER_GIB;
-    VhpHooks hooks = sim_process_hooks(&vm->process);
+    VhpHooks hooks = fake_kernel_hooks(&vm->process);
     VhpBackend ram = { .owner = vm,
-                       .host = sim_address(0),
-                       .size = frames << SIM_FRAME_SHIFT,
+                       .host = fake_address(0),
+                       .size = frames << FAKE_FRAME_SHIFT,
                        .merge_allowed = true,
                        .starts_mergeable = true };
 
-    sim_process_init(&vm->process, &world->host, node, frames);
+    fake_kernel_init(&vm->process, frames);
+    vm->process.machine = &world->host;
+    vm->process.mappings = BASE_MAPPINGS;
+    vm->process.host.max_mappings = world->max_mappings;
     vm->guest.frames = g_new0(SimGuestFrame, frames);
     vm->guest.nr_frames = frames;
     for (size_t i = 0; i < frames; i++) {
         vm->guest.frames[i].state = VHP_GUEST_FREE;
+        vm->process.frames[i] = (FakeFrame){ .node = node, .mergeable = true };
     }
     vm->sample_at_ms =
         world->now_ms + g_rand_int_range(world->host.rand, 0, SIM_SAMPLE_MS);
 
     vm->engine = vhp_engine_new(&vm->process.kernel, &hooks);
-    vm->round.layout = vhp_layout_new(SIM_FRAME_SHIFT, NULL);
+    vm->round.layout = vhp_layout_new(FAKE_FRAME_SHIFT, NULL);
     vhp_layout_add_backend(vm->round.layout, &ram);
     vhp_layout_add_range(vm->round.layout, 0, ram.size, ram.host);
     vm->round.driver_room = MAILBOX_DEPTH;
@@ -94,12 +102,12 @@ SimVm *sim_add_vm(SimWorld *world, unsigned node, uint64_t gib)
                       .promote = true },
         .conditions = { .kvm_huge = VHP_LINK_NONE, .running = true },
         .session = { .epoch = 1,
-                     .frame_shift = SIM_FRAME_SHIFT,
+                     .frame_shift = FAKE_FRAME_SHIFT,
                      .active = true,
                      .heat = true },
     };
     vhp_grant_init(&vm->round.inputs.grant);
-    for (unsigned i = 0; i < SIM_NODES; i++) {
+    for (unsigned i = 0; i < FAKE_NODES; i++) {
         vm->nodes[i].report.node = i;
     }
     vm->report.own_budget = VHP_LINK_NONE;
@@ -111,10 +119,30 @@ void sim_allocate(SimVm *vm, size_t frame, bool used)
 {
     SimGuestFrame *own = &vm->guest.frames[frame];
 
-    sim_fault_in(&vm->process, frame);
+    fake_fault_in(&vm->process, frame);
     own->state = VHP_GUEST_HUGE;
     own->used = used;
     own->history = used ? UINT8_MAX : 0;
+}
+
+size_t sim_huge_frames(const SimVm *vm)
+{
+    return fake_count_huge(&vm->process, 0, vm->process.nr_frames);
+}
+
+/* KSM goes through so many mergeable frames, and finds each to be a duplicate.
+ */
+static void run_ksm(SimVm *vm, size_t frames)
+{
+    FakeKernel *process = &vm->process;
+
+    for (size_t left = process->nr_frames; frames && left; left--) {
+        size_t next = vm->ksm_next++ % process->nr_frames;
+
+        frames -=
+            process->frames[next].mergeable && process->frames[next].pages;
+        fake_merge(process, next, 1);
+    }
 }
 
 /* Takes @message, and returns whether it differs from *@last. */
@@ -139,7 +167,7 @@ static void send_report(SimWorld *world, SimVm *vm)
         return;
     }
     vm->report = status->report;
-    for (unsigned i = 0; i < SIM_NODES; i++) {
+    for (unsigned i = 0; i < FAKE_NODES; i++) {
         vm->nodes[i].report = (VhpLinkNodeReport){ .node = i };
         vm->nodes[i].reported = false;
     }
@@ -154,7 +182,7 @@ static void send_report(SimWorld *world, SimVm *vm)
 
 static void run_engine(SimWorld *world, SimVm *vm)
 {
-    int64_t kernel_ns = vm->process.cpu_ns, native_ns = native_cpu_ns();
+    int64_t kernel_ns = vm->process.now_ns, native_ns = native_cpu_ns();
     VhpRound *round = &vm->round;
 
     while (round->from_driver.length < MAILBOX_DEPTH &&
@@ -163,12 +191,13 @@ static void run_engine(SimWorld *world, SimVm *vm)
                           g_queue_pop_head(&vm->guest.messages));
     }
     vm->kicked = vm->guest.messages.length;
+    vm->process.host.ksm_off = world->ksm_runs ? NULL : "KSM is not running";
     vhp_engine_round(vm->engine, world->now_ms, round);
     vhp_queue_clear(&round->to_driver);
     vm->has_status = true;
     vm->report_after_ms =
         MAX(vm->report_after_ms,
-            world->now_ms + (vm->process.cpu_ns - kernel_ns) / NS_PER_MS);
+            world->now_ms + (vm->process.now_ns - kernel_ns) / NS_PER_MS);
     world->engines_cpu_ns += native_cpu_ns() - native_ns;
 }
 
@@ -214,13 +243,14 @@ static void run_daemon(SimWorld *world)
         shares[i] =
             (VhpVmShare){ &vm->report,   vm->round.inputs.settings.weight,
                           VHP_UNLIMITED, &vm->claim,
-                          vm->nodes,     SIM_NODES };
+                          vm->nodes,     FAKE_NODES };
     }
     vhp_division_share(&division);
-    for (unsigned i = 0; i < SIM_NODES; i++) {
-        const SimNode *node = &world->host.nodes[i];
-        VhpFreeMemory memory = { MAX(node->free, 0) * SIM_FRAME_PAGES,
-                                 node->free_huge * SIM_FRAME_PAGES, 9 };
+    for (unsigned i = 0; i < FAKE_NODES; i++) {
+        const FakeNode *node = &world->host.nodes[i];
+        VhpFreeMemory memory = { node->supply.available / FAKE_FRAME_SIZE *
+                                     FAKE_PAGES,
+                                 node->free_huge * FAKE_PAGES, 9 };
 
         vhp_division_ease(&division, i, &world->scarcity[i], &memory);
         scarce |= vhp_node_is_scarce(&world->scarcity[i]);
@@ -243,9 +273,8 @@ static int64_t round_due_ms(const SimVm *vm)
 static int64_t tend_vm(SimWorld *world, SimVm *vm)
 {
     if (vm->sample_at_ms <= world->now_ms) {
-        sim_run_ksm(&vm->process, world->host.ksm_runs *
-                                      world->ksm_frames_per_second *
-                                      SIM_SAMPLE_MS / 1000);
+        run_ksm(vm, world->ksm_runs * world->ksm_frames_per_second *
+                        SIM_SAMPLE_MS / 1000);
         sim_guest_sample(&vm->guest, world->host.rand);
         vm->kicked |= vm->guest.messages.length;
         vm->sample_at_ms += SIM_SAMPLE_MS;

@@ -9,15 +9,18 @@
 #ifndef SIM_WORLD_H
 #define SIM_WORLD_H
 
+#include "costs.h"
 #include "engine/engine.h"
 #include "guest.h"
-#include "model.h"
 #include "policy/share/division.h"
 
+#define SIM_FRAMES_PER_GIB UINT64_C(512)
+
 typedef struct SimVm {
-    SimProcess process;
+    FakeKernel process;
     SimGuest guest;
     int64_t sample_at_ms;
+    size_t ksm_next;
 
     /* The carrier */
     VhpEngine *engine;
@@ -29,21 +32,23 @@ typedef struct SimVm {
     /* The daemon's */
     GBytes *last_report;
     VhpLinkReport report;
-    VhpVmNode nodes[SIM_NODES];
+    VhpVmNode nodes[FAKE_NODES];
     VhpClaim claim;
     GBytes *last_grant;
     uint64_t budgets_granted;
 } SimVm;
 
 typedef struct SimWorld {
-    SimHost host;
+    FakeMachine host;
     GPtrArray *vms;
     int64_t now_ms;
+    uint64_t max_mappings;
+    bool ksm_runs;
     size_t ksm_frames_per_second; /* in each VM */
 
     /* Zero is for a host without the daemon. */
     uint64_t cpu_permille;
-    VhpScarcity scarcity[SIM_NODES];
+    VhpScarcity scarcity[FAKE_NODES];
     int64_t daemon_due_ms;
 
     /* Native, with the model's own code */
@@ -52,7 +57,7 @@ typedef struct SimWorld {
 } SimWorld;
 
 /* Each node has @node_gib, all of it free and whole. */
-SimWorld *sim_world_new(const SimCosts *costs, uint32_t seed,
+SimWorld *sim_world_new(const FakeCosts *costs, uint32_t seed,
                         uint64_t node_gib);
 void sim_world_free(SimWorld *world);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(SimWorld, sim_world_free)
@@ -62,6 +67,8 @@ SimVm *sim_add_vm(SimWorld *world, unsigned node, uint64_t gib);
 
 /* The guest has long had a huge page there. */
 void sim_allocate(SimVm *vm, size_t frame, bool used);
+
+size_t sim_huge_frames(const SimVm *vm);
 
 void sim_run(SimWorld *world, int64_t ms);
 

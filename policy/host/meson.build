@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
-# What the engine decides with. QEMU's tree has its own list of these.
+# What the engine decides with. scripts/export-qemu-series reads this list too.
 host_policy = files(
   'backing.c',
   'context.c',

@@ -5,7 +5,7 @@
 
 #include "engine/engine.h"
 #include "engine/exchange.h"
-#include "tests/unit/engine/fake-kernel.h"
+#include "tests/model/fake-kernel.h"
 
 #define FUZZ_FRAMES 96
 

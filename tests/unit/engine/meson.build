@@ -2,8 +2,8 @@
 
 # The fuzzers use it too.
 fake_vm_dep = declare_dependency(
-  link_with: static_library('fake-vm', 'fake-kernel.c', 'fake-vm.c', dependencies: engine_dep),
-  dependencies: engine_dep,
+  link_with: static_library('fake-vm', 'fake-vm.c', dependencies: fake_kernel_dep),
+  dependencies: fake_kernel_dep,
 )
 
 foreach name : ['budget', 'discards', 'failures', 'history', 'ksm', 'layout', 'linux', 'loans', 'messages', 'promotion']

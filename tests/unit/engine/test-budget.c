@@ -9,7 +9,7 @@ static FakeVm *huge_vm(void)
     FakeVm *vm = fake_vm_new(FRAMES);
 
     fake_fill(&vm->host, 0, FRAMES, true);
-    vm->host.free_huge[0] = 0;
+    vm->host.machine->nodes[0].free_huge = 0;
     fake_vm_report(vm, 0, 100, VHP_GUEST_HUGE, HOT);
     fake_vm_report(vm, 100, 300, VHP_GUEST_HUGE, COLD);
     return vm;
@@ -56,7 +56,7 @@ static void test_hand_over(void)
     vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HAND_OVER;
     vm->round.inputs.grant.budgets[0] = 300;
     fake_vm_run(vm, 5);
-    g_assert_cmpuint(vm->host.free_huge[0], ==, 100);
+    g_assert_cmpuint(vm->host.machine->nodes[0].free_huge, ==, 100);
     g_assert_cmpuint(vm->host.scratch_pages, ==, 0);
 }
 
@@ -69,9 +69,9 @@ static void test_scratch_pages_wait_for_the_last_step(void)
     vm->round.inputs.grant.budgets[0] = FRAMES - 8;
     fake_vm_run(vm, 0);
     g_assert_cmpuint(vm->host.scratch_pages, ==, 4);
-    g_assert_cmpuint(vm->host.free_huge[0], ==, 0);
+    g_assert_cmpuint(vm->host.machine->nodes[0].free_huge, ==, 0);
     fake_vm_stop(vm);
-    g_assert_cmpuint(vm->host.free_huge[0], ==, 4);
+    g_assert_cmpuint(vm->host.machine->nodes[0].free_huge, ==, 4);
 }
 
 static void test_no_hand_over_without_memory(void)
@@ -172,7 +172,7 @@ static void test_a_soft_budget_only_stops_promotions(void)
     g_autoptr(FakeVm) vm = huge_vm();
 
     fake_fill(&vm->host, 300, 100, false);
-    vm->host.free_huge[0] = FRAMES;
+    vm->host.machine->nodes[0].free_huge = FRAMES;
     vm->round.inputs.grant.soft_budgets[0] = 200;
     fake_vm_run(vm, 5);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 300);
@@ -216,6 +216,39 @@ static void test_what_may_not_be_filled_is_no_demand(void)
     g_assert_cmpuint(vm->round.status.nodes[0].demand, ==, 10);
 }
 
+static void test_flapping_heat_moves_ever_fewer_pages(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(16);
+    /* A frame waits 1 s, 2 s, 4 s and so on, so it has seven tries in 60 s. */
+    const unsigned seconds = 60, tries = 7;
+
+    vm->round.inputs.settings.budget = 8 * FAKE_FRAME_SIZE;
+    fake_fill(&vm->host, 0, 16, false);
+    for (unsigned turn = 0; turn < seconds; turn++) {
+        fake_vm_report(vm, 0, 8, VHP_GUEST_HUGE, turn % 2 ? HOT : COLD);
+        fake_vm_report(vm, 8, 8, VHP_GUEST_HUGE, turn % 2 ? COLD : HOT);
+        fake_vm_run(vm, 1);
+    }
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], >=, 16);
+    g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <=, 16 * tries);
+}
+
+/* Frames that were split since the last scan must not count as held. */
+static void test_a_stale_map_costs_no_huge_page(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(512);
+
+    vm->round.inputs.settings.promote = false;
+    fake_fill(&vm->host, 0, 512, true);
+    fake_vm_run(vm, 0);
+    for (size_t i = 0; i < 512; i++) {
+        vm->host.frames[i].huge = i % 5 < 2;
+    }
+    vm->round.inputs.settings.budget = 32 * FAKE_FRAME_SIZE;
+    fake_vm_run(vm, 3);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 512), ==, 32);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -245,5 +278,8 @@ int main(int argc, char **argv)
                     test_a_budget_leaves_other_nodes_their_faults);
     g_test_add_func("/budget/no-demand",
                     test_what_may_not_be_filled_is_no_demand);
+    g_test_add_func("/budget/flapping-heat",
+                    test_flapping_heat_moves_ever_fewer_pages);
+    g_test_add_func("/budget/stale-map", test_a_stale_map_costs_no_huge_page);
     return g_test_run();
 }

@@ -45,7 +45,7 @@ static void assert_recovery(FakeVm *vm)
     fake_vm_report(vm, 0, BUDGET, VHP_GUEST_HUGE, HOT);
     fake_vm_report(vm, BUDGET, FRAMES - BUDGET, VHP_GUEST_BASE, COLD);
     vm->round.inputs.grant.budgets[0] = BUDGET;
-    vm->host.free_huge[0] = FRAMES;
+    vm->host.machine->nodes[0].free_huge = FRAMES;
     /* A frame waits up to 256 s after many tries. */
     fake_vm_run(vm, 300);
 
@@ -116,7 +116,8 @@ static void test_a_failed_scan_is_reported(void)
     fake_vm_run(vm, 3);
     g_assert_cmpint(vm->round.status.report.state, ==, VHP_STATE_UNSUPPORTED);
     g_assert_cmpuint(vm->round.status.report.host_huge, ==, VHP_LINK_NONE);
-    g_assert_false(vm->round.status.report.flags & VHP_REPORT_F_BACKING);
+    g_assert_cmpuint(vm->round.status.report.backed_bytes, ==, 0);
+    g_assert_cmpuint(vm->round.status.report.host_huge, ==, VHP_LINK_NONE);
     g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 0);
 }
 

@@ -45,7 +45,6 @@ static void test_ksm_gets_the_cold_frames_alone(void)
     g_assert_cmpuint(result.hot_shown, ==, 0);
     g_assert_cmpfloat(result.cold_shown, ==, 1);
     g_assert_cmpuint(result.unmerged_by_a_backup, ==, 0);
-    g_assert_cmpuint(result.refills, ==, 0);
 }
 
 static void test_few_mappings_cost_savings_and_no_hot_frame(void)
@@ -53,7 +52,7 @@ static void test_few_mappings_cost_savings_and_no_hot_frame(void)
     g_autoptr(SimWorld) world = new_world(1, 32);
     SimSteering result;
 
-    world->host.max_mappings = 4000;
+    world->max_mappings = 4000;
     result = sim_steer(world, 16);
     g_assert_cmpuint(result.hot_shown, ==, 0);
     g_assert_cmpfloat_with_epsilon(result.cold_shown, 0.5, 0.2);

@@ -220,7 +220,7 @@ static void test_a_full_node_stops_only_its_own_backend(void)
                                           .merged = true };
     }
     vm->host.host.ksm_off = NULL;
-    vm->host.spare_on_node[1] = 7 * FAKE_FRAME_SIZE;
+    vm->host.machine->nodes[1].supply = fake_supply(7 * FAKE_FRAME_SIZE);
     fake_vm_report(vm, 0, FRAMES, VHP_GUEST_HUGE, HOT);
     fake_vm_run(vm, 5);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, HALF), ==, HALF);
@@ -311,7 +311,7 @@ static void test_ksm_alone_is_no_scarcity(void)
 
     g_assert_cmpuint(vm->told[HALF], ==, VHP_HOST_BASE);
     g_assert_true(vm->flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE);
-    vm->host.free_huge[0] = 0;
+    vm->host.machine->nodes[0].free_huge = 0;
     fake_fill(&vm->host, 0, 1, false);
     fake_vm_run(vm, 2);
     g_assert_false(vm->flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE);

@@ -159,12 +159,12 @@ static void test_no_collapse_reclaims_where_it_must_not(void)
 
         vm->host.host.may_defrag = full;
         vm->host.spare_bytes = full ? -65 * MIB : 1000 * MIB;
-        vm->host.free_huge[0] = 10;
+        vm->host.machine->nodes[0].free_huge = 10;
         vm->host.reserved_huge = full;
         fake_vm_run(vm, 60);
         g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], ==, 10 + full);
         g_assert_cmpint(vm->round.status.report.state, ==, VHP_STATE_STARVED);
-        vm->host.free_huge[0] = 1;
+        vm->host.machine->nodes[0].free_huge = 1;
         fake_vm_run(vm, 20);
         g_assert_cmpuint(fake_count_huge(&vm->host, 0, FRAMES), ==, 11);
     }

@@ -13,7 +13,7 @@ static FakeVm *striped_vm(void)
     for (size_t i = 0; i < FRAMES; i++) {
         fake_fill(&vm->host, i, 1, i % 2);
     }
-    vm->host.free_huge[0] = 0;
+    vm->host.machine->nodes[0].free_huge = 0;
     vm->round.inputs.conditions.locked = true;
     return vm;
 }
@@ -136,7 +136,7 @@ static void test_heat_is_asked_for_when_it_decides(void)
     g_assert_true(asks_for_heat(vm, 2));
     g_assert_false(asks_for_heat(vm, 70));
 
-    vm->host.free_huge[0] = 0;
+    vm->host.machine->nodes[0].free_huge = 0;
     fake_fill(&vm->host, 0, 1, false);
     g_assert_true(asks_for_heat(vm, 70));
 }
@@ -186,8 +186,10 @@ static void test_heat_and_explanations(void)
 static void test_grant_layout_and_report(void)
 {
     g_autoptr(FakeVm) vm = striped_vm();
-    VhpLinkNodeGrant nodes[] = { { .node = 0, .budget = 9 },
-                                 { .node = VHP_LINK_MAX_NODES, .budget = 1 } };
+    VhpLinkNodeGrant nodes[] = {
+        { .node = 0, .soft_budget = VHP_LINK_NONE, .budget = 9 },
+        { .node = VHP_LINK_MAX_NODES, .budget = 1 }
+    };
     g_autoptr(GBytes) grant =
         vhp_message_build(VHP_LINK_GRANT, &(VhpLinkGrant){ 0 }, nodes, 2);
     g_autoptr(GBytes) layout = vhp_layout_message(vm->round.layout);

@@ -32,7 +32,7 @@ static void test_scarce_pages_go_by_class(void)
 {
     g_autoptr(FakeVm) vm = split_vm();
 
-    vm->host.free_huge[0] = 150;
+    vm->host.machine->nodes[0].free_huge = 150;
     fake_vm_report(vm, 0, 300, VHP_GUEST_FREE, COLD);
     fake_vm_report(vm, 300, 100, VHP_GUEST_HUGE, COLD);
     fake_vm_report(vm, 400, 100, VHP_GUEST_BASE, HOT);
@@ -44,7 +44,7 @@ static void test_scarce_pages_go_by_class(void)
     g_assert_cmpuint(vm->round.status.nodes[0].flags, ==, VHP_NODE_F_STARVED);
     g_assert_cmpuint(vm->host.calls[FAKE_COLLAPSE], <, 150 + 5);
 
-    vm->host.free_huge[0] = FRAMES;
+    vm->host.machine->nodes[0].free_huge = FRAMES;
     fake_vm_run(vm, 20);
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 300), ==, 0);
     g_assert_cmpuint(fake_count_huge(&vm->host, 300, 300), ==, 300);
@@ -197,7 +197,7 @@ static void test_dear_failures_are_rare(void)
 {
     g_autoptr(FakeVm) vm = split_vm();
 
-    vm->host.free_huge[0] = 0;
+    vm->host.machine->nodes[0].free_huge = 0;
     vm->host.interfere = compact_in_vain;
     fake_vm_run(vm, 1000);
     /* Seven until the back-off is at its longest, then one in 200 s */

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * A model of the host's kernel and of a VMM's balloon, in simulated time. No
- * memory lies at its addresses. It asserts what the engine must never do.
+ * memory lies at its addresses. It asserts what the engine must never do. The
+ * unit tests, the fuzzers and the simulator all run the engine on it.
  */
 #ifndef FAKE_KERNEL_H
 #define FAKE_KERNEL_H
@@ -14,8 +15,8 @@
 #define FAKE_FRAME_SHIFT 21
 #define FAKE_FRAME_SIZE (UINT64_C(1) << FAKE_FRAME_SHIFT)
 #define FAKE_PAGES 512
-#define FAKE_NODES 2
-/* The host and each node have 2 GiB, and so lend above twice this. */
+#define FAKE_NODES 4
+/* The host has 2 GiB, and so lends above twice this. */
 #define FAKE_RESERVE_BYTES (INT64_C(64) << 20)
 
 typedef enum FakeOp {
@@ -29,26 +30,60 @@ typedef enum FakeOp {
     FAKE_OPS,
 } FakeOp;
 
+/* Nanoseconds of CPU time for one frame, or for one call if the name says so */
+typedef struct FakeCosts {
+    int64_t scan_call;
+    int64_t scan_huge;
+    int64_t scan_base;
+    int64_t locate;
+    int64_t collapse;
+    int64_t failed_collapse;
+    int64_t split;
+    int64_t vacate;
+    int64_t withhold;
+    int64_t unmerge;
+    int64_t read_host_call;
+} FakeCosts;
+
+typedef struct FakeNode {
+    VhpSupply supply; /* all zero for a node whose memory never runs out */
+    uint64_t least_available;
+    uint64_t free_huge; /* compaction adds none */
+} FakeNode;
+
+/* What the processes of one host have in common */
+typedef struct FakeMachine {
+    FakeCosts costs;
+    FakeNode nodes[FAKE_NODES];
+    /* How often a vacated huge page is broken up before anybody gets it */
+    double loss;
+    GRand *rand; /* needed only with a loss */
+} FakeMachine;
+
 typedef struct FakeFrame {
     uint16_t pages;
     uint16_t zero_pages;
     uint16_t swapped_pages;
     uint8_t node;
-    bool huge;
-    bool shared;
-    bool unmapped; /* shared memory, between a split and a remap */
-    bool pinned; /* it will not split */
-    bool mergeable;
-    bool merged;
-    bool thp_blocked;
-    bool ballooned; /* its holes must stay */
-    bool discard_waits; /* for a claim to end */
+    bool huge:1;
+    bool shared:1;
+    bool unmapped:1; /* shared memory, between a split and a remap */
+    bool pinned:1; /* it will not split */
+    bool mergeable:1;
+    bool merged:1;
+    bool thp_blocked:1;
+    bool ballooned:1; /* its holes must stay */
+    bool discard_waits:1; /* for a claim to end */
 } FakeFrame;
 
 typedef struct FakeKernel FakeKernel;
 
 struct FakeKernel {
     VhpKernel kernel;
+    FakeMachine
+        *machine; /* its own, unless several processes are to share one */
+    FakeMachine own_machine;
+    /* Each backend is bound to its first frame's node. */
     FakeFrame *frames;
     size_t nr_frames;
     VhpHostState host; /* but for its memory, which the next field gives */
@@ -56,10 +91,12 @@ struct FakeKernel {
     int64_t spare_bytes;
     int64_t now_ns;
     int64_t slept_ns;
-    uint64_t free_huge[FAKE_NODES];
     uint64_t reserved_huge; /* free on each node, but not for a collapse */
-    /* Each backend is bound to its first frame's node. */
-    uint64_t spare_on_node[FAKE_NODES];
+    /* The process's mappings, of which advice makes more */
+    int64_t mappings;
+    int64_t most_mappings;
+    uint64_t collapse_calls;
+    uint64_t thp_blocks;
     unsigned scratch_pages; /* that the engine holds */
 
     /* Each operation fails this often. GLib's test seed decides when. */
@@ -82,12 +119,19 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames);
 void fake_kernel_clear(FakeKernel *fake);
 VhpHooks fake_kernel_hooks(FakeKernel *fake);
 
+/* 2 GiB, of which so much is above the line for lending */
+VhpSupply fake_supply(int64_t spare_bytes);
+
 static inline uint8_t *fake_address(size_t frame)
 {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
     return (uint8_t *)((UINT64_C(0x1000) + frame) << FAKE_FRAME_SHIFT);
 }
 
+/* A first write takes the node's memory, and a huge page if THP can. */
+void fake_fault_in(FakeKernel *fake, size_t frame);
+
+/* Sets frames up without taking from the node. */
 void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge);
 size_t fake_count_huge(const FakeKernel *fake, size_t first, size_t count);
 size_t fake_count_mergeable(const FakeKernel *fake, size_t first, size_t count);

@@ -3,8 +3,43 @@
 
 #include <errno.h>
 
-#define SCAN_NS 200
-#define COPY_NS 1000000
+static const FakeCosts round_costs = {
+    .scan_huge = 200,
+    .scan_base = 200,
+    .collapse = 1000000,
+    .failed_collapse = 1000000,
+    .split = 100000,
+    .vacate = 1000000,
+    .unmerge = 1000000,
+};
+
+static FakeNode *node_of(FakeKernel *fake, const FakeFrame *frame)
+{
+    return &fake->machine->nodes[frame->node];
+}
+
+static void take_frame_from(FakeNode *node)
+{
+    if (node->supply.total) {
+        /* With less, the OOM killer would come. */
+        g_assert_cmpuint(node->supply.available, >=, FAKE_FRAME_SIZE);
+        node->supply.available -= FAKE_FRAME_SIZE;
+        node->least_available =
+            MIN(node->least_available, node->supply.available);
+        node->free_huge =
+            MIN(node->free_huge, node->supply.available / FAKE_FRAME_SIZE);
+    }
+}
+
+static void unmerge(FakeKernel *fake, FakeFrame *frame)
+{
+    if (frame->merged) {
+        g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
+        fake->spare_bytes -= FAKE_FRAME_SIZE;
+        take_frame_from(node_of(fake, frame));
+        frame->merged = false;
+    }
+}
 
 static size_t index_of(const FakeKernel *fake, const uint8_t *address)
 {
@@ -19,7 +54,7 @@ static size_t index_of(const FakeKernel *fake, const uint8_t *address)
 static bool fails(FakeKernel *fake, FakeOp op, size_t frame, int64_t takes_ns)
 {
     bool failed =
-        g_test_initialized() &&
+        fake->failure_percent[op] &&
         (unsigned)g_test_rand_int_range(0, 100) < fake->failure_percent[op];
 
     if (fake->interfere) {
@@ -36,7 +71,8 @@ static int fake_scan(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
 {
     FakeKernel *fake = (FakeKernel *)kernel;
     size_t first = index_of(fake, start);
-    bool failed = fails(fake, FAKE_SCAN, first, SCAN_NS * (int64_t)count);
+    const FakeCosts *costs = &fake->machine->costs;
+    bool failed = fails(fake, FAKE_SCAN, first, costs->scan_call);
 
     g_assert_null(kernel->cannot_scan);
     g_assert_cmpuint(count, <=, VHP_SCAN_BATCH);
@@ -54,6 +90,8 @@ static int fake_scan(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
         frames[i].mapped_pages = real.pages;
         frames[i].zero_pages = real.zero_pages;
         frames[i].swapped_pages = real.shared ? 0 : real.swapped_pages;
+        fake->now_ns += frames[i].host == VHP_HOST_BASE ? costs->scan_base :
+                                                          costs->scan_huge;
     }
     return failed ? -EFAULT : 0;
 }
@@ -66,6 +104,7 @@ static void fake_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
     for (size_t i = 0; i < count; i++) {
         frames[i].node = fake->frames[index_of(fake, start) + i].node;
     }
+    fake->now_ns += (int64_t)count * fake->machine->costs.locate;
 }
 
 static unsigned fake_count_resident(VhpKernel *kernel, uint8_t *start)
@@ -79,7 +118,10 @@ static bool fake_holds_merged(VhpKernel *kernel, uint8_t *start,
                               const VhpFrame *frame)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
+    const FakeCosts *costs = &fake->machine->costs;
 
+    /* Reading a frame's pagemap entries costs about as much as a scan. */
+    fake->now_ns += costs->scan_call + costs->scan_base;
     return fake->frames[index_of(fake, start)].merged;
 }
 
@@ -102,12 +144,20 @@ static bool is_claimed(const FakeKernel *fake, const FakeFrame *frame)
            frame < fake->claimed + fake->nr_claimed;
 }
 
+static int64_t collapse_ns(const FakeKernel *fake, unsigned node)
+{
+    const FakeMachine *machine = fake->machine;
+
+    return machine->nodes[node].free_huge ? machine->costs.collapse :
+                                            machine->costs.failed_collapse;
+}
+
 static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
 {
     static const int errors[] = { -EAGAIN, -EBUSY, -EINVAL, -ENOMEM };
     FakeFrame *frame = &fake->frames[index];
 
-    if (fails(fake, FAKE_COLLAPSE, index, COPY_NS)) {
+    if (fails(fake, FAKE_COLLAPSE, index, collapse_ns(fake, frame->node))) {
         return fake->collapse_error ?:
                    errors[g_test_rand_int_range(0, G_N_ELEMENTS(errors))];
     }
@@ -118,18 +168,15 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
     if (!frame->pages) {
         return -EINVAL;
     }
-    if (!fake->free_huge[frame->node]) {
+    if (!node_of(fake, frame)->free_huge) {
         return -ENOMEM;
     }
-    if (frame->merged) {
-        g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
-        fake->spare_bytes -= FAKE_FRAME_SIZE;
-    }
-    fake->free_huge[frame->node]--;
+    node_of(fake, frame)->free_huge--;
+    unmerge(fake, frame);
     frame->pages = FAKE_PAGES;
     frame->zero_pages = 0;
     frame->huge = true;
-    frame->merged = frame->unmapped = false;
+    frame->unmapped = false;
     return 0;
 }
 
@@ -141,6 +188,7 @@ static int fake_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
     size_t first = index_of(fake, start);
     int ret = 0;
 
+    fake->collapse_calls++;
     for (size_t i = first; i < first + count && ret != -ENOMEM && ret != -EBUSY;
          i++) {
         ret = (fake->frames[i].huge ? 0 : collapse_one(fake, i, thp_blocked)) ?:
@@ -152,9 +200,9 @@ static int fake_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
 static int fake_trial_collapse(VhpKernel *kernel, unsigned node)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
-    bool failed = fails(fake, FAKE_TRIAL_COLLAPSE, 0, COPY_NS);
+    bool failed = fails(fake, FAKE_TRIAL_COLLAPSE, 0, collapse_ns(fake, node));
 
-    return failed || !fake->free_huge[node] ? -ENOMEM : 0;
+    return failed || !fake->machine->nodes[node].free_huge ? -ENOMEM : 0;
 }
 
 static void fake_split(VhpKernel *kernel, uint8_t *start)
@@ -162,7 +210,8 @@ static void fake_split(VhpKernel *kernel, uint8_t *start)
     FakeKernel *fake = (FakeKernel *)kernel;
     FakeFrame *frame = &fake->frames[index_of(fake, start)];
 
-    if (!fails(fake, FAKE_SPLIT, index_of(fake, start), COPY_NS / 10) &&
+    if (!fails(fake, FAKE_SPLIT, index_of(fake, start),
+               fake->machine->costs.split) &&
         !frame->pinned) {
         frame->huge = false;
         frame->unmapped = frame->shared;
@@ -179,69 +228,101 @@ static void fake_remap(VhpKernel *kernel, uint8_t *start)
     frame->unmapped = false;
 }
 
-/* A scratch page is the counter that it will return to, or NULL if empty. */
+static void free_huge_page(FakeMachine *machine, FakeNode *node)
+{
+    node->free_huge +=
+        !machine->loss || g_rand_double(machine->rand) >= machine->loss;
+}
+
+/* A scratch page holds the node that it will return to, or NULL if empty. */
 static int fake_vacate(VhpKernel *kernel, uint8_t *start, unsigned node,
                        bool has_gaps, void **scratch)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
-    bool failed = fails(fake, FAKE_VACATE, index_of(fake, start), COPY_NS);
+    FakeMachine *machine = fake->machine;
+    bool failed =
+        fails(fake, FAKE_VACATE, index_of(fake, start), machine->costs.vacate);
 
     g_assert_cmpint(fake->spare_bytes, >, -FAKE_RESERVE_BYTES);
     if (scratch) {
-        uint64_t **page = g_new(uint64_t *, 1);
+        FakeNode **page = g_new(FakeNode *, 1);
 
-        *page = failed ? NULL : &fake->free_huge[node];
+        *page = failed ? NULL : &machine->nodes[node];
         *scratch = page;
         fake->scratch_pages++;
     } else if (!failed) {
-        fake->free_huge[node]++;
+        free_huge_page(machine, &machine->nodes[node]);
     }
     return failed ? -EIO : 0;
 }
 
 static void fake_release_scratch(VhpKernel *kernel, void *scratch)
 {
-    uint64_t **page = scratch;
+    FakeKernel *fake = (FakeKernel *)kernel;
+    FakeNode **page = scratch;
 
     if (*page) {
-        ++**page;
+        free_huge_page(fake->machine, *page);
     }
     g_free(page);
-    ((FakeKernel *)kernel)->scratch_pages--;
+    fake->scratch_pages--;
+}
+
+/* How many mappings begin from frame @first up to and including @end */
+static int64_t count_seams(const FakeKernel *fake, size_t first, size_t end)
+{
+    int64_t seams = 0;
+
+    for (size_t i = MAX(first, 1); i <= end && i < fake->nr_frames; i++) {
+        seams += fake->frames[i].mergeable != fake->frames[i - 1].mergeable;
+    }
+    return seams;
+}
+
+static int set_mergeable(FakeKernel *fake, size_t first, size_t end, bool on)
+{
+    const FakeCosts *costs = &fake->machine->costs;
+
+    if ((uint64_t)MAX(fake->mappings + 2, 0) > fake->host.max_mappings) {
+        return -EAGAIN;
+    }
+    fake->mappings -= count_seams(fake, first, end);
+    for (FakeFrame *frame = &fake->frames[first]; frame < &fake->frames[end];
+         frame++) {
+        if (frame->mergeable && !on) {
+            fake->now_ns += frame->merged ? costs->unmerge : costs->withhold;
+            unmerge(fake, frame);
+        }
+        frame->mergeable = on;
+    }
+    fake->mappings += count_seams(fake, first, end);
+    fake->most_mappings = MAX(fake->most_mappings, fake->mappings);
+    return 0;
 }
 
 static int fake_advise(VhpKernel *kernel, uint8_t *start, size_t size,
                        VhpAdvice advice)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
-    size_t first = index_of(fake, start);
+    const FakeCosts *costs = &fake->machine->costs;
+    size_t first = index_of(fake, start), end = first + size / FAKE_FRAME_SIZE;
 
-    if (fails(fake, FAKE_ADVISE, first, SCAN_NS)) {
+    if (fails(fake, FAKE_ADVISE, first, costs->scan_call)) {
         return -ENOMEM;
     }
-    for (size_t i = first; i < first + size / FAKE_FRAME_SIZE; i++) {
-        FakeFrame *frame = &fake->frames[i];
-
-        if (advice == VHP_ADVICE_ALLOW_THP || advice == VHP_ADVICE_BLOCK_THP) {
-            frame->thp_blocked = advice == VHP_ADVICE_BLOCK_THP;
-            continue;
-        }
-        frame->mergeable = advice == VHP_ADVICE_MERGEABLE;
-        if (frame->merged && !frame->mergeable) {
-            /* With less, the copies would call the OOM killer. */
-            g_assert_cmpint(fake->spare_bytes, >=, FAKE_FRAME_SIZE);
-            g_assert_cmpuint(fake->spare_on_node[frame->node], >=,
-                             FAKE_FRAME_SIZE);
-            fake->spare_bytes -= FAKE_FRAME_SIZE;
-            fake->spare_on_node[frame->node] -= FAKE_FRAME_SIZE;
-            fake->now_ns += COPY_NS;
-            frame->merged = false;
-        }
+    if (advice == VHP_ADVICE_MERGEABLE || advice == VHP_ADVICE_UNMERGEABLE) {
+        return set_mergeable(fake, first, end, advice == VHP_ADVICE_MERGEABLE);
     }
+    for (size_t i = first; i < end; i++) {
+        fake->frames[i].thp_blocked = advice == VHP_ADVICE_BLOCK_THP;
+    }
+    fake->thp_blocks += advice == VHP_ADVICE_BLOCK_THP;
+    /* The kernel goes through each mapping. */
+    fake->now_ns += MAX(fake->mappings, 0) * costs->scan_huge;
     return 0;
 }
 
-static VhpSupply supply_with(uint64_t spare_bytes)
+VhpSupply fake_supply(int64_t spare_bytes)
 {
     return (VhpSupply){ 32 * FAKE_RESERVE_BYTES,
                         2 * FAKE_RESERVE_BYTES + spare_bytes };
@@ -252,7 +333,8 @@ static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
     FakeKernel *fake = (FakeKernel *)kernel;
 
     *host = fake->host;
-    host->memory = supply_with(fake->spare_bytes);
+    host->memory = fake_supply(fake->spare_bytes);
+    fake->now_ns += fake->machine->costs.read_host_call;
 }
 
 static uint64_t fake_allowed_nodes(VhpKernel *kernel, uint8_t *start)
@@ -264,17 +346,16 @@ static uint64_t fake_allowed_nodes(VhpKernel *kernel, uint8_t *start)
 
 static VhpSupply fake_read_nodes(VhpKernel *kernel, uint64_t nodes)
 {
-    uint64_t spare =
-        ((FakeKernel *)kernel)->spare_on_node[__builtin_ctzll(nodes)];
-
-    return spare > INT64_MAX ? (VhpSupply){ 0 } : supply_with(spare);
+    return ((FakeKernel *)kernel)
+        ->machine->nodes[__builtin_ctzll(nodes)]
+        .supply;
 }
 
 static uint64_t fake_free_huge_pages(VhpKernel *kernel, unsigned node)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
 
-    return fake->free_huge[node] + fake->reserved_huge;
+    return fake->machine->nodes[node].free_huge + fake->reserved_huge;
 }
 
 static int64_t fake_slept_ns(VhpKernel *kernel)
@@ -323,9 +404,12 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
                   .cgroup_room = VHP_LINK_NONE,
                   .max_mappings = VHP_LINK_NONE },
         .spare_bytes = INT64_C(1) << 40,
-        .spare_on_node = { VHP_LINK_NONE, VHP_LINK_NONE },
-        .free_huge = { nr_frames, nr_frames },
+        .machine = &fake->own_machine,
+        .own_machine.costs = round_costs,
     };
+    for (unsigned node = 0; node < FAKE_NODES; node++) {
+        fake->own_machine.nodes[node].free_huge = nr_frames;
+    }
 }
 
 void fake_kernel_clear(FakeKernel *fake)
@@ -425,6 +509,17 @@ VhpHooks fake_kernel_hooks(FakeKernel *fake)
     };
 }
 
+void fake_fault_in(FakeKernel *fake, size_t index)
+{
+    FakeFrame *frame = &fake->frames[index];
+    FakeNode *node = node_of(fake, frame);
+
+    frame->pages = FAKE_PAGES;
+    frame->huge = !frame->thp_blocked && node->free_huge;
+    node->free_huge -= frame->huge;
+    take_frame_from(node);
+}
+
 void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge)
 {
     for (size_t i = first; i < first + count; i++) {
@@ -457,8 +552,10 @@ void fake_merge(FakeKernel *fake, size_t first, size_t count)
 {
     for (size_t i = first; i < first + count; i++) {
         FakeFrame *frame = &fake->frames[i];
+        FakeNode *node = node_of(fake, frame);
 
-        if (frame->mergeable && frame->pages) {
+        if (frame->mergeable && frame->pages && !frame->merged) {
+            node->supply.available += node->supply.total ? FAKE_FRAME_SIZE : 0;
             frame->huge = false;
             frame->merged = true;
             fake->host.merged_bytes += FAKE_FRAME_SIZE;
