@@ -30,10 +30,8 @@ void vhp_grant_from_message(VhpGrant *grant, const VhpMessage *message)
 
         vhp_message_item(message, i, &item);
         if (item.node < VHP_LINK_MAX_NODES) {
-            bool soft = item.flags & VHP_NODE_GRANT_F_SOFT;
-
-            grant->budgets[item.node] = soft ? item.firm_budget : item.budget;
-            grant->soft_budgets[item.node] = soft ? item.budget : VHP_LINK_NONE;
+            grant->budgets[item.node] = item.budget;
+            grant->soft_budgets[item.node] = item.soft_budget;
         }
     }
 }

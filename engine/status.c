@@ -13,7 +13,6 @@ static uint64_t known_if(bool known, uint64_t figure)
 static void report_backing(VhpLinkReport *report, const VhpBacking *backing,
                            uint64_t page_size)
 {
-    report->flags |= VHP_REPORT_F_BACKING;
     report->backed_bytes = backing->backed * page_size;
     report->backed_aligned_bytes = backing->aligned * page_size;
     report->unbacked_bytes = backing->unbacked * page_size;
@@ -62,7 +61,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     describe_terms(status, plan, &inputs->grant.terms);
     status->report = (VhpLinkReport){
         .flags =
-            VHP_REPORT_F_UNMANAGED | (driver ? VHP_REPORT_F_DRIVER : 0) |
+            (driver ? VHP_REPORT_F_DRIVER : 0) |
             (memory->context.ksm_active ? 0 : VHP_REPORT_F_KSM_OFF) |
             (memory->context.ksm_runs ? 0 : VHP_REPORT_F_KSM_STOPPED) |
             (memory->host.thp_disabled ? VHP_REPORT_F_THP_DISABLED : 0) |

@@ -164,6 +164,9 @@ VhpNews vhp_uplink_next(VhpUplink *uplink, VhpGrant *grant, GBytes **message)
         view = vhp_message_view(next);
         if (!uplink->welcomed) {
             receive_welcome(uplink, &view);
+        } else if (vhp_message_is_too_old(&view)) {
+            g_warning_once("virtio-hugepaged is older than 0.2.0, so its "
+                           "budgets are ignored: upgrade and restart it");
         } else if (view.header.type == VHP_LINK_GRANT) {
             vhp_grant_from_message(grant, &view);
             return VHP_NEWS_GRANT;

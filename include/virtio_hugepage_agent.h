@@ -15,8 +15,8 @@
 #include <linux/types.h>
 
 #define VH_AGENT_DEVICE		"virtio-hugepage"
-/* Changes only if old agents must refuse. Additions take a flag or an ioctl. */
-#define VH_AGENT_VERSION	1
+/* The agent and the module come together, and the agent refuses another version. */
+#define VH_AGENT_VERSION	2
 
 /* Host huge pages are scarce, and huge allocations get booked frames. */
 #define VH_STATE_PLACING	(1 << 0)
@@ -24,11 +24,6 @@
 #define VH_STATE_HOST_PROMOTING	(1 << 1)
 /* A frame that is not booked may be new to the host. Advice brings booked ones. */
 #define VH_STATE_RECYCLING	(1 << 2)
-/*
- * Ranges have the flags from VH_RANGE_STRANDED on, and lazily freed pages do not
- * count as mapped. Release 0.2.0 lacks both.
- */
-#define VH_STATE_PAGE_DETAILS	(1 << 3)
 
 /* Counts are frames. */
 struct vh_agent_state {
@@ -146,8 +141,6 @@ struct vh_agent_advice {
 #define VH_AGENT_PROCESS	_IOWR(VH_AGENT_IOCTL, 0xe3, struct vh_agent_process)
 #define VH_AGENT_PREFAULT	_IOW(VH_AGENT_IOCTL, 0xe4, struct vh_agent_prefault)
 #define VH_AGENT_ADVISE		_IOW(VH_AGENT_IOCTL, 0xe5, struct vh_agent_advice)
-/* The surveys of the next 10 s list shared memory too. ENOTTY: this driver cannot. */
-#define VH_AGENT_SURVEY_SHARED	_IO(VH_AGENT_IOCTL, 0xe6)
 
 /*
  * In a VM without the device, /dev/virtio-hugepage-relay stands for one, from

@@ -66,8 +66,8 @@ typedef struct VhpLinkHello {
     uint16_t frame_shift;
     uint8_t uuid[16]; /* all zero if the VM has none */
     char name[256];
-    char
-        release[32]; /* of the engine, such as "0.3.0"; empty before that one */
+    /* Of the engine, such as "0.3.0". Release 0.2.0 leaves it empty. */
+    char release[32];
 } VhpLinkHello;
 
 typedef struct VhpLinkWelcome {
@@ -142,14 +142,11 @@ typedef enum VhpSource {
 #define VHP_REPORT_F_PROMOTE (1 << 1) /* the promote property */
 /* The VM cannot give huge pages up now: it is pinned, locked or paused. */
 #define VHP_REPORT_F_IRREVOCABLE (1 << 2)
-/* The figures of memory in use are there. The first devices had none. */
-#define VHP_REPORT_F_BACKING (1 << 3)
+/* Bits 3 and 6 are reserved. */
 /* It has used most of the CPU time that it may spend on changing pages. */
 #define VHP_REPORT_F_WANTS_CPU (1 << 4)
 /* It is capped by its cgroup's memory limit, and not by a budget. */
 #define VHP_REPORT_F_CGROUP_FULL (1 << 5)
-/* The counts of unmanaged frames are there. */
-#define VHP_REPORT_F_UNMANAGED (1 << 6)
 /* KSM does not run, and has none of this VM's pages. */
 #define VHP_REPORT_F_KSM_OFF (1 << 7)
 /* It may not read its memory limits, so it does nothing that takes memory. */
@@ -179,7 +176,8 @@ typedef struct VhpLinkReport {
     uint8_t reserved[5];
     uint64_t own_budget; /* the budget property, over all nodes */
     uint64_t frames;
-    uint64_t host_huge; /* with static ones */
+    /* With static ones. NONE if the page tables cannot be read. */
+    uint64_t host_huge;
     uint64_t static_huge; /* hugetlbfs: outside the budgets */
     uint64_t guest_huge;
     uint64_t aligned;
@@ -194,7 +192,7 @@ typedef struct VhpLinkReport {
     uint64_t unmerges;
     uint64_t rejected_requests;
     char reason[128]; /* for the state, to be read by people */
-    /* Memory that is in use, or whose heat is unknown */
+    /* Memory that is in use or of unknown heat, unless host_huge is NONE */
     uint64_t backed_bytes; /* in host huge pages */
     uint64_t backed_aligned_bytes; /* of those, in guest huge pages too */
     uint64_t unbacked_bytes; /* in host base pages */
@@ -254,7 +252,7 @@ typedef struct VhpLinkGrant {
     /* For a launcher, each as 1 + its value. These outlast the lease. */
     uint8_t merge; /* VhpMerge */
     uint8_t promote;
-    /* Only to be shown. The first daemons leave the weight at zero. */
+    /* Only to be shown. */
     uint16_t weight;
     uint8_t weight_source; /* VhpSource */
     uint8_t budget_source;
@@ -262,18 +260,15 @@ typedef struct VhpLinkGrant {
     uint16_t valid_seconds;
 } VhpLinkGrant;
 
-/*
- * The budget only stops promotions. Page faults may exceed it, and firm_budget
- * is the limit on all huge pages. The first devices keep the budget firmly.
- */
-#define VHP_NODE_GRANT_F_SOFT (1 << 0)
+/* The value of a node grant's flags, which an engine of 0.2.0 needs */
+#define VHP_NODE_GRANT_FLAGS 1
 
 /* A node without an item has no limit. */
 typedef struct VhpLinkNodeGrant {
     uint32_t node;
     uint32_t flags;
-    uint64_t budget;
-    uint64_t firm_budget;
+    uint64_t soft_budget; /* stops promotions, but page faults may exceed it */
+    uint64_t budget; /* the limit on all huge pages */
 } VhpLinkNodeGrant;
 
 /* Where consecutive frames lie in QEMU's address space */

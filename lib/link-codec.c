@@ -98,8 +98,8 @@ static const Shape grant_shape = SHAPE(VhpLinkGrant,
 static const Shape node_grant_shape = SHAPE(VhpLinkNodeGrant,
     FIELD(VhpLinkNodeGrant, node),
     FIELD(VhpLinkNodeGrant, flags),
+    FIELD(VhpLinkNodeGrant, soft_budget),
     FIELD(VhpLinkNodeGrant, budget),
-    FIELD(VhpLinkNodeGrant, firm_budget),
 );
 
 static const Shape window_shape = SHAPE(VhpLinkWindow,
@@ -222,6 +222,17 @@ void vhp_message_item(const VhpMessage *message, size_t index, void *out)
     decode(parts[header->type].item,
            message->body + header->fixed_size + index * header->item_size,
            header->item_size, out);
+}
+
+bool vhp_message_is_too_old(const VhpMessage *message)
+{
+    const VhpLinkHeader *header = &message->header;
+
+    return (header->type == VHP_LINK_REPORT &&
+            header->fixed_size <
+                offsetof(VhpLinkReport, unbacked_discarded_bytes)) ||
+           (header->type == VHP_LINK_GRANT &&
+            header->fixed_size < offsetof(VhpLinkGrant, valid_seconds));
 }
 
 size_t vhp_message_filled_items(const VhpMessage *message)

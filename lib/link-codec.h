@@ -6,6 +6,8 @@
 #ifndef VHP_LINK_CODEC_H
 #define VHP_LINK_CODEC_H
 
+#include <stdbool.h>
+
 #include <glib.h>
 
 #include "virtio_hugepage_link.h"
@@ -32,6 +34,9 @@ VhpMessage vhp_message_view(GBytes *bytes);
  */
 void vhp_message_fixed(const VhpMessage *message, void *out);
 void vhp_message_item(const VhpMessage *message, size_t index, void *out);
+
+/* Whether it is a report or a grant from a release before 0.2.0 */
+bool vhp_message_is_too_old(const VhpMessage *message);
 
 /* The number of items, unless they are empty and so say nothing */
 size_t vhp_message_filled_items(const VhpMessage *message);

@@ -40,10 +40,6 @@ int driver_read_state(struct vh_agent_state *state)
     if (error == -ENOTTY || (!error && state->version != VH_AGENT_VERSION)) {
         return -EPROTO;
     }
-    /* The first drivers refuse, and list private memory alone. */
-    if (!error) {
-        ask(VH_AGENT_SURVEY_SHARED, NULL);
-    }
     return error;
 }
 
@@ -59,7 +55,8 @@ const char *driver_error_text(int error)
     case EPERM:
         return "it needs root, outside any container";
     case EPROTO:
-        return "the module and the agent are of different versions";
+        return "the loaded module and the agent are of different releases: "
+               "upgrade both, then reload the module or reboot";
     default:
         return strerror(-error);
     }

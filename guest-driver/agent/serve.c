@@ -36,21 +36,8 @@ static void report_obstacles(Agent *agent, const VhpProcess *process)
     }
 }
 
-static void report_old_driver(Agent *agent)
-{
-    bool old = !(agent->guest.driver_flags & VH_STATE_PAGE_DETAILS);
-
-    if (old && !agent->warned_of_old_driver) {
-        warnx("the loaded module is older than the agent, and does not show "
-              "lazily freed pages, partly freed huge pages or NUMA nodes: "
-              "load the new module, or reboot");
-    }
-    agent->warned_of_old_driver = old;
-}
-
 static void run_round(Agent *agent)
 {
-    report_old_driver(agent);
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         report_obstacles(agent, &agent->tracker.processes[i]);
     }
@@ -125,7 +112,7 @@ int command_serve(Agent *agent, const Options *options)
         int error = agent_begin_round(agent);
         const char *state = state_text(agent, error);
 
-        if (error == -EPERM || error == -EACCES || error == -EPROTO) {
+        if (error == -EPERM || error == -EACCES) {
             warnx("cannot use " DRIVER_PATH ": %s", state);
             return EXIT_FAILURE;
         }

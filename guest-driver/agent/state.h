@@ -42,7 +42,6 @@ typedef struct Agent {
     uint64_t last_took_ns[VHP_OP_COUNT];
     size_t count_cursor;
     bool warned_of_denial;
-    bool warned_of_old_driver;
     /* By verdict, for the settings that stand in the way */
     int64_t quiet_until_ms[VHP_RANGE_VERDICT_COUNT];
 

@@ -42,8 +42,3 @@ daemon = executable('virtio-hugepaged', 'main.c',
   install: true,
   install_dir: get_option('sbindir'),
 )
-observer = executable('virtio-hugepage-observer', observer_main,
-  dependencies: observer_dep,
-  install: true,
-  install_dir: get_option('sbindir'),
-)

@@ -1,8 +1,4 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-prefix = get_option('prefix')
-data_dir = get_option('datadir')
-unit_dir = 'lib/systemd/system'
-
 foreach service : ['virtio-hugepaged.service.in', 'virtio-hugepage-observer@.service.in']
   configure_file(
     input: service,
@@ -27,7 +23,7 @@ endforeach
 
 # The sample stays out of /etc, so that installing never replaces settings.
 install_emptydir(config_dir / 'virtio-hugepaged.conf.d')
-install_data('alerts.yml', 'dashboard.json', 'observe-heat.conf', 'virtio-hugepaged.conf',
+install_data('alerts.yml', 'dashboard.json', 'virtio-hugepaged.conf',
   install_dir: data_dir / 'virtio-hugepage',
 )
 install_data('hugepagectl.bash',

@@ -158,11 +158,9 @@ int main(int argc, char **argv)
     g_option_context_add_main_entries(context, entries, NULL);
     if (!g_option_context_parse(context, &argc, &argv, &error) || argc > 1 ||
         !runtime_dir) {
-        fprintf(
-            stderr, "virtio-hugepage-observer: %s\n",
-            error ?
-                error->message :
-                "systemd or the daemon starts this program: see virtio-hugepaged(8)");
+        fprintf(stderr, "virtio-hugepage-observer: %s\n",
+                error ? error->message :
+                        "systemd starts this program: see virtio-hugepaged(8)");
         return EXIT_USAGE;
     }
     observer.setup = (VhpTrackerSetup){ root ?: "/", runtime_dir };

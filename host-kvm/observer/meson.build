@@ -12,5 +12,9 @@ observer_dep = declare_dependency(
   include_directories: '.',
   dependencies: common_dep,
 )
-# The program is built beside the daemon, which looks for it there.
-observer_main = files('main.c')
+
+observer = executable('virtio-hugepage-observer', 'main.c',
+  dependencies: observer_dep,
+  install: true,
+  install_dir: get_option('sbindir'),
+)

@@ -179,9 +179,9 @@ size_t vhp_division_grant(const VhpDivision *division, const VhpVmShare *vm,
         if (node->budget != VHP_UNLIMITED) {
             items[count++] = (VhpLinkNodeGrant){
                 .node = node->report.node,
-                .flags = soft ? VHP_NODE_GRANT_F_SOFT : 0,
-                .budget = node->budget,
-                .firm_budget = soft ? node->part.target : node->budget,
+                .flags = VHP_NODE_GRANT_FLAGS,
+                .soft_budget = soft ? node->budget : VHP_UNLIMITED,
+                .budget = soft ? node->part.target : node->budget,
             };
         }
     }

@@ -206,7 +206,7 @@ static VhpStep step_for_unbacked(const VhpLinkReport *report,
     };
     Cause largest = { 0, VHP_STEP_NONE };
 
-    if (!has_flag(report, VHP_REPORT_F_BACKING)) {
+    if (report->host_huge == VHP_LINK_NONE) {
         return causes[0].step;
     }
     for (size_t i = 0; i < sizeof(causes) / sizeof(*causes); i++) {

@@ -21,7 +21,7 @@ MEMFD = {
 }
 WITH_IOMMU = ["-machine", "q35", "-device", "intel-iommu,intremap=on", "-device", "edu,addr=10"]
 VFIO = {"driver": "vfio-pci", "host": "00:10.0", "addr": "8"}
-OLD_LAUNCHER = paths.BUILD / "release-launcher/build/host-kvm/launcher/virtio-hugepage-run"
+OLD_LAUNCHER = paths.BUILD / "release/build/bin/virtio-hugepage-run"
 # It lets the engine run, but not read its cgroup.
 PROFILE = """
 @{{PROC}}=/proc/
@@ -256,7 +256,7 @@ class Host(AdviceTest):
 
     def test_an_old_engine(self):
         """:avocado: tags=slow"""
-        self.host.run([paths.ROOT / "scripts/steps/release-launcher"])
+        self.host.run([paths.ROOT / "scripts/steps/release", "programs"])
         library = OLD_LAUNCHER.with_name(Path(paths.LAUNCHER_LIBRARY).name)
         self.move_to_emulated_host(programs=[OLD_LAUNCHER, library])
 

@@ -3,26 +3,15 @@
 
 import signal
 from collections import Counter
-from pathlib import Path
 
 from harness.advice_case import FRAMES, AdviceTest
-from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.loads.sharing import KSM, start_ksm
 from harness.machines.probe import FRAME_BYTES, HostProbe
-from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import BASE, COLD, HOT, HUGE, Run
 
 # Used in three of the last eight samples: in use, but not hot
 WARM = 0b11100000
-ACTIVATE = paths.HOSTPROBE.with_name("activate")
-# As in the packages, the daemon is not root, so it cannot start the observer itself.
-UNPRIVILEGED = Path("/tmp/daemon")
-AS_NOBODY = f"""#!/bin/sh
-mkdir -p /etc && echo nobody:x:65534:65534::/: >/etc/passwd
-chmod a+rwx / /tmp "$2"
-exec start-stop-daemon --start --chuid nobody --exec {paths.DAEMON} -- "$@"
-"""
 KDAMONDS = "/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds"
 DAMON_RECLAIM = "/sys/module/damon_reclaim/parameters/enabled"
 
@@ -99,13 +88,6 @@ class Ksm(AdviceTest):
 
         wait_for(read, lambda huge: huge >= 0.9 * len(FRAMES), seconds=300, what="the huge pages")
 
-    def enable_observer_socket(self):
-        """What systemd does for virtio-hugepage-observer.socket"""
-        folder = self.daemon.runtime_dir
-        argv = [ACTIVATE, folder / "observer.sock", paths.OBSERVER, f"--runtime-dir={folder}"]
-        self.host.start(argv, self.host.new_path("observer.log"))
-        wait_for(lambda: "observer.sock" in self.host.run(["ls", folder]), what="the socket")
-
     def await_observers_end(self):
         wait_for(
             lambda: (self.daemon.ask("status")["observer"], int(self.host.read(KDAMONDS))),
@@ -118,12 +100,9 @@ class Ksm(AdviceTest):
 
     def test_no_heat(self):
         """:avocado: tags=slow"""
-        host = self.move_to_emulated_host(programs=[ACTIVATE])
+        host = self.move_to_emulated_host()
         start_ksm(host)
-        self.daemon.kill()
-        host.write(str(UNPRIVILEGED), AS_NOBODY)
-        host.run(["chmod", "+x", UNPRIVILEGED])
-        self.daemon = Daemon(host, program=UNPRIVILEGED)
+        host.run(["rm", self.daemon.runtime_dir / "observer.sock"])
 
         vm = self.guest_without_heat()
         with self.step("enable-observer", vm), self.fix("enable-observer"):
@@ -131,7 +110,7 @@ class Ksm(AdviceTest):
                 lambda: self.status_of(vm)["unbacked_avoidable_bytes"] > 32 << 20,
                 what="the engine to report what KSM has just split",
             )
-            self.enable_observer_socket()
+            host.enable_observer(self.daemon.runtime_dir)
             self.read_until_huge(vm)
 
         self.daemon.reload("[heat]\nobserve = off")

@@ -16,9 +16,15 @@ from harness.peers.qtest_virtio import QUEUE_SIZE
 class Compat(VmTest):
     """:avocado: enable"""
 
-    def test_saved_state_v1(self):
+    def test_saved_state_of_0_1_0(self):
+        self.check_saved_state("device-v1.state.xz")
+
+    def test_saved_state_of_0_2_0(self):
+        self.check_saved_state("device-0.2.0.state.xz")
+
+    def check_saved_state(self, name):
         stream = self.host.new_path("stream")
-        stream.write_bytes(lzma.decompress((compat.FOLDER / "device-v1.state.xz").read_bytes()))
+        stream.write_bytes(lzma.decompress((compat.FOLDER / name).read_bytes()))
         vm = self.qtest_guest(**compat.saved_vm_options(self.host, *migration.INCOMING))
         migration.restore(vm, stream)
         frames = compat.SAVED_FRAMES

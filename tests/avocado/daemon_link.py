@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The device's end of the link: with the daemon of version 1, and without any."""
+"""The device's end of the link: with the daemons of earlier releases, and without any."""
 
 import signal
 import socket
@@ -11,19 +11,19 @@ from harness.case import VmTest
 from harness.machines.probe import HostProbe
 from harness.peers.daemon import Daemon
 from harness.peers.link import Link, Type
-from harness.peers.link_v1 import parse, read, recorded
-from harness.peers.link_v1_vm import start_vm
+from harness.peers.old_link import TOO_OLD, parse, read, recorded
+from harness.peers.old_link_vm import start_vm
 from harness.peers.qtest_guest import HOT, HUGE, Run
 
 FIRST_GUESS_NS = 1_000_000
-# The daemon of version 1 ignores the others.
-VERSION_1_FLAGS = 0b111
+# The flags that decide a budget
+DECISIVE_FLAGS = 0b111
 
 
 def of_report(message):
     """Without the state, the counters and what depends on the host"""
     fixed, nodes = read(message)
-    return fixed[0] & VERSION_1_FLAGS, fixed[1], fixed[3:11], [node[2:6] for node in nodes]
+    return fixed[0] & DECISIVE_FLAGS, fixed[1], fixed[3:11], [node[2:6] for node in nodes]
 
 
 def of_map(message):
@@ -37,19 +37,32 @@ def of_explanation(message):
     return query, first, count, guest, heat, gain, horizon
 
 
-class Version1(VmTest):
+class OldDaemon(VmTest):
     """:avocado: enable"""
 
-    def test_device_serves_the_recorded_daemon(self):
+    def talk(self, conversation):
         path = self.host.new_path("socket")
         with socket.create_server(str(path), family=socket.AF_UNIX) as server:
             vm = start_vm(self.host, path)
             device = Link(server.accept()[0], timeout=120)
         with closing(device):
             try:
-                self.replay(vm, device)
+                conversation(vm, device)
             finally:
                 vm.stop()
+
+    def test_device_serves_the_recorded_daemon(self):
+        self.talk(self.replay)
+
+    def test_a_daemon_that_is_too_old_gets_one_line(self):
+        self.talk(self.replay_too_old)
+
+    def replay_too_old(self, vm, device):
+        kinds = (Type.WELCOME, Type.GRANT, Type.GRANT, Type.MAP_QUERY)
+        device.socket.sendall(b"".join(recorded(kind, TOO_OLD) for kind in kinds))
+        device.expect(Type.MAP)
+        self.assertEqual(vm.logs().count("older than 0.2.0, so its budgets are ignored"), 1)
+        wait_for(lambda: vm.query().get("budget") == 20, what="the VM's own budget")
 
     def replay(self, vm, device):
         def expect(kind, view):
@@ -105,7 +118,7 @@ class Absence(VmTest):
         self.await_link(False)
         daemon.start()
         self.await_link(True)
-        time.sleep(5)
+        self.vm.await_scans(5)
         self.assertEqual(self.vm.query().get("budget"), 6)
 
         killed = time.monotonic()

@@ -224,6 +224,17 @@ class Refusals(VmTest):
         libvirt.define(domain_xml("off", paths.QEMU, devices=device("merge='off'"), top=unshared))
         libvirt.define(domain_xml("stock", STOCK_QEMU))
         libvirt.define(domain_xml("confidential", paths.QEMU, top=sev))
+        self.check_stored_xml(libvirt)
+
+    def check_stored_xml(self, libvirt):
+        stored = ElementTree.parse(paths.ROOT / "tests/compat/domain-0.2.0.xml").getroot()
+        stored.set("type", "qemu")
+        stored.find("devices/emulator").text = str(paths.QEMU)
+        libvirt.define(ElementTree.tostring(stored, encoding="unicode"))
+        now = ElementTree.fromstring(libvirt.virsh("dumpxml", "database")).find("devices/hugepage")
+        self.assertEqual(now.attrib, stored.find("devices/hugepage").attrib)
+        self.assertEqual(now.find("driver").attrib, {"iommu": "on", "packed": "on"})
+        self.assertEqual(now.findtext("budget"), str(12 << 20))
 
     def pretend_sev(self, libvirt):
         """On a host without SEV, libvirt refuses it before it looks at any device."""

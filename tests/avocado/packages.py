@@ -261,13 +261,7 @@ class Packages(VmTest):
         self.assert_never_failed("virtio-hugepaged")
 
         self.await_unit("virtio-hugepage-observer.socket", "active")
-
-        drop_ins = "/etc/systemd/system/virtio-hugepaged.service.d"
-        run(f"install -Dt {drop_ins} /usr/share/virtio-hugepage/observe-heat.conf")
-        run("systemctl daemon-reload && systemctl restart virtio-hugepaged && hugepagectl status")
-        self.assertEqual(run(owner).strip(), "root")
-        run(f"rm -r {drop_ins} {settings}")
-        run("systemctl daemon-reload && systemctl restart virtio-hugepaged")
+        run(f"rm {settings} && systemctl reload virtio-hugepaged")
 
     def use_apparmor(self):
         """A VM in the guest, under Debian's own settings for libvirt. It needs no system."""

@@ -25,7 +25,6 @@ from harness.machines.process import kib_field
 
 FIRST_STEPS = "../README.md#Try it on your own VM"
 REMOVAL = "guide/install.md#Remove the launcher"
-RELEASE_0_2 = "095fe7d"
 CHECKOUT = "/srv/virtio-hugepage"
 OBSERVER = "virtio-hugepage-observer.socket"
 PAGES_PER_FRAME = 512
@@ -339,7 +338,7 @@ class Installing(Walkthrough):
 
     def test_debian_13_after_an_upgrade(self):
         debian = self.prepare("13")
-        debian.copy_in(build_released_packages(RELEASE_0_2), "/srv/old")
+        debian.copy_in(build_released_packages(), "/srv/old")
         debian.run("apt-get install -y /srv/old/virtio-hugepage-host_0.2.0_*.deb")
         self.boot_host(debian, 1024)
         self.host.sh(f"! systemctl is-enabled {OBSERVER}")

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Today's parts with those of the first release, and with those of the default pair."""
+"""Today's parts with those of the last release, and with those of the default pair."""
 
 import shutil
 
@@ -7,8 +7,9 @@ from harness.base import paths
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.libvirt.debian_root import DebianRoot, build_packages
+from harness.libvirt.debian_root import DebianRoot, build_packages, build_released_packages
 from harness.loads import scenarios
+from harness.loads.agent import Agent
 from harness.loads.sharing import held
 from harness.machines import initramfs, migration
 from harness.peers.daemon import Daemon
@@ -16,7 +17,6 @@ from harness.peers.daemon import Daemon
 STEP = paths.ROOT / "scripts/steps/release"
 RELEASE = paths.BUILD / "release/build"
 OLD_QEMU = RELEASE / "bin/qemu-system-x86_64"
-OLD_DAEMON = RELEASE / "bin/virtio-hugepaged"
 SAME_BOARD = "type=pc-i440fx-10.0"
 
 
@@ -52,7 +52,8 @@ class Release(Mixed):
         super().setUp()
         self.host.run(["flock", paths.BUILD / "release.lock", STEP])
 
-    def assert_works(self, daemon, **options):
+    def assert_works(self, **options):
+        daemon = Daemon(self.host)
         options |= daemon.vm_options("mixed", "promote=off")
         vm = self.boot(prealloc=True, driver=False, **options)
         probe = scenarios.scatter_host_pages(vm)
@@ -68,14 +69,17 @@ class Release(Mixed):
         self.assertIn("aligned", daemon.ctl("map", "mixed"))
         self.assertEqual(vm.query()["rejected-requests"], 0)
 
-    def test_its_driver_and_daemon_with_the_new_device(self):
+    def test_its_device_and_driver_with_the_new_daemon(self):
         kernel = Kernel.default()
         old = RELEASE / "guest" / kernel.release / "virtio_hugepage.ko"
         root = initramfs.with_driver("release", kernel, old)
-        self.assert_works(Daemon(self.host, program=OLD_DAEMON), kernel=kernel, root=root)
+        self.assert_works(program=OLD_QEMU, kernel=kernel, root=root)
 
-    def test_its_device_with_the_new_driver_and_daemon(self):
-        self.assert_works(Daemon(self.host), program=OLD_QEMU)
+    def test_its_module_is_refused_by_the_new_agent(self):
+        kernel = Kernel.default()
+        old = RELEASE / "guest" / kernel.release / "virtio_hugepage.ko"
+        vm = self.boot(kernel=kernel, root=initramfs.with_driver("release", kernel, old))
+        self.assertIn("then reload the module or reboot", Agent(vm).log())
 
     def test_a_vm_migrates_from_it(self):
         self.assert_migrates_from(OLD_QEMU)
@@ -102,19 +106,18 @@ class Upgrade(VmTest):
     timeout = 3600
 
     def test_the_configuration_is_kept(self):
-        self.host.run([STEP, "packages"])
         repository = build_packages("13", "tools")
         debian = self.own(DebianRoot())
-        shutil.copytree(RELEASE / "packages/tools", debian.path("/srv/old"))
+        shutil.copytree(build_released_packages(), debian.path("/srv/old"))
         shutil.copytree(repository / "tools", debian.path("/srv/new"))
         debian.run("apt-get install -y linux-headers-cloud-amd64 dkms")
         debian.run("apt-get install -y /srv/old/*.deb")
 
         folder = "/etc/virtio-hugepage"
         stored = {
-            f"{folder}/virtio-hugepaged.conf": "daemon-v1.conf",
-            f"{folder}/agent.conf": "agent-v1.conf",
-            f"{folder}/profile-v1.csv": "profile-v1.csv",
+            f"{folder}/virtio-hugepaged.conf": "daemon-0.2.0.conf",
+            f"{folder}/agent.conf": "agent-0.2.0.conf",
+            f"{folder}/profile-0.2.0.csv": "profile-0.2.0.csv",
         }
         for path, name in stored.items():
             shutil.copy(paths.ROOT / "tests/compat" / name, debian.path(path))
@@ -124,7 +127,7 @@ class Upgrade(VmTest):
         debian.run("apt-get install -y /srv/new/*.deb")
         versions = debian.run("dpkg-query -Wf '${Version}\\n' 'virtio-hugepage-[dgh]*'").split()
         (version,) = set(versions)
-        self.assertNotEqual(version, "0.1.0")
+        self.assertNotEqual(version, "0.2.0")
         self.assertRegex(
             debian.run("dkms status"), rf"\Avirtio-hugepage/{version}, .*installed\n\Z"
         )

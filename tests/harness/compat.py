@@ -41,7 +41,7 @@ def record_state(host: Host, version: str) -> None:
     wait_for(lambda: vm.query().get("aligned") == len(SAVED_FRAMES), what="the report")
     stream = host.new_path("stream")
     migration.save(vm, stream)
-    (FOLDER / f"device-v{version}.state.xz").write_bytes(lzma.compress(stream.read_bytes()))
+    (FOLDER / f"device-{version}.state.xz").write_bytes(lzma.compress(stream.read_bytes()))
     vm.stop()
 
 
@@ -71,7 +71,7 @@ def record_exchange(host: Host, version: str) -> None:
         "figures": {name: info[name] for name in FIGURES},
     }
     qtest_guest.stop()
-    (FOLDER / f"virtio-v{version}.json").write_text(json.dumps(document, indent=1) + "\n")
+    (FOLDER / f"virtio-{version}.json").write_text(json.dumps(document, indent=1) + "\n")
 
 
 if __name__ == "__main__":

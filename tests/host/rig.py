@@ -18,6 +18,8 @@ from harness.peers.link import Link, Type
 
 DAEMON = os.environ["VHP_DAEMON"]
 CTL = os.environ["VHP_CTL"]
+OBSERVER = os.environ["VHP_OBSERVER"]
+ACTIVATE = os.environ["VHP_ACTIVATE"]
 DATA = Path(__file__).resolve().parents[2] / "host-kvm/data"
 RELEASE = subprocess.check_output([CTL, "--version"]).split()[-1]
 PATIENCE = 30
@@ -53,7 +55,7 @@ class Device:
         if message.kind == Type.GRANT:
             self.grant = message.fixed(link.Grant)
             self.items = message.items(link.NodeGrant)
-            self.budgets = {item.node: item.budget for item in self.items}
+            self.budgets = {item.node: min(item.budget, item.soft_budget) for item in self.items}
         elif message.kind == Type.HEAT:
             for run in message.items(link.Run):
                 self.heat.update(dict.fromkeys(range(run.first, run.first + run.count), run.heat))
@@ -123,6 +125,22 @@ class Rig(unittest.TestCase):
         self.addCleanup(self.daemon.kill)
         self.until(lambda: "is listening" in self.log())
 
+    def enable_observer(self):
+        """Does what systemd does for the observer's socket."""
+        self.run_dir.mkdir(exist_ok=True)
+        socket_path, log = self.run_dir / "observer.sock", self.dir / "observer.log"
+        with log.open("w") as errors:
+            argv = [ACTIVATE, socket_path, OBSERVER, *self.places()]
+            self.activator = self.enterContext(subprocess.Popen(argv, stderr=errors))
+        self.addCleanup(self.activator.kill)
+        self.addCleanup(lambda: self.assertNotRegex(log.read_text(), "Sanitizer|runtime error"))
+        self.addCleanup(self.until, lambda: not self.observers())
+        self.until(socket_path.exists)
+
+    def observers(self):
+        pid = self.activator.pid
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
     def stop(self):
         """A sanitizer's finding shows in the exit status or the log."""
         daemon, self.daemon = self.daemon, None
@@ -177,6 +195,12 @@ class Rig(unittest.TestCase):
 
     def status(self):
         return json.loads(self.ctl("status", "--json"))
+
+    def await_round(self):
+        """Returns once the daemon has worked the budgets out from all that it has heard."""
+        rounds = self.status()["rounds"]
+        self.devices[0].sent = None
+        self.until(lambda: self.status()["rounds"] > rounds)
 
     def admin(self, request):
         connection = self.connect("admin.sock").socket

@@ -7,8 +7,6 @@ import subprocess
 
 from rig import DATA, Rig
 
-from harness.peers import link
-
 MIB, GIB = 1 << 20, 1 << 30
 MINUTES = 40
 RULES = DATA / "alerts.yml"
@@ -123,7 +121,7 @@ class Alerts(Rig):
         common = {"unbacked_bytes": GIB, "guest_huge": 512, "mergeable": 512}
         self.start()
         for name, figures in (quiet | alarming).items():
-            self.add(name.encode(), flags=link.REPORT_BACKING, **common, **figures)
+            self.add(name.encode(), flags=0, **common, **figures)
         metrics = self.ctl("metrics").replace("{domain=", "{case=")
         samples = re.findall(r"^(virtio_hugepage_vm_.*) (\S+)$", metrics, re.MULTILINE)
         inputs = [{"series": name, "values": steady(value)} for name, value in samples]

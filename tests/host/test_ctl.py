@@ -39,7 +39,7 @@ class Commands(Rig):
 
     def test_no_driver_is_advised_where_none_could_work(self):
         for name, flags in ((b"legacy", link.REPORT_LEGACY_TRANSPORT), (b"modern", 0)):
-            self.add(name, flags=link.REPORT_BACKING | flags, backed_bytes=1 << 30)
+            self.add(name, flags=flags, backed_bytes=1 << 30)
         steps = [vm["next_step_id"] for vm in self.status()["vms"]]
         self.assertEqual(steps, [None, "install-driver"])
 
@@ -57,10 +57,8 @@ class Commands(Rig):
         self.write("root/sys/kernel/mm/damon/admin/kdamonds/nr_kdamonds", "0")
         self.reload("[heat]\nobserve = off")
         figures = {"backed_bytes": 300 << 20, "unbacked_bytes": 100 << 20, "mergeable": 512}
-        self.add(
-            b"db", flags=link.REPORT_BACKING, heat_source=0, unbacked_ksm_bytes=90 << 20, **figures
-        )
-        self.add(b"old", **figures)
+        self.add(b"db", flags=0, heat_source=0, unbacked_ksm_bytes=90 << 20, **figures)
+        self.add(b"unscanned", host_huge=link.NONE, **figures)
         self.assertRegex(
             self.ctl("status"),
             r"BACKED +UNBACKED +CARRIER +VERSION +REASON\ndb .* 300M +100M +device",
@@ -69,14 +67,14 @@ class Commands(Rig):
             self.ctl("status", "db"),
             r"(?s)backed +300M, 75% .*unbacked +100M\n.* 90M is left to KSM.*next step .*observe",
         )
-        db, old = self.status()["vms"]
+        db, unscanned = self.status()["vms"]
         self.assertEqual((db["unbacked_bytes"], db["backed_aligned_bytes"]), (100 << 20, None))
-        self.assertEqual((old["backed_bytes"], old["unbacked_bytes"]), (None, None))
+        self.assertEqual((unscanned["backed_bytes"], unscanned["unbacked_bytes"]), (None, None))
 
     def test_each_cause_has_its_own_line(self):
         self.add(
             b"vm",
-            flags=link.REPORT_BACKING | link.REPORT_CGROUP_TIGHT | link.REPORT_NO_HEAT,
+            flags=link.REPORT_CGROUP_TIGHT | link.REPORT_NO_HEAT,
             state=10,
             heat_source=0,
             unbacked_bytes=100 << 20,
@@ -96,7 +94,7 @@ class Commands(Rig):
         current = self.status()["daemon_version"]
         releases = {"": 1, "0.2.9": 1, current: 0, "0.10.0": 0}
         for release in releases:
-            self.add(b"vm" + release.encode(), release=release.encode(), flags=link.REPORT_BACKING)
+            self.add(b"vm" + release.encode(), release=release.encode(), flags=0)
         vms = self.status()["vms"]
         self.assertEqual({vm["engine_version"] or "": vm["outdated"] for vm in vms}, releases)
         self.assertCountEqual([vm["unbacked_no_memory_bytes"] for vm in vms], [None, 0, 0, 0])
@@ -130,13 +128,13 @@ class Commands(Rig):
             self.assertRegex(self.ctl("map", legend), f"8M . {legend}\n$")
 
     def test_unmanaged_memory_has_its_cause_and_fix(self):
-        self.add(b"odd", flags=link.REPORT_UNMANAGED, partial=2, out_of_step=256)
-        self.add(b"old")
+        self.add(b"odd", flags=0, partial=2, out_of_step=256)
+        self.add(b"plain")
         self.assertRegex(
             self.ctl("status", "odd"),
             r"(?s)unmanaged +4M: .*unmanaged +512M: .*out of step.*next step .*multiple of 2 MiB",
         )
-        self.assertEqual([vm["unmanaged"] for vm in self.status()["vms"]], [258, None])
+        self.assertEqual([vm["unmanaged"] for vm in self.status()["vms"]], [258, 0])
 
     def test_each_setting_says_where_it_is_from(self):
         vm = self.add(b"vm", weight=50)

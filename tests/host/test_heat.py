@@ -6,12 +6,9 @@ A made-up pagemap cannot be scanned, so the observer takes every frame for split
 
 import os
 import signal
-import socket
 import struct
-import subprocess
-from pathlib import Path
 
-from rig import DAEMON, PATIENCE, Rig
+from rig import Rig
 
 from harness.peers import link
 
@@ -26,6 +23,10 @@ REGIONS = 3 * 8
 
 
 class Heat(Rig):
+    def setUp(self):
+        super().setUp()
+        self.enable_observer()
+
     def add_unobserved(self, pfns=(512, 1024), name=b"vm"):
         """Frames 10 and 11 start at `pfns`; frame 12 has no memory."""
         pages = [OWN_PAGE | (pfn and pfn + i) for pfn in pfns for i in range(512)] + [0] * 512
@@ -35,10 +36,6 @@ class Heat(Rig):
         vm.link.send(link.Type.LAYOUT, None, [link.Window(10, 3, 0)])
         vm.sent = None
         return vm
-
-    def children(self):
-        lists = Path(f"/proc/{self.daemon.pid}/task").glob("*/children")
-        return [int(pid) for path in lists for pid in path.read_text().split()]
 
     def fake_damon(self, kdamonds):
         self.write(f"{KDAMONDS}/0/pid", "77\n")
@@ -87,6 +84,7 @@ class Heat(Rig):
             (self.dir / CONTEXT / "targets/0/pid_target").read_text(), str(os.getpid())
         )
         self.stop()
+        self.until(lambda: not self.observers())
         self.assertEqual(count.read_text(), "0")
 
     def test_damon_is_given_back_after_a_kill_during_set_up(self):
@@ -98,7 +96,7 @@ class Heat(Rig):
         self.start(config=FAST)
         self.add_unobserved()
         self.until(lambda: count.read_text() == "1")
-        (observer,) = self.children()
+        (observer,) = self.observers()
         os.kill(observer, signal.SIGKILL)
         self.until(lambda: "has ended" in self.log())
         self.write(BITMAP, bytes(256))
@@ -110,9 +108,9 @@ class Heat(Rig):
         self.start(config="")
         vm = self.add_unobserved()
         for _ in range(2):
-            self.until(lambda: vm.grant.flags & link.GRANT_HOST_HEAT and self.children())
+            self.until(lambda: vm.grant.flags & link.GRANT_HOST_HEAT and self.observers())
             vm.report.flags = REPORT_NO_HEAT
-            self.until(lambda: not vm.grant.flags & link.GRANT_HOST_HEAT and not self.children())
+            self.until(lambda: not vm.grant.flags & link.GRANT_HOST_HEAT and not self.observers())
             status = self.status()
             self.assertEqual((status["observer"], status["observer_error"]), (None, None))
             vm.report.flags = 0
@@ -151,24 +149,22 @@ class Heat(Rig):
         self.until(lambda: all(vm.heat == {10: 1, 11: 1, 12: 1} for vm in small))
         self.assertIsNone(self.status()["observer_error"])
 
-    def test_the_socket_is_preferred(self):
+    def test_without_its_socket_nothing_is_observed(self):
         self.write(BITMAP, bytes(256))
-        self.start()
+        (self.run_dir / "observer.sock").unlink()
+        self.start(config=FAST)
+        vm = self.add_unobserved()
+        self.until(lambda: "enable --now virtio-hugepage-observer.socket" in self.ctl("status"))
+        self.assertEqual((vm.heat, vm.grant.flags), ({}, 0))
 
-        # What systemd does for the socket's unit
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.bind(str(self.run_dir / "observer.sock"))
-            listener.listen()
-            listener.settimeout(PATIENCE)
-            vm = self.add_unobserved()
-            vm.step()
-            program = Path(DAEMON).with_name("virtio-hugepage-observer")
-            with listener.accept()[0] as connection:
-                observer = subprocess.Popen([program, *self.places()], stdin=connection)
+    def test_systemd_can_stop_it(self):
+        count = self.fake_damon("0")
+        self.start(config=FAST)
+        vm = self.add_unobserved()
         self.until(lambda: vm.heat)
-        self.assertEqual((self.children(), self.status()["observer"]), ([], "idle-pages"))
-        observer.terminate()
-        self.assertEqual(observer.wait(), 0)
+        os.kill(*self.observers(), signal.SIGTERM)
+        self.until(lambda: not self.observers())
+        self.assertEqual(count.read_text(), "0")
 
     def test_a_reused_pid_is_not_observed(self):
         stat = f"root/proc/{os.getpid()}/stat"
@@ -198,6 +194,7 @@ class Heat(Rig):
         vm = self.add_unobserved()
         self.until(lambda: "another program is using DAMON; stop it" in self.ctl("status"))
         self.stop()
+        self.until(lambda: not self.observers())
         state = self.dir / KDAMONDS / "0/state"
         self.assertEqual((count.read_text(), state.read_text(), vm.grant.flags), ("1", "", 0))
 

@@ -28,7 +28,7 @@ class Metrics(Rig):
         return response.status, response.read().decode()
 
     def test_http_and_textfile(self):
-        sample = 'virtio_hugepage_vm_aligned_frames{domain="a\\"b\\\\c\ufffdd",uuid=""} 7\n'
+        sample = 'virtio_hugepage_vm_aligned_bytes{domain="a\\"b\\\\c\ufffdd",uuid=""} 14680064\n'
         port, textfile = free_port(), self.dir / "vhp.prom"
         self.reload(f"[metrics]\nlisten = {port}\ntextfile = {textfile}\ntextfile-seconds = 1")
         for text in (self.ctl("metrics"), self.get(port, "/metrics")[1], textfile.read_text()):
@@ -80,23 +80,16 @@ class Metrics(Rig):
 
     def test_every_metric_is_documented(self):
         page = (DATA.parents[1] / "docs/reference/metrics.md").read_text()
-        names = re.findall(r"# HELP virtio_hugepage_(\w+) (?!The same as)", self.ctl("metrics"))
+        names = re.findall(r"# HELP virtio_hugepage_(\w+) ", self.ctl("metrics"))
         self.assertEqual(set(names), set(re.findall(r"^\| `(\w+)` \| [^`]", page, re.MULTILINE)))
 
-    def test_frames_and_thousandths_have_twins_in_base_units(self):
-        samples = dict(line.rsplit(" ", 1) for line in self.ctl("metrics").splitlines())
-        twins = {"vm_frames": "vm_memory_bytes", "_frames": "_bytes", "_permille": "_ratio"}
-        seen = set()
-        for sample, value in samples.items():
-            if (old := next((old for old in twins if old in sample), None)) and sample[0] != "#":
-                factor = 0.001 if old == "_permille" else 2 << 20
-                self.assertEqual(
-                    float(samples[sample.replace(old, twins[old])]), int(value) * factor
-                )
-                seen.add(old)
-        self.assertEqual(seen, set(twins))
-        for name in ("alerts.yml", "dashboard.json"):
-            self.assertNotRegex((DATA / name).read_text(), "_frames|_permille")
+    def test_only_base_units_are_exported(self):
+        text = self.ctl("metrics")
+        self.assertNotRegex(text, "_frames|_permille")
+        self.assertIn(f"virtio_hugepage_limit_bytes {256 << 20}\n", text)
+        self.assertIn('virtio_hugepage_node_fmfi_ratio{node="0"} 1\n', text)
+        self.assertRegex(text, f"virtio_hugepage_vm_memory_bytes{{.*}} {1 << 30}\n")
+        self.assertIn("# TYPE virtio_hugepage_node_moved_bytes_total counter", text)
 
     def test_every_address(self):
         port = free_port()

@@ -52,7 +52,7 @@ class Peers(Rig):
         node = link.NodeReport(demand=5).pack() + b"more"
         peer.socket.sendall(Message(Type.REPORT, link.Report().pack(), [node]).pack())
         self.assertEqual(
-            peer.expect(Type.GRANT).items(link.NodeGrant), [link.NodeGrant(0, 0, 128, 128)]
+            peer.expect(Type.GRANT).items(link.NodeGrant), [link.NodeGrant(budget=128)]
         )
 
     def test_flood_is_read_slowly(self):

@@ -48,7 +48,7 @@ class Limit(Rig):
         for demand in (20, 22, 21, 20, 22):
             small.node.demand = small.node.active = demand
             self.until(lambda d=demand: self.status()["vms"][1]["demand"] == d)
-            time.sleep(0.05)
+            self.await_round()
         self.assertEqual(big.report.demotions + small.report.demotions, before)
 
     def test_liar_cannot_cut_a_guarantee(self):
@@ -89,7 +89,7 @@ class NoLimit(Rig):
         self.pool = 0
         rich, poor = self.add(b"rich", held=128), self.add(b"poor")
         self.until(lambda: self.status()["vms"][0]["nodes"][0]["starved"])
-        time.sleep(0.2)
+        self.await_round()
         self.assertEqual(self.status()["nodes"][0]["scarce"], 0)
         self.assertEqual((rich.budgets, poor.budgets, poor.welcome.lease_seconds), ({}, {}, 60))
 
@@ -101,8 +101,8 @@ class NoLimit(Rig):
         early, late = self.add(b"early", held=128, node=1), self.add(b"late", node=1)
         self.until(lambda: late.held >= 62 and early.held + late.held == 128)
         self.assertEqual((elsewhere.budgets, elsewhere.grant.flags), ({}, 0))
-        self.until(lambda: all(vm.items[0].flags == link.NODE_GRANT_SOFT for vm in (early, late)))
-        self.assertEqual(early.items[0].firm_budget, link.NONE)
+        self.until(lambda: all(vm.items[0].soft_budget != link.NONE for vm in (early, late)))
+        self.assertEqual(early.items[0].budget, link.NONE)
 
     def test_cpu_time_goes_to_those_that_work(self):
         self.start(config="[shares]\ncpu-percent = 80")

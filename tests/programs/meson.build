@@ -1,9 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 
-# They run in an initramfs, so they are static, which rules sanitizers out.
+activate = executable('activate', 'activate.c')
+
+# These run in an initramfs, so they are static, which rules sanitizers out.
 if get_option('b_sanitize') == 'none'
   foreach name : [
-    'activate', 'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
+    'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
     'sharer', 'staller', 'timing', 'workload',
   ]
     executable(name, name + '.c', 'pagemap.c', 'reads.c',

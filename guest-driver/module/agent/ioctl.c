@@ -48,7 +48,6 @@ static int read_state(struct vh_agent_state *state)
 	int nid;
 
 	state->version = VH_AGENT_VERSION;
-	state->flags = VH_STATE_PAGE_DETAILS;
 	if (vh_scarce() && vh_can_claim() && vh_can_redirect() && !vh_broken())
 		state->flags |= VH_STATE_PLACING;
 	if (vh_host_promoting())
@@ -90,9 +89,6 @@ static int serve(unsigned int command, union request *request)
 		return vh_describe_process(&request->process);
 	case VH_AGENT_PREFAULT:
 		return vh_prefault(&request->prefault);
-	case VH_AGENT_SURVEY_SHARED:
-		vh_survey_want_shared();
-		return 0;
 	default:
 		return -ENOTTY;
 	}

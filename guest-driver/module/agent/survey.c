@@ -14,7 +14,6 @@ static DEFINE_SPINLOCK(survey_lock);
 static struct vh_survey *newest;
 static u64 last_sequence;
 static u64 listening_until;
-static u64 shared_wanted_until;
 
 static void free_survey(struct kref *ref)
 {
@@ -40,11 +39,9 @@ void vh_survey_publish(struct vh_survey *survey)
 struct vh_survey *vh_survey_begin(void)
 {
 	struct vh_survey *survey;
-	bool with_shared;
 	size_t room;
 
 	spin_lock(&survey_lock);
-	with_shared = time_before64(get_jiffies_64(), shared_wanted_until);
 	room = newest ? (size_t)newest->count + newest->missed : 0;
 	spin_unlock(&survey_lock);
 	if (!vh_survey_wanted()) {
@@ -58,7 +55,6 @@ struct vh_survey *vh_survey_begin(void)
 	if (survey) {
 		kref_init(&survey->ref);
 		survey->room = room;
-		survey->with_shared = with_shared;
 		xa_init(&survey->segments);
 	}
 	return survey;
@@ -96,13 +92,6 @@ u64 vh_survey_listen(void)
 	sequence = newest ? newest->sequence : 0;
 	spin_unlock(&survey_lock);
 	return sequence;
-}
-
-void vh_survey_want_shared(void)
-{
-	spin_lock(&survey_lock);
-	shared_wanted_until = get_jiffies_64() + VH_AGENT_PATIENCE;
-	spin_unlock(&survey_lock);
 }
 
 int vh_survey_read(struct vh_agent_survey *request)

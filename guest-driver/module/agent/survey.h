@@ -19,7 +19,6 @@ struct vh_survey {
 	/* Ranges that found no room. The next survey is that much larger. */
 	u32 missed;
 	/* While it is made: what shared memory it has met, by address_space */
-	bool with_shared;
 	struct xarray segments;
 	struct vh_agent_range ranges[];
 };
@@ -36,8 +35,6 @@ void vh_survey_publish(struct vh_survey *survey);
 bool vh_survey_wanted(void);
 /* Asks for surveys for a while, and returns the sequence number of the newest. */
 u64 vh_survey_listen(void);
-/* Asks for shared memory in them, likewise. */
-void vh_survey_want_shared(void);
 int vh_survey_read(struct vh_agent_survey *request);
 
 #endif

@@ -52,7 +52,7 @@ static unsigned long sample_at(struct process_walk *walk, struct vm_area_struct 
 	range.used = walk->sample.used;
 	if (!walk->survey)
 		return next;
-	if (walk->survey->with_shared && vh_is_shared_memory(vma))
+	if (vh_is_shared_memory(vma))
 		return vh_survey_shared(walk->survey, vma, range, next);
 	if (vh_is_private_memory(vma) && addr >= walk->surveyed_to) {
 		range.address &= HPAGE_PMD_MASK;
@@ -69,7 +69,7 @@ static bool can_skip(struct process_walk *walk, struct vm_area_struct *vma)
 	if (vma->vm_flags & SKIPPED_VMAS)
 		return true;
 	/* The first process to map some shared memory lists it for all, even if it is idle. */
-	return walk->idle && !(survey && survey->with_shared && vh_is_shared_memory(vma) &&
+	return walk->idle && !(survey && vh_is_shared_memory(vma) &&
 			       !vh_listed_by_another(survey, vma));
 }
 
@@ -144,7 +144,7 @@ static void walk_process(struct vh_walk *all, struct process_walk *walk, unsigne
 	walk->sample.isolated = cpumask_intersects(&thread_cpus, vh_isolated_cpus());
 	walk->sample.has_secondary_mmu = mm_has_notifiers(walk->mm);
 	walk->idle = is_idle(walk, stamp);
-	if (walk->idle && !(walk->survey && walk->survey->with_shared))
+	if (walk->idle && !walk->survey)
 		return;
 
 	if (sample_mm(walk)) {

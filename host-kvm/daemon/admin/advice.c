@@ -2,25 +2,14 @@
 #include "admin/advice.h"
 
 #include <string.h>
-#include <unistd.h>
 
-#include "endpoint.h"
+#include "heat/connection.h"
 #include "kernel-features.h"
 
 typedef struct ObserverObstacle {
     const char *cause;
     VhpStep step;
 } ObserverObstacle;
-
-/* Without the socket, the daemon must start the observer, and that needs root.
- */
-static bool can_reach_observer(const VhpFleet *fleet)
-{
-    g_autofree char *socket =
-        g_build_filename(fleet->options.runtime_dir, VHP_OBSERVER_SOCKET, NULL);
-
-    return geteuid() == 0 || g_file_test(socket, G_FILE_TEST_EXISTS);
-}
 
 /*
  * Only root can read who is using DAMON, so go by the observer's error. Both
@@ -57,7 +46,7 @@ static ObserverObstacle find_observer_obstacle(const VhpFleet *fleet,
             VHP_STEP_OBSERVE_AUTO
         };
     }
-    if (!can_reach_observer(fleet)) {
+    if (!vhp_observer_socket_exists(&fleet->options)) {
         return (ObserverObstacle){ "the observer's socket is off",
                                    VHP_STEP_ENABLE_OBSERVER };
     }

@@ -7,10 +7,18 @@
 
 #define VHP_MAX_FIGURES 40
 
+/* JSON shows a value as it is. The metrics convert it to bytes or a ratio. */
+typedef enum VhpUnit {
+    VHP_UNIT_PLAIN,
+    VHP_UNIT_EVENTS, /* a counter */
+    VHP_UNIT_FRAMES,
+    VHP_UNIT_FRAMES_TOTAL, /* a counter of frames */
+    VHP_UNIT_PERMILLE,
+} VhpUnit;
+
 typedef struct VhpFigure {
     const char *key;
-    /* Ends the metric's name. "_total" makes it a counter. */
-    const char *suffix;
+    VhpUnit unit;
     const char *help;
     uint64_t value; /* VHP_LINK_NONE if it is unknown, or without limit */
 } VhpFigure;

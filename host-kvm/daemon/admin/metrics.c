@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "admin/metrics.h"
 
-#include <string.h>
-
 #include "admin/figures.h"
 #include "admin/status.h"
 #include "lib/version.h"
@@ -52,10 +50,8 @@ static void print_sample(GString *out, const char *name, const char *labels,
 {
     char text[G_ASCII_DTOSTR_BUF_SIZE];
 
-    if (value <= INT64_MAX) {
-        g_snprintf(text, sizeof(text), "%" G_GUINT64_FORMAT, value);
-        print_text(out, name, labels, text);
-    }
+    g_snprintf(text, sizeof(text), "%" G_GUINT64_FORMAT, value);
+    print_text(out, name, labels, text);
 }
 
 static void print_real(GString *out, const char *name, const char *labels,
@@ -67,48 +63,36 @@ static void print_real(GString *out, const char *name, const char *labels,
                g_ascii_formatd(text, sizeof(text), "%.15g", value));
 }
 
-/* Prometheus's own units, which stand beside the frames and the thousandths */
-typedef struct Unit {
-    const char *ending;
-    const char *replacement;
-    const char *help;
-    double factor;
-} Unit;
-
-static const Unit units[] = {
-    { "vm_frames", "vm_memory_bytes", "in bytes", VHP_FRAME_BYTES },
-    { "_frames", "_bytes", "in bytes", VHP_FRAME_BYTES },
-    { "_frames_total", "_bytes_total", "in bytes", VHP_FRAME_BYTES },
-    { "_permille", "_ratio", "from 0 to 1", 0.001 },
-    { 0 },
-};
-
-static void print_in_base_unit(GString *out, const char *name,
-                               const Table *table, size_t column)
+static char *metric_name(const char *scope, const VhpFigure *figure)
 {
-    const Unit *unit = units;
+    static const char *const suffixes[] = {
+        [VHP_UNIT_PLAIN] = "",
+        [VHP_UNIT_EVENTS] = "_total",
+        [VHP_UNIT_FRAMES] = "_bytes",
+        [VHP_UNIT_FRAMES_TOTAL] = "_bytes_total",
+        [VHP_UNIT_PERMILLE] = "_ratio",
+    };
+    /* Two keys name the unit that they have in JSON. */
+    const char *stem = g_str_equal(figure->key, "frames")        ? "memory" :
+                       g_str_equal(figure->key, "fmfi_permille") ? "fmfi" :
+                                                                   figure->key;
 
-    while (unit->ending && !g_str_has_suffix(name, unit->ending)) {
-        unit++;
-    }
-    if (!unit->ending) {
+    return g_strconcat(scope, stem, suffixes[figure->unit], NULL);
+}
+
+/* Converts the value to Prometheus's base units. */
+static void print_figure(GString *out, const char *name, const char *labels,
+                         uint64_t value, VhpUnit unit)
+{
+    if (value > INT64_MAX) {
         return;
     }
-
-    g_autofree char *twin =
-        g_strdup_printf("%.*s%s", (int)(strlen(name) - strlen(unit->ending)),
-                        name, unit->replacement);
-    g_autofree char *help =
-        g_strdup_printf("The same as " PREFIX "%s, %s.", name, unit->help);
-
-    print_heading(out, twin, help);
-    for (guint i = 0; i < table->rows->len; i++) {
-        const Row *row = &g_array_index(table->rows, Row, i);
-
-        if (row->values[column] <= INT64_MAX) {
-            print_real(out, twin, row->labels,
-                       (double)row->values[column] * unit->factor);
-        }
+    if (unit == VHP_UNIT_PERMILLE) {
+        print_real(out, name, labels, (double)value / 1000);
+    } else if (unit == VHP_UNIT_FRAMES || unit == VHP_UNIT_FRAMES_TOTAL) {
+        print_real(out, name, labels, (double)value * VHP_FRAME_BYTES);
+    } else {
+        print_sample(out, name, labels, value);
     }
 }
 
@@ -117,16 +101,14 @@ static void print_table(GString *out, const char *scope, Table *table)
 {
     for (size_t i = 0; i < table->count; i++) {
         const VhpFigure *column = &table->columns[i];
-        g_autofree char *name =
-            g_strconcat(scope, column->key, column->suffix, NULL);
+        g_autofree char *name = metric_name(scope, column);
 
         print_heading(out, name, column->help);
         for (guint j = 0; j < table->rows->len; j++) {
             const Row *row = &g_array_index(table->rows, Row, j);
 
-            print_sample(out, name, row->labels, row->values[i]);
+            print_figure(out, name, row->labels, row->values[i], column->unit);
         }
-        print_in_base_unit(out, name, table, i);
     }
     for (guint j = 0; j < table->rows->len; j++) {
         g_free(g_array_index(table->rows, Row, j).labels);

@@ -18,6 +18,7 @@ typedef struct VhpVm {
     char *name;
     char *uuid; /* or NULL */
     char *release; /* of its engine; NULL for one that is older than 0.3.0 */
+    bool too_old; /* its messages are ignored */
     char *domain; /* with the uuid, unlike any other VM's */
     char *cgroup; /* or NULL */
     uint64_t start_time;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "heat/observer.h"
 
+#include <unistd.h>
+
 #include "heat/connection.h"
 #include "heat/windows.h"
 #include "io/clock.h"
@@ -46,7 +48,7 @@ struct VhpObserver {
 
     /* These belong to the job while it runs. */
     VhpJob job;
-    VhpConnection *connection;
+    int fd; /* to the observer, or -1 */
     VhpSample *sample;
     GError *lost; /* why the observer did not answer */
 };
@@ -226,7 +228,7 @@ static void build_sample(VhpObserver *observer, int64_t now_ms)
 
     observer->payer = VHP_PASS_SWEEP;
     observer->sample = vhp_sample_new(
-        config->observe, observer->connection ?
+        config->observe, observer->fd >= 0 ?
                              config->sample_ms :
                              MIN(config->sample_ms, FIRST_SAMPLE_MS));
     for (guint i = 0; i < vms->len; i++) {
@@ -240,8 +242,7 @@ static void ask(void *opaque)
 {
     VhpObserver *observer = opaque;
 
-    if (!vhp_sample_ask(observer->connection->fd, observer->sample,
-                        &observer->lost)) {
+    if (!vhp_sample_ask(observer->fd, observer->sample, &observer->lost)) {
         g_prefix_error(&observer->lost, "virtio-hugepage-observer: ");
     }
 }
@@ -320,11 +321,11 @@ static gboolean start_sample(void *data)
     observer->timer = 0;
     build_sample(observer, MAX(now_ms, observer->timer_ms));
     observer->not_before_ms = now_ms + observer->sample->sample_ms;
-    if (observer->subjects->len && !observer->connection) {
-        observer->connection =
-            vhp_connection_open(&observer->fleet->options, &observer->lost);
+    if (observer->subjects->len && observer->fd < 0) {
+        observer->fd =
+            vhp_observer_connect(&observer->fleet->options, &observer->lost);
     }
-    if (observer->subjects->len && observer->connection) {
+    if (observer->subjects->len && observer->fd >= 0) {
         vhp_job_start(&observer->job);
     } else {
         end_sample(observer);
@@ -357,8 +358,9 @@ static void tidy(VhpObserver *observer)
     }
     if (!observing) {
         g_clear_pointer(&observer->name, g_free);
-        if (observer->connection) {
-            vhp_connection_close(g_steal_pointer(&observer->connection), false);
+        if (observer->fd >= 0) {
+            close(observer->fd);
+            observer->fd = -1;
         }
     }
 }
@@ -422,6 +424,7 @@ VhpObserver *vhp_observer_new(VhpRounds *rounds)
 
     observer->fleet = rounds->fleet;
     observer->rounds = rounds;
+    observer->fd = -1;
     observer->host_frames = host_frames(rounds->fleet->options.root);
     observer->failures =
         g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
@@ -433,10 +436,10 @@ VhpObserver *vhp_observer_new(VhpRounds *rounds)
 
 void vhp_observer_free(VhpObserver *observer)
 {
-    if (observer->connection) {
-        shutdown(observer->connection->fd, SHUT_RDWR);
+    if (observer->fd >= 0) {
+        shutdown(observer->fd, SHUT_RDWR);
         vhp_job_abandon(&observer->job);
-        vhp_connection_close(observer->connection, true);
+        close(observer->fd);
     }
     g_clear_handle_id(&observer->timer, g_source_remove);
     clear_sample(observer);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "link/receive.h"
 
+#include "io/log.h"
 #include "link/query.h"
 
 /* No address in a process, and no frame in a guest, lies beyond these. */
@@ -140,6 +141,16 @@ const char *vhp_receive(VhpRounds *rounds, VhpVm *vm, const VhpMessage *message)
 {
     if (!vm->name) {
         return handle_hello(rounds->fleet, vm, message);
+    }
+    /* The link stays open, or the device would come back every second. */
+    if (!vm->too_old && vhp_message_is_too_old(message)) {
+        vhp_log_peer("ignoring VM '%s' (pid %d), whose device is older than "
+                     "0.2.0: upgrade its QEMU, then restart or migrate it",
+                     vm->name, vm->peer.pid);
+        vm->too_old = true;
+    }
+    if (vm->too_old) {
+        return NULL;
     }
     switch (message->header.type) {
     case VHP_LINK_HELLO:

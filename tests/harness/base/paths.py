@@ -25,6 +25,7 @@ STOCK_QEMU = (
     if "/" in STOCK_VERSION
     else BUILD / "stock" / STOCK_VERSION / "usr/bin/qemu-system-x86_64"
 )
+ACTIVATE = BUILD / "meson/tests/programs/activate"
 FRAGMENTER = BUILD / "meson/tests/programs/fragmenter"
 HOG = BUILD / "meson/tests/programs/hog"
 HOSTPROBE = BUILD / "meson/tests/programs/hostprobe"

@@ -56,16 +56,10 @@ def build_packages(release: str, *parts: str) -> Path:
     return PAIR_BUILD / ("packages" if own else f"packages-debian{release}")
 
 
-def build_released_packages(commit: str) -> Path:
-    """Builds the tools of 0.2.0 or earlier, for Debian 13, and returns their folder."""
-    tree = BUILD / f"release-{commit}"
-    (tree / "build").mkdir(parents=True, exist_ok=True)
-    _run("git", "-C", ROOT, "archive", "--output", tree / "build/source.tar", commit)
-    _run("tar", "-C", tree, "-xf", tree / "build/source.tar")
-    (BUILD / "packaging").mkdir(exist_ok=True)
-    _run("ln", "-sfn", BUILD / "packaging", tree / "build/packaging")
-    _run(tree / "scripts/build-packages", "tools")
-    return tree / "build/packages/tools"
+def build_released_packages() -> Path:
+    """Builds the last release's tools, for Debian 13, and returns their folder."""
+    _run(ROOT / "scripts/steps/release", "packages")
+    return BUILD / "release/build/packages/tools"
 
 
 class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):

@@ -74,9 +74,10 @@ class Host(ABC):
         """Call it once the channel's QEMU has ended."""
         channel.connection.close()
 
-    def make_daemon_config(self, path: Path) -> None:
-        """Creates an empty one."""
-        self.run(["touch", path])
+    def prepare_daemon(self, config: Path, runtime_dir: Path) -> None:
+        """Creates its runtime folder and an empty configuration, as the package would."""
+        self.run(["mkdir", runtime_dir])
+        self.run(["touch", config])
 
     def read(self, path: str | Path) -> str:
         return self.run(["cat", path])
@@ -134,10 +135,10 @@ class LocalHost(Host):
         self._parent.shutdown()
         shutil.rmtree(self.scratch, ignore_errors=True)
 
-    def make_daemon_config(self, path: Path) -> None:
+    def prepare_daemon(self, config: Path, runtime_dir: Path) -> None:
         """DAMON is host-wide, so a drop-in keeps the daemon from observing here."""
-        super().make_daemon_config(path)
-        drop_ins = Path(f"{path}.d")
+        super().prepare_daemon(config, runtime_dir)
+        drop_ins = Path(f"{config}.d")
         drop_ins.mkdir()
         (drop_ins / "local.conf").write_text("[heat]\nobserve = off\n")
 

@@ -55,8 +55,7 @@ class Launch:
 
     def _start_daemon(self) -> int:
         config = self._runtime_dir / "config"
-        self._host.run(["mkdir", self._runtime_dir])
-        self._host.make_daemon_config(config)
+        self._host.prepare_daemon(config, self._runtime_dir)
         argv = [str(paths.DAEMON), f"--runtime-dir={self._runtime_dir}", f"--config={config}"]
         pid = self._host.start(argv, self._host.new_path("daemon.log"))
         wait_for(lambda: "admin.sock" in self._host.run(["ls", self._runtime_dir]), what="a daemon")

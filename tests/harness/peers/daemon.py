@@ -26,8 +26,7 @@ class Daemon:
         self._log = host.new_path("daemon.log")
         self.runtime_dir = runtime_dir or host.new_path("run")
         self._config_file = host.new_path("config")
-        host.run(["mkdir", self.runtime_dir])
-        host.make_daemon_config(self._config_file)
+        host.prepare_daemon(self._config_file, self.runtime_dir)
         self._write_config(config)
         self._argv = [
             *(str(program), "--runtime-dir", str(self.runtime_dir)),

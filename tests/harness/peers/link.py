@@ -14,13 +14,12 @@ VERSION = 1
 NONE = 2**64 - 1
 HEADER = struct.Struct("<4H")
 
-REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE, REPORT_BACKING = 1, 2, 4, 8
+REPORT_DRIVER, REPORT_PROMOTE, REPORT_IRREVOCABLE = 1, 2, 4
 REPORT_WANTS_CPU = 16
 REPORT_LEGACY_TRANSPORT = 1 << 14
 NODE_STARVED = 1
-REPORT_UNMANAGED, REPORT_KSM_OFF = 64, 128
+REPORT_KSM_OFF = 128
 REPORT_NO_HEAT, REPORT_CGROUP_TIGHT = 1 << 9, 1 << 10
-NODE_GRANT_SOFT = 1
 GRANT_HAND_OVER, GRANT_DISTRUST, GRANT_HOST_HEAT = 1, 2, 4
 
 
@@ -147,9 +146,9 @@ class Grant(Record):
 class NodeGrant(Record):
     FORMAT = "<IIQQ"
     node: int = 0
-    flags: int = 0
+    flags: int = 1
+    soft_budget: int = NONE
     budget: int = NONE
-    firm_budget: int = NONE
 
 
 @dataclass

@@ -15,9 +15,11 @@ static char *contents(const char *name)
     return text;
 }
 
-static void test_settings(void)
+static void test_settings(const void *release)
 {
-    g_autofree char *text = contents("agent-v1.conf");
+    g_autofree char *name = g_strconcat("agent-", release, ".conf", NULL);
+    g_autofree char *profile = g_strconcat("profile-", release, ".csv", NULL);
+    g_autofree char *text = contents(name);
     static VhpAgentSettings settings;
     const VhpGuestRules *rules = &settings.rules;
     const VhpProgram *program;
@@ -36,11 +38,11 @@ static void test_settings(void)
     program = vhp_settings_program(&settings, "/opt/example/server");
     g_assert_nonnull(program);
     g_assert_cmpuint(program->weight, ==, 300);
-    g_assert_cmpstr(program->profile_path, ==, "profile-v1.csv");
+    g_assert_cmpstr(program->profile_path, ==, profile);
     vhp_settings_clear(&settings);
 }
 
-static void test_profile(void)
+static void test_profile(const void *name)
 {
     static const char *const rows[] = {
         "huge,mmap,0,len,<,0x4000000",
@@ -49,7 +51,7 @@ static void test_profile(void)
         "huge,code,1",
         "eager,heap,1,flags,=,0x22,fd,=,0xffffffffffffffff,off,=,0x0",
     };
-    g_autofree char *text = contents("profile-v1.csv");
+    g_autofree char *text = contents(name);
     char row[VHP_ROW_TEXT_BYTES];
     VhpProfile profile;
     VhpTextError error;
@@ -66,7 +68,10 @@ static void test_profile(void)
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
-    g_test_add_func("/compat/settings-v1", test_settings);
-    g_test_add_func("/compat/profile-v1", test_profile);
+    g_test_add_data_func("/compat/settings-v1", "v1", test_settings);
+    g_test_add_data_func("/compat/settings-0.2.0", "0.2.0", test_settings);
+    g_test_add_data_func("/compat/profile-v1", "profile-v1.csv", test_profile);
+    g_test_add_data_func("/compat/profile-0.2.0", "profile-0.2.0.csv",
+                         test_profile);
     return g_test_run();
 }

@@ -11,8 +11,6 @@ test('observer', executable('test-observer', 'test-observer.c', dependencies: ob
 )
 
 # Black-box tests of the two programs
-python = find_program('python3')
-
 foreach name : [
   'alerts', 'compat', 'config', 'ctl', 'doctor', 'heat', 'metrics', 'peers', 'rogues', 'shares',
 ]
@@ -23,8 +21,10 @@ foreach name : [
       'PYTHONPATH': meson.project_source_root() / 'tests',
       'VHP_DAEMON': daemon.full_path(),
       'VHP_CTL': ctl.full_path(),
+      'VHP_OBSERVER': observer.full_path(),
+      'VHP_ACTIVATE': activate.full_path(),
     },
-    depends: [daemon, observer, ctl],
+    depends: [daemon, observer, ctl, activate],
     suite: 'host',
     timeout: 180,
   )

@@ -17,7 +17,7 @@ static Case usual(void)
 {
     return (Case){
         .report = {
-            .flags = VHP_REPORT_F_DRIVER | VHP_REPORT_F_BACKING |
+            .flags = VHP_REPORT_F_DRIVER |
                      VHP_REPORT_F_PROMOTE,
             .heat_source = VHP_HEAT_SOURCE_GUEST,
             .own_budget = VHP_LINK_NONE,
@@ -126,8 +126,10 @@ static void test_an_old_engine(void)
     c.report.unbacked_sparse_bytes = 600 * MIB;
     assert_step(c, "upgrade-engine");
 
-    /* The first release gives no figures of memory in use. */
-    c.report = (VhpLinkReport){ .state = VHP_STATE_CAPPED, .own_budget = 8 };
+    /* An engine that cannot read its page tables has no figures of memory. */
+    c.report = (VhpLinkReport){ .state = VHP_STATE_CAPPED,
+                                .own_budget = 8,
+                                .host_huge = VHP_LINK_NONE };
     assert_step(c, "budget-property");
 }
 

@@ -162,9 +162,7 @@ static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
         vhp_carrier_set_settings(vh->carrier, &vh->settings);
     }
     virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT);
-    if (vh->heat_on_demand) {
-        virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND);
-    }
+    virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND);
     return features;
 }
 

@@ -100,7 +100,6 @@ static const Property fixed_properties[] = {
     /* series: end */
     DEFINE_PROP_UINT16("virtio-id", VirtIOHugepage, virtio_id,
                        VIRTIO_ID_HUGEPAGE),
-    DEFINE_PROP_BOOL("heat-on-demand", VirtIOHugepage, heat_on_demand, true),
     DEFINE_PROP_UINT32("x-rate", VirtIOHugepage, settings.rate, 0),
     DEFINE_PROP_UINT32("x-gain", VirtIOHugepage, settings.gain_us_per_s, 0),
 };

@@ -84,7 +84,7 @@ static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
     info->demotions = report->demotions;
     info->unmerges = report->unmerges;
     info->rejected_requests = report->rejected_requests;
-    if (report->flags & VHP_REPORT_F_BACKING) {
+    if (report->host_huge != VHP_LINK_NONE) {
         info->in_use = describe_in_use(report);
     }
 }

@@ -20,7 +20,6 @@ struct VirtIOHugepage {
 
     VhpSettings settings;
     uint16_t virtio_id;
-    bool heat_on_demand;
 
     VhpCarrier *carrier;
     /* series: link */

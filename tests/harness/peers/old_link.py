@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""Version 1 of the link as it was released, and an exchange that was recorded then.
+"""The link as release 0.2.0 speaks it, and an exchange that was recorded then.
 
 Nothing here may follow later changes to the protocol: it stands for the programs already out there.
 """
@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.base import paths
-from harness.peers.link import HEADER, Message, Type
+from harness.peers.link import HEADER, NONE, Message, Type
 
-RECORDING = paths.ROOT / "tests/compat/link-v1.txt"
+RECORDING = paths.ROOT / "tests/compat/link-0.2.0.txt"
+# Release 0.1.0, which is refused
+TOO_OLD = RECORDING.with_name("link-v1.txt")
 NAME = "compat"
 UUID = "00112233-4455-6677-8899-aabbccddeeff"
 USED_FRAMES = range(4, 12)
@@ -44,8 +46,8 @@ _RUN = "QI4B"
 _FORMATS: dict[int, tuple[str, str]] = {
     Type.HELLO: ("I2xH16s256s", ""),
     Type.WELCOME: ("I4xI", ""),
-    Type.REPORT: ("IHBBB7x15Q128s", "II4QI"),
-    Type.GRANT: ("5I5B", "I4xQ"),
+    Type.REPORT: ("IHBBB7x15Q128s6Q128s8Q", "II4QI"),
+    Type.GRANT: ("5I5BxH2BH2B", "II2Q"),
     Type.LAYOUT: ("", "3Q"),
     Type.HEAT: ("", _RUN),
     Type.MAP_QUERY: ("QQ", ""),
@@ -56,14 +58,18 @@ _FORMATS: dict[int, tuple[str, str]] = {
 
 
 def read(message: Message) -> tuple[tuple[Any, ...], list[tuple[Any, ...]]]:
-    """What version 1 makes of the fixed part, and of the items"""
+    """What that release makes of the fixed part, and of the items"""
     fixed, item = (struct.Struct("<" + fields) for fields in _FORMATS[message.kind])
-    return fixed.unpack_from(message.raw_fixed), [item.unpack_from(i) for i in message.raw_items]
+    items = [item.unpack_from(each) for each in message.raw_items]
+    if message.kind == Type.GRANT:
+        # Without the flag, the first budget is the firm one, and there is no soft one.
+        items = [(node, a, b) if soft else (node, NONE, a) for node, soft, a, b in items]
+    return fixed.unpack_from(message.raw_fixed), items
 
 
-def recorded(kind: Type) -> bytes:
+def recorded(kind: Type, recording: Path = RECORDING) -> bytes:
     """The recording's last message of this type"""
-    lines = (line.split() for line in RECORDING.read_text().splitlines() if line[:1].isupper())
+    lines = (line.split() for line in recording.read_text().splitlines() if line[:1].isupper())
     return [bytes.fromhex(data) for name, data in lines if name == kind.name][-1]
 
 

@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from harness.machines.host import Host
-from harness.peers.link_v1 import NAME, USED_FRAMES, UUID
+from harness.peers.old_link import NAME, USED_FRAMES, UUID
 from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 
 
