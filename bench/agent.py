@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """What the guest's agent gains and costs. Under emulation it shows no speed-up.
 
-Arguments choose among heap, bloat and once; without any, all run.
+Arguments choose among heap, bloat, once and quota; without any, all run.
 """
 
 import sys
 import time
 
+from harness.base.waiting import wait_for
 from harness.loads import redis, scenarios
 from harness.loads.agent import Agent, huge_count, set_thp
 from harness.machines.host import Host, LocalHost
@@ -69,8 +70,23 @@ def once(host: Host) -> None:
         figure("a hot heap beside it: huge pages", f"{huge_count(vm.workload, 'heap')} of 8")
 
 
+def quota(host: Host) -> None:
+    with running(host, memory_mib=2560, prealloc=True) as vm:
+        set_thp(vm, "madvise")
+        config = "promotions-per-second = 1024\ngain-us-per-second = 4000\ncpu-percent = 1\n"
+        agent = Agent(vm, f"[agent]\n{config}")
+        vm.workload.do("alloc heap 2048 plain", "hot heap")
+        # It starts with a hundredth of five minutes.
+        wait_for(lambda: agent.cpu_seconds() >= 3, seconds=120, what="its savings to go")
+        time.sleep(2)
+        spent = agent.cpu_seconds()
+        time.sleep(IDLE_SECONDS)
+        share = (agent.cpu_seconds() - spent) / IDLE_SECONDS
+        figure("cpu-percent = 1, with work left: share of a CPU", f"{share:.2%}")
+
+
 def main() -> None:
-    parts = {"heap": heap, "bloat": bloat, "once": once}
+    parts = {"heap": heap, "bloat": bloat, "once": once, "quota": quota}
     if unknown := set(sys.argv[1:]) - parts.keys():
         sys.exit(f"no part named {', '.join(unknown)}; there are {', '.join(parts)}")
     with LocalHost(best_accel()) as host:

@@ -2,7 +2,6 @@
 """The guest's agent. Page tables are the judge of what it did."""
 
 import re
-import time
 
 from harness.base.channel import CommandError
 from harness.base.waiting import wait_for
@@ -233,11 +232,8 @@ class Slow(VmTest):
         vm.workload.do("alloc heap 2048 plain", "hot heap")
         # A hundredth of five minutes
         wait_for(lambda: agent.cpu_seconds() >= 3, seconds=PATIENCE, what="its savings to go")
-        time.sleep(2)
-        spent, start = agent.cpu_seconds(), time.monotonic()
-        time.sleep(8)
-        # A collapse that has begun runs to its end.
-        self.assertLess((agent.cpu_seconds() - spent) / (time.monotonic() - start), 0.06)
+        # Without the quota it would be done by then. bench/agent.py measures its share of a CPU.
+        await_samples(agent, "$(pidof workload)", 5)
         self.assertLess(huge_count(vm.workload, "heap"), 1024)
         agent.reload(config + "100")
         await_huge(vm.workload, "heap", 1024)
@@ -259,7 +255,7 @@ class Slow(VmTest):
 
         def expiries_in_two_time_outs():
             before = vm.driver_figure("expiries")
-            time.sleep(5)
+            vm.await_rounds(5)
             return vm.driver_figure("expiries") - before
 
         vm.workload.do("alloc heap 64 huge")

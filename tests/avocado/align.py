@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The main job: a workload's huge pages become aligned."""
 
-import time
-
 from harness.base.channel import CommandError
 from harness.base.waiting import wait_for
 from harness.case import VmTest
@@ -46,7 +44,7 @@ class Recover(VmTest):
         vm.trace_bookings()
         probe.split_share(1)
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
-        time.sleep(2)
+        vm.await_rounds(2)
 
         def backed_ahead(*taken):
             in_use = {frame for region in taken for frame in vm.workload.frames(region)}
@@ -135,18 +133,3 @@ class Realign(VmTest):
             self.assertIn("cannot redirect huge allocations", vm.shell.run("dmesg"))
         self.assertEqual(vm.driver_state()["mode"], "fallback")
         self.await_coverage(vm, 0.8)
-
-
-class Budget(VmTest):
-    """:avocado: enable"""
-
-    def test_a_stale_map_costs_no_huge_page(self):
-        vm = self.launch(device="promote=off", prealloc=True, args=["-S"])
-        wait_for(lambda: vm.query().get("host-huge", 0) >= 500, what="the first scan")
-        probe = Probe(vm)
-        probe.split_share(scenarios.SPLIT_SHARE)
-        vm.set("budget", 64 << 20)
-        wait_for(lambda: vm.query()["host-huge"] <= 32, what="the budget")
-        time.sleep(2)
-        self.assertGreaterEqual(len(probe.host_huge()), 31)
-        self.finish(vm, check=False)

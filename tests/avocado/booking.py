@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The pool holds what is needed and no more, and goes before anything else does."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, strain
@@ -34,7 +32,7 @@ class Booking(VmTest):
 
     def test_the_reserve_is_bounded_and_stays(self):
         vm = self.guest("reserve_mib=64 booking_timeout=1", bookings=32)
-        time.sleep(4)
+        vm.await_rounds(4)
         wait_for(lambda: vm.driver_figure("booked"), (32).__eq__, what="just the reserve")
         # Some 180 frames could be booked. The shell's own huge pages take a few.
         self.assertLess(vm.driver_figure("bookings"), 64)
@@ -49,29 +47,24 @@ class Booking(VmTest):
             scenarios.await_bookings(vm, 128)
         self.assertLess(claims["start_isolate_page_range"], vm.driver_figure("bookings") / 2)
 
-    def check_left_alone(self, command):
+    def test_pinned_and_locked_heaps_are_left_alone(self):
         vm = self.boot(**strain.vm_options())
-        probe = scenarios.scatter_host_pages(vm)
-        vm.workload.do("alloc heap 128 huge", "hot heap", f"{command} heap")
-        before = vm.workload.frames("heap")
-        self.assertLess(probe.coverage(), 0.7)
+        probe, heaps = scenarios.scatter_host_pages(vm), ("pin", "lock")
+        for how in heaps:
+            vm.workload.do(f"alloc {how} 128 huge", f"hot {how}", f"{how} {how}")
+            self.assertLess(probe.coverage(how), 0.7)
+        before = list(map(vm.workload.frames, heaps))
         vm.load_driver("reserve_mib=0 booking_timeout=1")
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
-        time.sleep(10)
-        self.assertEqual(vm.workload.frames("heap"), before)
+        vm.await_rounds(10)
+        self.assertEqual(list(map(vm.workload.frames, heaps)), before)
         self.assertEqual(vm.driver_figure("bookings"), 0)
-
-    def test_a_pinned_heap_causes_no_bookings(self):
-        self.check_left_alone("pin")
-
-    def test_a_locked_heap_is_not_moved(self):
-        self.check_left_alone("lock")
 
     def test_a_poisoned_frame_is_not_handed_out(self):
         vm = self.boot(**strain.vm_options(driver=True))
         vm.trace_bookings()
         scenarios.book_scattered_frames(vm, 160)
-        time.sleep(3)
+        vm.await_rounds(3)
         booked = vm.traced_bookings().keys() & Probe(vm).host_huge()
         frame = min(booked)
         address = frame * FRAME_BYTES + 300 * 4096
@@ -89,7 +82,7 @@ class Booking(VmTest):
         Probe(vm).split_share(0.2)
         vm.load_driver("reserve_mib=1024 pool_percent=90")
         scenarios.await_bookings(vm, 256)
-        time.sleep(3)
+        vm.await_rounds(3)
         self.assertEqual(strain.atomic_reserve_frames(vm), reserved)
 
     def test_the_maps_go_on_while_a_booking_is_held_up(self):

@@ -61,11 +61,6 @@ def root_file_system(name="caution", files=None):
     return initramfs.build(name, kernel, files, modules)
 
 
-def await_rounds(vm, count):
-    goal = vm.driver_figure("rounds") + count
-    wait_for(lambda: vm.driver_figure("rounds") >= goal, seconds=120, what="the module's rounds")
-
-
 class Compaction(VmTest):
     """:avocado: enable"""
 
@@ -83,7 +78,7 @@ class Compaction(VmTest):
         stalled = stalls.StalledFile(vm, f"scatter {vm.meminfo_mib('MemAvailable') - 16:.0f}")
         try:
             vm.load_driver("compact_percent=50")
-            await_rounds(vm, 15)
+            vm.await_rounds(15)
             stacks = vm.shell.run("cat /proc/[0-9]*/stack 2>/dev/null; true")
             self.assertNotRegex(stacks, r"folio_wait_bit(.*\n){1,3}.*migrate_")
             vm.unload_driver()
@@ -97,7 +92,7 @@ class Compaction(VmTest):
         cached = vm.meminfo_mib("Cached")
         # With these, the module compacts ahead of demand for as long as it can.
         vm.load_driver("compact_percent=50 compact_fmfi=0 pool_percent=90")
-        await_rounds(vm, 20)
+        vm.await_rounds(20)
         self.assertEqual(vm.driver_state()["state"], "scarce")
         self.assertGreater(vm.meminfo_mib("Cached"), cached - 1)
 
@@ -135,11 +130,11 @@ class Balloon(VmTest):
         vm.workload.do("alloc freed 400 base kept 200 base", "free freed")
         for mib in (500, 1024):
             vm.balloon_to(mib)
-            await_rounds(vm, 3)
+            vm.await_rounds(3)
         probe = Probe(vm)
         before = probe.resident_pages(probe.frames)
         vm.workload.do("alloc job 200 huge", "hot job")
-        await_rounds(vm, 16)
+        vm.await_rounds(16)
         # A stock guest grows by the job's size, and some 10 MiB.
         grown = (probe.resident_pages(probe.frames) - before) / 256
         self.log.info("It grew by %d MiB: %s", grown, vm.driver_state())
@@ -206,7 +201,7 @@ class Slow(VmTest):
         vm.shell.run(f"echo 1 >{TRACING}/events/kprobes/claim/enable")
         vm.load_driver("pool_percent=90")
         scenarios.await_bookings(vm, 64)
-        await_rounds(vm, 2)
+        vm.await_rounds(2)
         claims = re.findall(r"pfn=(\d+) gfp=(\d+)", vm.shell.run(f"cat {TRACING}/trace"))
         compound = {int(pfn) >> 9 >= added for pfn, gfp in claims if int(gfp) & GFP_COMP}
         self.assertTrue(any(int(pfn) >> 9 >= added for pfn, _ in claims))

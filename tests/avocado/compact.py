@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The driver makes free host-huge frames in a guest that has none."""
 
-import time
-
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
@@ -25,7 +23,7 @@ class Compact(VmTest):
     def align_only_with_compaction(self, vm, probe):
         vm.workload.do("alloc heap 256 huge", "hot heap")
         vm.load_driver("compact_percent=0")
-        time.sleep(QUIET_SECONDS)
+        vm.await_rounds(QUIET_SECONDS)
         picture = probe.picture()
         self.assertLess(picture.coverage, 0.8)
         vm.set_parameter("compact_percent", 50)
@@ -63,7 +61,7 @@ class Compact(VmTest):
         fragments = fragmentation.Fragments(vm)
         vm.load_driver("realign=0 compact_percent=50")
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
-        time.sleep(QUIET_SECONDS)
+        vm.await_rounds(QUIET_SECONDS)
         self.assertEqual(fragments.moved_and_wrong(), (0, 0))
 
         fragments.cool()
@@ -88,7 +86,7 @@ class Compact(VmTest):
                 strain.counting(vm, r"pgmigrate_\w+") as migrations,
                 strain.counting_calls(vm, "vh_read_contents") as calls,
             ):
-                time.sleep(REST_SECONDS)
+                vm.await_rounds(REST_SECONDS)
             return calls["vh_read_contents"] + migrations[0]
 
         wait_for(effort, what="a first attempt")

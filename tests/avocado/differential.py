@@ -4,9 +4,16 @@
 Run more of them with -p first=SEED -p stories=COUNT.
 """
 
+from functools import partial
+
 from harness.case import VmTest
 from harness.loads import strain
+from harness.loads.agent import GENEROUS, Agent, set_thp
+from harness.loads.guest_stories import GuestStory, tell
 from harness.loads.stories import Story
+
+# So many stories fit in the guest at once.
+BATCH = 8
 
 
 class Differential(VmTest):
@@ -14,9 +21,9 @@ class Differential(VmTest):
 
     timeout = 7200
 
-    def seeds(self):
+    def seeds(self, count):
         first = int(self.params.get("first", default=1))
-        return range(first, first + int(self.params.get("stories", default=3)))
+        return range(first, first + int(self.params.get("stories", default=count)))
 
     def compare(self, seed, story, stock, ours):
         self.log.info("story %d: %s: stock %s, ours %s", seed, " ".join(story.told), stock, ours)
@@ -28,9 +35,34 @@ class Differential(VmTest):
         host.write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")
         strain.add_swap(host.machine)
         killed = []
-        for seed in self.seeds():
+        for seed in self.seeds(3):
             peak_mib = Story(host, seed, None).tell().peak_mib
             stock = Story(host, seed, None).tell(peak_mib)
             story = Story(host, seed, "launcher" if seed % 2 else "device")
             killed += self.compare(seed, story, stock, story.tell(peak_mib))
         self.assertEqual(killed, [])
+
+    def test_in_the_guest(self):
+        vm = self.boot(**strain.vm_options(device=""))
+        set_thp(vm, "madvise")
+        strain.add_swap(vm)
+        seeds, killed, huge_bytes = self.seeds(BATCH), [], 0
+        for batch in (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH)):
+            free = [GuestStory(vm, seed, "free") for seed in batch]
+            tell(free)
+            needs = {seed: story.need_mib for seed, story in zip(batch, free, strict=True)}
+            stock = tell([GuestStory(vm, seed, "stock", need) for seed, need in needs.items()])
+            # A kill that stock suffers is no complaint about us.
+            vm.shell.run("dmesg -c >/dev/null")
+
+            vm.load_driver()
+            agent = Agent(vm, GENEROUS)
+            stories = [GuestStory(vm, seed, "ours", need) for seed, need in needs.items()]
+            ours = tell(stories, partial(agent.run, "explain --samples 4 $(pidof workload)"))
+            agent.stop()
+            vm.unload_driver()
+            for each in zip(batch, stories, stock, ours, strict=True):
+                killed += self.compare(*each)
+            huge_bytes += sum(story.most_huge_bytes for story in stories)
+        self.assertEqual(killed, [])
+        self.assertGreater(huge_bytes, 0, "the agent took no part")

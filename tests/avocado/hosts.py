@@ -3,7 +3,6 @@
 
 import mmap
 import re
-import time
 from pathlib import Path
 
 from harness.base import paths
@@ -89,7 +88,7 @@ class Hosts(VmTest):
         wait_for(lambda: probe.host_huge() - {0} >= set(frames), what="the huge pages")
 
     def assert_left_alone(self, vm):
-        time.sleep(3)
+        vm.await_scans(3)
         info = vm.query()
         self.assertEqual((info["promotions"], info["promotion-failures"]), (0, 0))
 

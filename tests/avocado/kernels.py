@@ -2,7 +2,6 @@
 """On each kernel, a frame from the pool is what the page allocator would have given."""
 
 import re
-import time
 
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
@@ -104,7 +103,7 @@ class Kernels(VmTest):
         with strain.counting_calls(vm, "start_isolate_page_range") as calls:
             scenarios.allocate_heap(vm)
             Agent(vm)
-            time.sleep(5)
+            vm.await_rounds(5)
         self.assertEqual(calls["start_isolate_page_range"], 0)
         self.assertEqual(vm.driver_state()["mode"], "report-only")
         self.assertIn("does not hand a freed frame out again", vm.shell.run("dmesg"))

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The device under real KVM, in the emulated host."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
@@ -24,7 +22,7 @@ class Kvm(VmTest):
     def assert_stays_split(self, vm):
         promotions = vm.query()["promotions"]
         probe = self.split_heap(vm)
-        time.sleep(4)
+        vm.await_scans(4)
         self.assertLess(probe.coverage(), 0.55)
         self.assertEqual(vm.query()["promotions"], promotions)
 

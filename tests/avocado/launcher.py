@@ -59,7 +59,7 @@ class Guest(VmTest):
         vm = self.boot(**launched("--budget", "128M"))
         scenarios.allocate_heap(vm)
         wait_for(lambda: 56 <= held([vm])[0] <= 64, what="the budget")
-        time.sleep(3)
+        vm.await_scans(3)
         self.assertIn(held([vm])[0], range(56, 65))
 
     def test_it_is_adopted_and_dropped_by_migration(self):
@@ -99,7 +99,7 @@ class Guest(VmTest):
         probe.split_share(1)
         vm.balloon_to(768)
         self.await_coverage(vm, 0.95)
-        time.sleep(3)
+        vm.await_scans(3)
         self.assertLessEqual(probe.resident_pages(probe.frames), 768 * 256)
 
     def test_under_kvm_with_ksm(self):

@@ -6,7 +6,6 @@ import os
 import random
 import signal
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -173,7 +172,7 @@ class Carriers(Layouts):
         ):
             vm = self.hot_guest(**options)
             self.await_state(vm, "unsupported", "private mapping of a file")
-            time.sleep(2)
+            vm.await_scans(2)
             self.assertEqual(vm.query()["promotion-failures"], 0)
             self.assertGreaterEqual(self.obstacles_of(vm.pid)["private-file"], 127)
             self.assertIn("memory-backend-ram", self.status_of(vm.pid)["next_step"])
@@ -183,7 +182,7 @@ class Carriers(Layouts):
         vm = self.hot_guest(args=["-object", backend], machine="memory-backend=ram")
         self.await_state(vm, "unsupported", "a file outside tmpfs")
         vm.set("budget", 0)
-        time.sleep(2)
+        vm.await_scans(2)
         self.assertIn("a file outside tmpfs", vm.query()["reason"])
         self.assertEqual(vm.query()["promotion-failures"], 0)
 
@@ -194,7 +193,7 @@ class Carriers(Layouts):
             args += ["-device", device.format(id="more")]
             vm = self.qtest_guest(args=args, machine="nvdimm=on")
             wait_for(lambda vm=vm: vm.query()["frames"], what="the first report")
-            time.sleep(0.5)
+            vm.await_scans(1)
             self.assertEqual(vm.query()["frames"], 128, device)
 
     def run_with(self, **settings):
@@ -219,7 +218,7 @@ class Carriers(Layouts):
         vm = self.hot_guest(args=self.run_with(chroot=root, user="nobody"))
         self.assertEqual(Path(f"/proc/{vm.pid}/root").readlink(), root)
         probe = HostProbe(vm)
-        time.sleep(1)
+        vm.await_scans(1)
         probe.split(FRAMES)
         wait_for(lambda: probe.host_huge() >= set(FRAMES), what="the promotions")
         wait_for(lambda: vm.query()["state"] == "settled", what="it to settle")

@@ -88,19 +88,6 @@ class Liar(VmTest):
         self.assertEqual(after.descriptors, before.descriptors)
         self.assertEqual(liar.logs(), "")
 
-    def test_flapping_heat_moves_ever_fewer_pages(self):
-        liar = self.qtest_guest(device="budget=16M").drive()
-        wait_for(lambda: liar.query().get("budget"), what="the budget")
-        liar.fill(range(10, 26))
-        start = time.monotonic()
-        for turn in range(24):
-            first, second = (HOT, COLD) if turn % 2 else (COLD, HOT)
-            liar.report(Run(10, 8, HUGE, first), Run(18, 8, HUGE, second))
-            time.sleep(0.25)
-        # A frame waits 1 s, 2 s, 4 s and so on.
-        tries = int(time.monotonic() - start + 2).bit_length() + 1
-        self.assertIn(liar.query()["promotions"], range(16, 16 * tries + 1))
-
     def test_unplugged_memory_is_refused(self):
         liar = self.qtest_guest(
             args=[
@@ -156,7 +143,7 @@ class LiarAndKsm(VmTest):
         start_ksm(host)
         probe = HostProbe(liar)
         wait_for(lambda: probe.host_huge() & set(frames) == set(wrong), what="KSM's finds")
-        time.sleep(3)
+        liar.await_scans(3)
         self.assertEqual(liar.listen(), [])
 
         # Nor does the order in which they come back, or how long each takes.

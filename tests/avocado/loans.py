@@ -12,11 +12,13 @@ from harness.loads.sharing import KSM, fragment, merged_mib, start_ksm
 from harness.machines.launcher import CARRIER, PLAIN, dropping_privileges, launched
 from harness.machines.probe import HostProbe
 from harness.machines.process import kib_field
+from harness.machines.vm import TRACING
 from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import COLD, HOT, HUGE, Run
 
 THP = "/sys/kernel/mm/transparent_hugepage"
 POOL = "/proc/sys/vm/nr_hugepages"
+STALL_MINUTES = 3
 FRAMES = range(4, 124)
 
 
@@ -140,6 +142,27 @@ class Price(VmTest):
         wait_for(lambda: "spinning" in host.read(log), what="the real-time task")
         vm.set("promote", True)
         self.await_state(vm, "promoting", "would stall the VM")
+
+    def test_at_most_one_collapse_a_minute_stalls(self):
+        """:avocado: tags=slow"""
+        host = self.use_emulated_host(memory_mib=1024, programs=[paths.HOG])
+        vm = self.split_puppet()
+        host.write(f"{THP}/khugepaged/scan_sleep_millisecs", 3600_000)
+        # The kernel lists each call that takes over 100 ms.
+        host.write(f"{TRACING}/set_ftrace_filter", "madvise_collapse")
+        host.write(f"{TRACING}/tracing_thresh", 100_000)
+        host.write(f"{TRACING}/current_tracer", "function_graph")
+        hog = ["sh", "-c", f"while :; do {paths.HOG} 0 & sleep 2; kill $!; done"]
+        log = host.new_path("hog.log")
+        host.start(hog, log)
+        wait_for(lambda: "spinning" in host.read(log), what="the real-time task")
+        vm.set("promote", True)
+        for _ in range(STALL_MINUTES * 12 - 1):
+            HostProbe(vm).split(FRAMES)
+            time.sleep(5)
+        stalls = re.findall(r"([\d.]+) us .*madvise_collapse", host.read(f"{TRACING}/trace"))
+        self.log.info("The stalls took %s microseconds", stalls)
+        self.assertIn(len(stalls), range(1, STALL_MINUTES + 1))
 
     def test_nothing_is_compacted_against_the_hosts_setting(self):
         """:avocado: tags=slow"""

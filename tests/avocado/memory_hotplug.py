@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The driver follows memory that comes and goes, and its bookings keep none from going."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
@@ -85,7 +83,7 @@ class Hotplug(VmTest):
         rejected = vm.query()["rejected-requests"]
         vm.unload_driver()
         vm.load_driver()
-        time.sleep(4)
+        vm.await_rounds(4)
         self.assertEqual(vm.query()["rejected-requests"], rejected)
 
     def test_a_dimm_comes_and_goes(self):
@@ -107,7 +105,7 @@ class Hotplug(VmTest):
         vm, boot_frames = self.guest("kernel")
         self.add_dimm(vm)
         added = self.book_added_memory(vm, boot_frames)
-        time.sleep(2)
+        vm.await_rounds(2)
         offline = vm.shell.run(
             f"for block in {' '.join(str(n // BLOCK_FRAMES) for n in added[::BLOCK_FRAMES])}; do"
             " echo offline 2>/dev/null >/sys/devices/system/memory/memory$block/state"

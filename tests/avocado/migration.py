@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A VM moves between QEMUs, to a file and back, and to a snapshot."""
 
-import time
-
 from harness.base.paths import STOCK_QEMU
 from harness.base.waiting import wait_for
 from harness.case import VmTest
@@ -42,7 +40,7 @@ class Migration(VmTest):
             self.await_state(first, "paused", "dirty logging")
             probe = Probe(first)
             probe.split_share(1)
-            time.sleep(2)
+            first.await_scans(2)
             self.assertLess(probe.coverage(), 0.2)
         first.qmp("migrate_cancel")
         migration.await_status(first, "cancelled")
@@ -57,7 +55,7 @@ class Migration(VmTest):
         # Postcopy brings base pages, and ends by advising all RAM anew.
         third = self.launch(device="budget=300M", args=INCOMING)
         migration.begin_postcopy(second, third)
-        time.sleep(2)
+        third.await_scans(2)
         info = third.query()
         self.assertEqual((info["state"], info["promotions"]), ("paused", 0))
         migration.finish_postcopy(second, third)

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Base pages go to their own offsets in booked frames, also on a stock kernel."""
 
-import time
 from itertools import pairwise
 
 from harness.base.paths import Kernel
@@ -83,7 +82,7 @@ class Offsets(VmTest):
     @staticmethod
     def is_settled(vm):
         before = vm.driver_figure("booked")
-        time.sleep(2)
+        vm.await_rounds(2)
         return vm.driver_figure("booked") == before > 100
 
     def test_unused_parts_go_back(self):

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Memory that the host has taken back stays with the host."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, strain
@@ -37,10 +35,18 @@ class Overcommit(VmTest):
         vm.balloon_to(512)
         wait_for(resident_mib, lambda mib: mib < idle + 40, what="the memory to go back")
 
+        # Until the guest has reported its last free frame, and the host map shows that, the driver
+        # may book one that has just gone back.
+        def is_at_rest():
+            before = resident_mib()
+            vm.await_rounds(3)
+            return not vm.driver_figure("booked") and resident_mib() == before
+
+        wait_for(is_at_rest, what="free page reporting to finish")
         before = resident_mib()
         vm.set("promote", True)
         self.await_state(vm, "settled", "")
-        time.sleep(3)
+        vm.await_scans(3)
         self.log.info("Guest RAM: %.0f MiB idle, %.0f MiB now", idle, resident_mib())
         self.assertLess(resident_mib(), before + 2)
 
@@ -57,7 +63,7 @@ class Overcommit(VmTest):
         wait_for(lambda: probe.host_huge(), pause=0, what="the first promotion")
         vm.inflate([frame * 512 + 7 for frame in reversed(frames)])
         vm.await_balloon()
-        time.sleep(3)
+        vm.await_scans(3)
         self.assertEqual(probe.resident_pages(frames), len(frames) * 511)
         # It had budget left, and frames that it took for hot, when the balloon overtook it.
         self.assertEqual(vm.query()["guest-huge"], len(frames))
@@ -93,7 +99,7 @@ class Overcommit(VmTest):
         host.write("/sys/kernel/mm/ksm/run", 0)
 
         vm.workload.do("hot heap")
-        time.sleep(4)
+        vm.await_rounds(4)
 
         # Unmerging the heap would take 128 MiB, and have QEMU killed. The limit is newer than the
         # device's last scan.
@@ -117,7 +123,7 @@ class Overcommit(VmTest):
         probe = Probe(vm)
         heap = probe.picture().region
         vm.set("promote", False)
-        time.sleep(2)
+        vm.await_scans(2)
         probe.page_out(heap[:32])
         probe.split(heap[32:])
         # Linux keeps a page that it cannot lock at once.
@@ -125,5 +131,5 @@ class Overcommit(VmTest):
         self.assertGreater(len(swapped), 16)
         vm.set("promote", True)
         self.await_coverage(vm, 0.5)
-        time.sleep(3)
+        vm.await_scans(3)
         self.assertEqual(probe.host_huge() & swapped, set())

@@ -1,13 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """How frames come into the pool, and how they leave it unused."""
 
-import statistics
-import time
-from itertools import pairwise
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads import scenarios
+from harness.loads import scenarios, strain
 from harness.machines.probe import Probe
 
 FRAME_AT_4G = 2048
@@ -22,28 +18,29 @@ DIMM_BLOCKS = "/sys/devices/system/memory/memory32 /sys/devices/system/memory/me
 class Pool(VmTest):
     """:avocado: enable"""
 
-    def seconds_to_book_again(self, vm):
-        """Frees huge pages as soon as the last ones are booked. Scans alone come a second apart."""
+    def kicks_for_freed_huge_pages(self, vm):
+        """How often the allocator's hook wakes the driver while huge pages are freed"""
+        scenarios.await_bookings(vm, 160)
         wait_for(lambda: vm.driver_figure("hooked"), what="the hooks")
-        times = []
-        for _ in range(9):
-            vm.workload.do("alloc some 16 huge")
-            vm.trace_bookings()
+        vm.workload.do("alloc some 16 huge")
+        frames = set(vm.workload.frames("some"))
+        vm.await_rounds(2)
+        vm.trace_bookings()
+        with strain.counting_calls(vm, "vh_kick_later") as calls:
             vm.workload.do("free some")
-            times.append(min(wait_for(vm.traced_bookings, pause=0, what="a booking").values()))
-        return statistics.median(later - earlier for earlier, later in pairwise(times))
+        wait_for(lambda: frames & vm.traced_bookings().keys(), what="a booking")
+        return calls["vh_kick_later"]
 
     def test_freed_huge_pages_go_back_in_the_bucket(self):
+        """bench/booking.py measures how much sooner they do than with the scans alone."""
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
         probe = scenarios.scatter_host_pages(vm)
         vm.load_driver("realign=0 booking_timeout=600 watch_frees=0")
-        scenarios.await_bookings(vm, 160)
-        self.assertGreater(self.seconds_to_book_again(vm), 0.75)
+        self.assertEqual(self.kicks_for_freed_huge_pages(vm), 0)
         vm.unload_driver()
 
         vm.load_driver("realign=0 booking_timeout=600")
-        scenarios.await_bookings(vm, 160)
-        self.assertLess(self.seconds_to_book_again(vm), 0.5)
+        self.assertGreater(self.kicks_for_freed_huge_pages(vm), 0)
         scenarios.allocate_heap(vm)
         self.assertGreaterEqual(probe.coverage(), 0.9)
         self.assertGreaterEqual(scenarios.reuse(vm).coverage, 0.9)
@@ -55,7 +52,7 @@ class Pool(VmTest):
         vm.trace_bookings()
         probe.split_share(0.1)
         scenarios.await_bookings(vm, 140)
-        time.sleep(2)
+        vm.await_rounds(2)
 
         first = set(vm.traced_bookings())
         probe.split(first)
@@ -103,7 +100,7 @@ class Pool(VmTest):
         vm.load_driver("realign=0")
         # The first period is to measure a guest that has settled.
         scenarios.await_bookings(vm, 64)
-        time.sleep(6)
+        vm.await_rounds(6)
         vm.set_parameter("adapt_period", 8)
         wait_for(lambda: vm.driver_figure("timeout_ms") == 33000, pause=0.1, what="the first trial")
         self.assertNotEqual(vm.driver_state()["timeout_signal"], "none")

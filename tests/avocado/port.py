@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The guest's driver on the distribution's QEMU, by way of the serial port."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
@@ -85,7 +83,7 @@ class Port(VmTest):
 
         daemon.kill()
         probe.split(frames)
-        time.sleep(4)
+        vm.await_scans(4)
         self.assertNotIn("mg", probe.advice())
         self.assertLess(len(probe.host_huge() & set(frames)), 50)
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The heat sampler costs little, and takes nothing from reclaim or from an isolated CPU."""
 
-import time
-
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
@@ -35,14 +33,14 @@ class Sampling(VmTest):
         before = strain.calls_between_cpus(vm)[strain.ISOLATED_CPU]
         scenarios.scatter_host_pages(vm)
         self.await_coverage(vm, 0.9)
-        time.sleep(12)
+        vm.await_rounds(12)
         self.assertEqual(strain.calls_between_cpus(vm)[strain.ISOLATED_CPU], before)
 
     def test_a_cpu_that_keeps_its_tick_stops_all_booking(self):
         vm = self.boot(**strain.vm_options(append="isolcpus=1", driver=True))
         scenarios.scatter_host_pages(vm)
         wait_for(lambda: vm.driver_state()["state"] == "scarce", what="the host map")
-        time.sleep(2)
+        vm.await_rounds(2)
         self.assertEqual(vm.driver_state()["mode"], "report-only")
         self.assertEqual(vm.driver_figure("bookings"), 0)
         self.assertIn("not nohz_full", vm.shell.run("dmesg"))
@@ -58,7 +56,7 @@ class Sampling(VmTest):
             return vm.query()["in-use"]["aligned"] >> 20
 
         # Memory whose heat is unknown counts as in use.
-        time.sleep(COOLING_SECONDS)
+        vm.await_rounds(COOLING_SECONDS)
         self.assertGreaterEqual(in_use_mib(), 512)
         vm.set("budget", 1022 << 20)
         wait_for(in_use_mib, lambda mib: 60 <= mib < 128, what="the idle memory to cool")
@@ -68,10 +66,10 @@ class Sampling(VmTest):
     def test_a_process_whose_mmap_lock_is_busy_stays_hot(self):
         vm = self.boot(device=WANTS_HEAT)
         vm.workload.do("alloc heap 128 huge", "hot heap")
-        time.sleep(6)
+        vm.await_rounds(6)
         vm.workload.do("contend on")
-        for _ in range(COOLING_SECONDS):
-            time.sleep(1)
+        for _ in range(COOLING_SECONDS // 3):
+            vm.await_rounds(3)
             self.assertGreaterEqual(vm.query()["in-use"]["aligned"], 120 << 20)
         vm.workload.do("contend off", "cold heap")
         wait_for(lambda: vm.query()["in-use"]["aligned"] < 32 << 20, what="the heap to cool")
@@ -88,9 +86,9 @@ class Sampling(VmTest):
     def test_idle_processes_are_not_walked(self):
         vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True))
         strain.fork_idle_workers(vm, 10, 256)
-        time.sleep(5)
+        vm.await_rounds(5)
         with strain.counting_calls(vm, SAMPLE, "vh_sample_table") as calls:
-            time.sleep(8)
+            vm.await_rounds(8)
         self.assertGreater(calls[SAMPLE], 1)
         # Each has 128 page tables. Their parent has a thread that wakes, so it is walked.
         self.assertLess(calls["vh_sample_table"] / calls[SAMPLE], 2 * 128)
@@ -99,7 +97,7 @@ class Sampling(VmTest):
         vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True, cpus=1))
         vm.workload.do("alloc heap 64 huge", "hot heap")
         with strain.counting_calls(vm, SAMPLE, "vh_flush_user_tlb") as calls:
-            time.sleep(50)
+            vm.await_rounds(50)
         # The first six samples flush, and then one in five.
         self.assertGreater(calls["vh_flush_user_tlb"], 6)
         self.assertLess(calls["vh_flush_user_tlb"], calls[SAMPLE] * 2 / 3)

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A host that has really run out of huge pages."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads.sharing import fragment, held
@@ -26,7 +24,7 @@ class Scarcity(VmTest):
         """It says so, and backs off."""
         wait_for(lambda: vm.query()["state"] == "starved", what="the late VM to starve")
         failures = vm.query()["promotion-failures"]
-        time.sleep(4)
+        vm.await_scans(4)
         self.assertLess(vm.query()["promotion-failures"], failures + 10)
         self.assertLess(held([vm])[0], most)
 

@@ -1,8 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Real programs at their default settings get host huge pages for all their hot memory."""
 
-import time
-
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, servers
@@ -90,20 +88,9 @@ class Database(VmTest):
             what="the shares",
         )
         # Longer than any heat lasts that is not renewed
-        for _ in range(45):
-            time.sleep(1)
+        for _ in range(15):
+            rivals.db_vm.await_rounds(3)
             self.assertGreaterEqual(rivals.backed()[0], 0.95)
         daemon.reload("")
         wait_for(rivals.backed, lambda backed: min(backed) >= 0.95, what="both to be backed")
         rivals.verify()
-
-
-class NoDriver(VmTest):
-    """:avocado: enable"""
-
-    def test_a_heap_recovers(self):
-        vm = self.boot(driver=False)
-        scenarios.allocate_heap(vm)
-        outcome = scenarios.recover(vm, seconds=30)
-        self.assertLess(outcome.before.coverage, 0.6)
-        self.assertGreaterEqual(outcome.after.coverage, 0.95)

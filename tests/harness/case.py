@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The base of the avocado tests."""
 
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from harness.machines.emulated_host import EmulatedHost
 from harness.machines.host import Host, LocalHost
 from harness.machines.probe import Probe
 from harness.machines.process import Qemu
-from harness.machines.vm import Vm, best_accel
+from harness.machines.vm import Vm, best_accel, start_booted
 from harness.peers.qtest_guest import QtestGuest
 
 SomeHost = TypeVar("SomeHost", bound=Host)
@@ -44,19 +45,23 @@ class VmTest(Test):  # type: ignore[misc]
         self._hosts.callback(lambda: self.log.info("The host printed:\n%s", host.machine.logs()))
         return host
 
-    def launch(self, **options: Any) -> Vm:
-        """Starts a VM on self.host, and does not wait for it.
+    def _start(self, start: Callable[..., Vm], options: dict[str, Any]) -> Vm:
+        """Like a real guest, it has all-zero pages and reports its free pages.
 
-        Like a real guest, it has all-zero pages and reports its free pages, unless the options
-        say otherwise. Reporting would undo a preallocation.
+        The options may say otherwise. Reporting would undo a preallocation.
         """
         preallocated = options.get("prealloc") or "prealloc=on" in str(options.get("args"))
         realistic: dict[str, Any] = {"zero_pages": True, "reporting": not preallocated}
-        self._vms.append(Vm(self.host, **realistic | options))
+        self._vms.append(start(self.host, **realistic | options))
         return self._vms[-1]
 
+    def launch(self, **options: Any) -> Vm:
+        """Starts a VM on self.host from its firmware, and does not wait for it."""
+        return self._start(Vm, options)
+
     def boot(self, *, driver: bool = True, **options: Any) -> Vm:
-        return self.launch(**options).boot(driver=driver)
+        """The guest may come from a saved one, which the engine takes for a migration."""
+        return self._start(start_booted, options).boot(driver=driver)
 
     def qtest_guest(self, **options: Any) -> QtestGuest:
         """Starts a guest without a CPU on self.host. Its QEMU must last until the test ends."""

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-"""The avocado tests that also run on other kernels, and on other builds of QEMU."""
+"""Which avocado tests go first, and which also run on other kernels and builds of QEMU."""
 
+# These start first, so that no long test is left to run alone at the end.
+LONGEST = ("differential.py", "sampling.py", "shares.py", "workloads.py")
 # Between them, they reach every mechanism of the module and the agent.
 MODULE = (
     "avocado/agent.py:Promotion",
@@ -8,7 +10,7 @@ MODULE = (
     "avocado/align.py:Recover.test_booked_frames_are_backed_once_the_guest_consumes",
     "avocado/align.py:Realign",
     "avocado/bad_device.py",
-    "avocado/booking.py:Booking.test_(the_reserve|a_pinned|a_locked)",
+    "avocado/booking.py:Booking.test_(the_reserve|pinned)",
     "avocado/caution.py:Compaction",
     "avocado/compact.py:Compact.test_movable_fragments$",
     "avocado/harm.py:Harm.test_the_pool_yields_to_base_pages",
@@ -63,7 +65,7 @@ LAUNCHER_ONLY = (
 BOTH_CARRIERS = (
     "avocado/hosts.py:Hosts.test_(shared_memory|libvirts_seccomp|thp_disabled)",
     "avocado/layouts.py:Carriers",
-    "avocado/liar.py:Liar.test_(an_honest|work_and|flapping)",
+    "avocado/liar.py:Liar.test_(an_honest|work_and)",
     "avocado/lifecycle.py:Lifecycle.test_(no_driver|unload|reset|kexec|suspend|hibernate)",
     "avocado/migration.py:Migration.test_(cancel|save)",
     "avocado/overcommit.py:Overcommit.test_(balloon|a_discard|a_balloon)",

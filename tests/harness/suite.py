@@ -10,13 +10,22 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness import sanitized, selection
 from harness.base.paths import BUILD, PAIR, PAIR_BUILD, PAIRS, QEMU, ROOT
 
 JOBS = int(os.environ.get("JOBS", "2"))
+# Most tests wait for a scan or a round, so more of them can run than there are CPUs. Each VM
+# test may take 3 GiB.
+SIDE_BY_SIDE = (
+    min(3 * JOBS, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (3 << 30)) or 1
+)
+# An emulated host needs two CPUs to itself, or each of its IPIs waits for the scheduler.
+EMULATED_HOSTS = max(JOBS // 3, 1)
+# The stages that boot no guest, and can therefore share the CPUs
+CONCURRENT_STAGES = ("lint", "unit", "fuzz", "qtest", "libvirt")
 SHOWN_LINES = 60
 ENGINE_COVERAGE = 90
 STEPS = ROOT / "scripts/steps"
@@ -27,9 +36,11 @@ class Result:
     name: str
     passed: bool
     output: str = ""
+    seconds: float = 0
 
 
 def run(name: str, *argv: str | Path, **environment: str) -> Result:
+    start = time.monotonic()
     done = subprocess.run(
         argv,
         cwd=ROOT,
@@ -41,7 +52,7 @@ def run(name: str, *argv: str | Path, **environment: str) -> Result:
         errors="replace",
         check=False,
     )
-    return Result(name, done.returncode == 0, done.stdout)
+    return Result(name, done.returncode == 0, done.stdout, time.monotonic() - start)
 
 
 def lint() -> Iterator[Result]:
@@ -57,12 +68,13 @@ def unit() -> Iterator[Result]:
         yield run("setup", "meson", "setup", folder, *options)
     log = folder / "meson-logs/testlog.json"
     log.unlink(missing_ok=True)
-    whole = run("meson test", "meson", "test", "-C", folder, "-j", str(JOBS), "-t", "3")
+    whole = run("meson test", "meson", "test", "-C", folder, "-j", str(2 * JOBS), "-t", "3")
     if not log.exists():
         yield Result(whole.name, False, whole.output)
         return
     for test in map(json.loads, log.read_text().splitlines()):
-        yield Result(test["name"], test["result"] == "OK", test["stdout"] + test.get("stderr", ""))
+        output = test["stdout"] + test.get("stderr", "")
+        yield Result(test["name"], test["result"] == "OK", output, test["duration"])
     yield engine_coverage()
 
 
@@ -89,7 +101,7 @@ def qtests(qemu: Path = QEMU, label: str = "", leave_out: str = "") -> Iterator[
 
     def qtest(*arguments: str) -> Result:
         result = run(label + arguments[-1], program, *arguments, QTEST_QEMU_BINARY=str(qemu))
-        return Result(result.name, result.passed and "# SKIP" not in result.output, result.output)
+        return replace(result, passed=result.passed and "# SKIP" not in result.output)
 
     lines = qtest("-l").output.splitlines()
     names = [line for line in lines if line.startswith("/") and Path(line).name != leave_out]
@@ -103,11 +115,20 @@ def qtests(qemu: Path = QEMU, label: str = "", leave_out: str = "") -> Iterator[
 def device() -> Iterator[Result]:
     yield run("ram-claim", PAIR_BUILD / "qemu/obj/tests/unit/test-ram-claim")
     yield from qtests()
-    # TSan's address space has no room for 4 TiB.
-    for sanitizer, leave_out in ((sanitized.ADDRESS, ""), (sanitized.THREAD, "terabytes")):
-        qemu = sanitizer.build()
-        yield from qtests(qemu, f"{sanitizer.name}: ", leave_out)
-        yield from avocado(sanitizer.name, in_tests(selection.SANITIZED_QEMU), VHP_QEMU=str(qemu))
+    with ThreadPoolExecutor() as pool:
+        for results in pool.map(list, [on_sanitized_qemu(sanitized.ADDRESS), under_tsan()]):
+            yield from results
+
+
+def on_sanitized_qemu(sanitizer: sanitized.Sanitizer, leave_out: str = "") -> Iterator[Result]:
+    qemu = sanitizer.build()
+    yield from qtests(qemu, f"{sanitizer.name}: ", leave_out)
+    yield from avocado(sanitizer.name, in_tests(selection.SANITIZED_QEMU), VHP_QEMU=str(qemu))
+
+
+def under_tsan() -> Iterator[Result]:
+    # Its address space has no room for 4 TiB.
+    yield from on_sanitized_qemu(sanitized.THREAD, "terabytes")
     # Only our QEMU can tell TSan of its coroutines. Without the device, it is as any other.
     yield from avocado(
         "tsan-launcher",
@@ -123,7 +144,7 @@ def libvirt() -> Iterator[Result]:
 
 
 def avocado(
-    label: str, arguments: Sequence[str], parallel: int = min(JOBS, 4), **environment: str
+    label: str, arguments: Sequence[str], parallel: int = SIDE_BY_SIDE, **environment: str
 ) -> Iterator[Result]:
     """Its own progress is shown, since these take long."""
     folder = BUILD / "avocado" / label
@@ -140,7 +161,8 @@ def avocado(
     for report in folder.glob("job-*/results.json"):
         for test in json.loads(report.read_text())["tests"]:
             details = f"{test['status']}: {test['fail_reason']}\nlog: {test['logfile']}"
-            yield Result(f"{label}: {test['name']}", test["status"] == "PASS", details)
+            passed = test["status"] == "PASS"
+            yield Result(f"{label}: {test['name']}", passed, details, test["time_elapsed"])
 
 
 def in_tests(names: Sequence[str]) -> list[str]:
@@ -149,11 +171,11 @@ def in_tests(names: Sequence[str]) -> list[str]:
 
 def vms(*, slow: bool) -> Iterator[Result]:
     files = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("tests/avocado/*.py"))
+    files.sort(key=lambda file: Path(file).name not in selection.LONGEST)
     speed = "" if slow else ",-slow"
     local = [f"--filter-by-tags=-emulated{speed}", "--filter-by-tags-include-empty"]
     yield from avocado("local", [*local, *files])
-    # An emulated host needs two CPUs to itself, or each of its IPIs waits for the scheduler.
-    yield from avocado("emulated", [f"--filter-by-tags=emulated{speed}", *files], max(JOBS // 3, 1))
+    yield from avocado("emulated", [f"--filter-by-tags=emulated{speed}", *files], EMULATED_HOSTS)
 
 
 def on_other_pair() -> Iterator[Result]:
@@ -175,12 +197,12 @@ def on_stock_qemu(version: str) -> Iterator[Result]:
     yield run(f"getting QEMU {version}", STEPS / "stock-qemu", version)
     environment = {"VHP_CARRIER": "launcher", "VHP_STOCK_QEMU": version}
     for label, tests, parallel in (
-        ("local", selection.BOTH_CARRIERS, min(JOBS, 4)),
-        ("emulated", selection.BOTH_CARRIERS_EMULATED, max(JOBS // 3, 1)),
+        ("local", selection.BOTH_CARRIERS, SIDE_BY_SIDE),
+        ("emulated", selection.BOTH_CARRIERS_EMULATED, EMULATED_HOSTS),
     ):
         yield from avocado(f"{version}-{label}", in_tests(tests), parallel, **environment)
     own = in_tests(selection.LAUNCHER_ONLY)
-    yield from avocado(version, own, max(JOBS // 3, 1), VHP_STOCK_QEMU=version)
+    yield from avocado(version, own, EMULATED_HOSTS, VHP_STOCK_QEMU=version)
 
 
 def on_debug_kernel(kernels: Sequence[str], tests: Sequence[str]) -> Iterator[Result]:
@@ -191,7 +213,7 @@ def on_debug_kernel(kernels: Sequence[str], tests: Sequence[str]) -> Iterator[Re
         if not built.passed:
             return
     # The checkers make the guest several times slower.
-    yield from avocado(kernel, in_tests(tests), VHP_KERNEL=kernel, VHP_PATIENCE="4")
+    yield from avocado(kernel, in_tests(tests), JOBS, VHP_KERNEL=kernel, VHP_PATIENCE="4")
 
 
 def run_stage(stage: str, results: Iterator[Result]) -> list[Result]:
@@ -200,9 +222,11 @@ def run_stage(stage: str, results: Iterator[Result]) -> list[Result]:
     finished = []
     for result in results:
         finished.append(result)
-        print(f"{'ok  ' if result.passed else 'FAIL'} {result.name}", flush=True)
-        if not result.passed:
-            print(*result.output.splitlines()[-SHOWN_LINES:], sep="\n", flush=True)
+        verdict = "ok  " if result.passed else "FAIL"
+        details = [] if result.passed else result.output.splitlines()[-SHOWN_LINES:]
+        # In one piece, since other stages print too
+        lines = [f"{verdict} {result.name} ({result.seconds:.0f} s)", *details]
+        print("".join(f"{line}\n" for line in lines), end="", flush=True)
     if not finished:
         print(f"FAIL {stage} ran nothing")
     print(f"==> {stage} took {time.monotonic() - start:.0f} s", flush=True)
@@ -258,7 +282,11 @@ def main() -> int:
 
     left_out = ("vm", "pair") if options.quick else ()
     chosen = options.only or [stage for stage in usual or stages if stage not in left_out]
-    results = [result for stage in chosen for result in run_stage(stage, stages[stage]())]
+    with ThreadPoolExecutor() as pool:
+        together = [stage for stage in chosen if stage in CONCURRENT_STAGES]
+        finished = list(pool.map(lambda stage: run_stage(stage, stages[stage]()), together))
+    finished += [run_stage(stage, stages[stage]()) for stage in chosen if stage not in together]
+    results = [result for each in finished for result in each]
     failed = [result.name for result in results if not result.passed]
     for name in failed:
         print(f"failed: {name}")

@@ -29,3 +29,13 @@ def wait_for(
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds:g} s for {what}; the last value was {value!r}")
         time.sleep(pause)
+
+
+def await_rounds(counter: Callable[[], int], count: int, *, what: str) -> None:
+    """Returns once a counter of rounds has risen by `count`, and as many seconds have passed.
+
+    Use it before asserting that nothing happened. A sleep alone lets a stalled program pass.
+    """
+    goal = counter() + count
+    time.sleep(count)
+    wait_for(counter, lambda now: now >= goal, seconds=120, what=what)

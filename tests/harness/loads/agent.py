@@ -101,7 +101,7 @@ class Tenant(Workload):
     def __init__(self, vm: Vm, name: str) -> None:
         self._shell = vm.shell
         self.path = f"/tmp/{name}"
-        self._cgroup = f"{CGROUPS}/{name}"
+        self.cgroup = f"{CGROUPS}/{name}"
         pipes = f"{self.path}.in {self.path}.out"
         vm.shell.run(f"cp /bin/workload {self.path} && rm -f {pipes} && mkfifo {pipes}")
         self.pid = start_in_background(vm, f"{self.path} <>{self.path}.in 1<>{self.path}.out")
@@ -110,21 +110,23 @@ class Tenant(Workload):
         self._shell.run(f"kill -0 {self.pid} && echo {shlex.quote(line)} >{self.path}.in")
 
     def receive(self, seconds: float = 240) -> str:
-        return self._shell.run(f"head -n 1 {self.path}.out", seconds) or "killed"
+        # Descriptor 3 keeps the open from blocking if the process has died already.
+        command = f"sh -c 'head -n 1 3<>{self.path}.out <{self.path}.out 3>&-'"
+        return self._shell.run(command, seconds) or "killed"
 
     def join_cgroup(self) -> None:
         """Moves it to a cgroup of its own. What it has allocated stays charged to the old one."""
         self._shell.run(
-            f"echo +memory >{CGROUPS}/cgroup.subtree_control && mkdir {self._cgroup}"
-            f" && echo {self.pid} >{self._cgroup}/cgroup.procs"
+            f"echo +memory >{CGROUPS}/cgroup.subtree_control && mkdir {self.cgroup}"
+            f" && echo {self.pid} >{self.cgroup}/cgroup.procs"
         )
 
     def limit(self, mib: float, name: str = "max") -> None:
-        self._shell.run(f"echo {int(mib * 1024)}K >{self._cgroup}/memory.{name}")
+        self._shell.run(f"echo {int(mib * 1024)}K >{self.cgroup}/memory.{name}")
 
     def charged_mib(self, name: str = "current") -> float:
         """Unlike its RSS, this includes the unmapped parts of huge pages."""
-        return int(self._shell.run(f"cat {self._cgroup}/memory.{name}")) / (1 << 20)
+        return int(self._shell.run(f"cat {self.cgroup}/memory.{name}")) / (1 << 20)
 
     def close(self) -> None:
         self._shell.run(f"kill {self.pid}; wait {self.pid} 2>/dev/null; true")

@@ -15,7 +15,7 @@ from harness.base import paths
 from harness.base.channel import CommandError
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
-from harness.machines import initramfs
+from harness.machines import initramfs, saved
 from harness.machines.host import Argv, Channel, Host, LocalHost
 from harness.machines.launcher import CARRIER
 from harness.machines.machine import Machine
@@ -44,7 +44,8 @@ def _root_file_system(
 ) -> Path:
     guest = Kernel.for_guests()
     guest_root = guest_root or initramfs.for_guest(guest)
-    files = initramfs.with_libraries(paths.QEMU, paths.DAEMON, paths.OBSERVER, paths.CTL, *programs)
+    ours = (paths.QEMU, paths.DAEMON, paths.OBSERVER, paths.CTL, paths.ACTIVATE)
+    files = initramfs.with_libraries(*ours, *programs)
     firmware = [
         next(folder / name for folder in paths.FIRMWARE_FOLDERS if (folder / name).exists())
         for name in FIRMWARE
@@ -83,15 +84,21 @@ class TcgHost(Host):
         self._outer = LocalHost("tcg")
         self._snapshots: Path | None = None
         self._free_ports_in: dict[str, list[str]] = {}
-        self.machine = Machine(
-            self._outer,
-            kernel,
-            root,
-            cpus=3,
-            args=["-m", str(memory_mib), *args],
-            ports=tuple(self._free_ports),
-            append=f"{SPARE_FIRST_CPU} {append}",
-        )
+
+        def start(more: Sequence[str] = ()) -> Machine:
+            return Machine(
+                self._outer,
+                kernel,
+                root,
+                cpus=3,
+                args=["-m", str(memory_mib), *args, *more],
+                ports=tuple(self._free_ports),
+                append=f"{SPARE_FIRST_CPU} {append}",
+            )
+
+        # Other arguments may add a disk, or a device that cannot be saved.
+        shape, files = (memory_mib, append), [kernel.image, root]
+        self.machine = start() if args else saved.start(shape, files, start, start)
         self.machine.wait_for_boot()
         self.machine.shell.run("modprobe kvm_amd")
 
@@ -179,3 +186,14 @@ class EmulatedHost(TcgHost):
         kernel = kernel or Kernel.default()
         root = _root_file_system(kernel, guest_root, programs, stock_qemu=stock_qemu)
         super().__init__(kernel, root, memory_mib, args, f"transparent_hugepage=madvise {append}")
+
+    def prepare_daemon(self, config: Path, runtime_dir: Path) -> None:
+        super().prepare_daemon(config, runtime_dir)
+        self.enable_observer(runtime_dir)
+
+    def enable_observer(self, runtime_dir: Path) -> None:
+        """Does what systemd does for virtio-hugepage-observer.socket."""
+        socket = runtime_dir / "observer.sock"
+        argv: Argv = [paths.ACTIVATE, socket, paths.OBSERVER, f"--runtime-dir={runtime_dir}"]
+        self.start(argv, self.new_path("observer.log"))
+        wait_for(lambda: socket.name in self.run(["ls", runtime_dir]), what="the socket")

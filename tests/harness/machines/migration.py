@@ -14,6 +14,7 @@ def await_status(vm: Qemu, goal: str) -> None:
         lambda: vm.qmp("query-migrate"),
         lambda info: info.get("status") in (goal, "failed"),
         seconds=SECONDS,
+        pause=0.05,
         what=f"the migration to be {goal}",
     )
     if info["status"] != goal:

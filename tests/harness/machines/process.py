@@ -11,6 +11,7 @@ from typing import Any
 from qemu.qmp.legacy import QEMUMonitorProtocol
 
 from harness.base import paths
+from harness.base.waiting import await_rounds
 from harness.machines.host import Argv, Channel, Host
 from harness.machines.launcher import Launch
 
@@ -88,6 +89,16 @@ class Qemu:
             self.launch.set(name, value)
         else:
             self.qmp("qom-set", path="hugepage", property=name, value=value)
+
+    def await_scans(self, count: int) -> None:
+        """The engine scans once a second. The kernel counts how often its thread has slept."""
+
+        def sleeps() -> int:
+            script = f"cat /proc/{self.pid}/task/*/status 2>/dev/null; true"
+            pattern = r"^Name:\tvirtio-hugepage$.*?^voluntary_ctxt_switches:\t(\d+)"
+            return int(re.findall(pattern, self.host.run(["sh", "-c", script]), re.M | re.S)[0])
+
+        await_rounds(sleeps, count, what="the engine's rounds")
 
     def rss_mib(self) -> float:
         return kib_field(self.host.read(f"/proc/{self.pid}/status"), "VmRSS") / 1024

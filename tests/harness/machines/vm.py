@@ -4,12 +4,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from harness.base import paths
 from harness.base.channel import Workload
 from harness.base.paths import Kernel
-from harness.base.waiting import wait_for
-from harness.machines import initramfs
+from harness.base.waiting import await_rounds, wait_for
+from harness.machines import initramfs, saved
 from harness.machines.host import Host, LocalHost
 from harness.machines.launcher import CARRIER, PORT_NAME, Launch
 from harness.machines.machine import Machine, qemu_version
@@ -20,9 +21,12 @@ RELAY_SYSFS = "/sys/class/misc/virtio-hugepage-relay/hugepage"
 TRACING = "/sys/kernel/tracing"
 # Linux turns THP off in a guest that is much smaller.
 SMALL_MIB = 640
-# TCG in QEMU 10.0 can abort in iotlb_to_section() if one CPU moves a PCI BAR while another does
-# I/O. So init starts the other CPUs, once the devices are set up.
-LATE_CPUS = "maxcpus=1 noreplace-smp"
+# TCG in a stock QEMU can abort in iotlb_to_section() if one CPU moves a PCI BAR while another
+# does I/O. So init starts the other CPUs, once the devices are set up. Each would then spend a
+# second on calibrating its delay loop.
+LATE_CPUS = "maxcpus=1 noreplace-smp lpj=10000000"
+# The device's properties that the guest cannot see
+HOST_SIDE = re.compile(r"(budget|merge|promote|weight|x-gain|x-rate)=[^,]*,?")
 REPORTING = ["-device", "virtio-balloon-pci,free-page-reporting=on"]
 
 
@@ -139,6 +143,9 @@ class Vm(Machine):
             self.shell.run(f"for f in {self._sysfs}/{name}; do read -r n <$f; done; echo $n")
         )
 
+    def await_rounds(self, count: int) -> None:
+        await_rounds(lambda: self.driver_figure("rounds"), count, what="the driver's rounds")
+
     def set_parameter(self, name: str, value: object) -> None:
         self.shell.run(f"echo {value} >/sys/module/virtio_hugepage/parameters/{name}")
 
@@ -177,6 +184,36 @@ class Vm(Machine):
     def disconnect(self) -> None:
         self.workload.close()
         super().disconnect()
+
+
+def start_booted(host: Host, **options: Any) -> Vm:
+    """Takes Vm's options. Where it can, it restores a saved guest instead of booting one."""
+    args = list(options.get("args", ()))
+    launched = options.get("carrier", CARRIER) == "launcher"
+    special = options.keys() & {"prefix", "program", "uarts"} or str(host.scratch) in str(args)
+    if launched or special or not isinstance(host, LocalHost):
+        return Vm(host, **options)
+
+    kernel = options.get("kernel") or Kernel.for_guests()
+    root = options.get("root") or initramfs.for_guest(kernel)
+    device = options.get("device", "")
+    shape = {name: value for name, value in options.items() if name not in ("daemon", "root")}
+    shape |= {
+        "kernel": kernel,
+        "device": device and HOST_SIDE.sub("", device),
+        "args": args[2:] if args[:1] == ["-name"] else args,
+    }
+
+    def receive(more: Sequence[str]) -> Vm:
+        options["args"] = [*args, *more]
+        return Vm(host, **options)
+
+    return saved.start(
+        sorted(shape.items()),
+        [kernel.image, root],
+        lambda: Vm(host, **shape, root=root),
+        receive,
+    )
 
 
 def best_accel() -> str:
