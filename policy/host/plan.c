@@ -127,8 +127,7 @@ void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign)
     vhp_count(&node->active, sign, active);
     vhp_count(&node->base_pages, sign,
               vhp_found(finding, VHP_FOUND_BASE) ? finding.mapped_pages : 0);
-    vhp_count(wanted ? &node->waiting : &node->waiting_idle, sign,
-              is_candidate(finding));
+    vhp_count(&node->waiting, sign, wanted && is_candidate(finding));
 }
 
 void vhp_plan_begin(VhpPlan *plan)

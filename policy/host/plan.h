@@ -49,9 +49,7 @@ typedef struct VhpNodePlan {
     uint64_t base_pages;
     uint64_t demand;
     uint64_t active;
-    /* Frames whose verdict is to promote them: of the demand, and beyond it */
-    uint64_t waiting;
-    uint64_t waiting_idle;
+    uint64_t waiting; /* the part of the demand that is ready for promotion */
     VhpShortlist candidates;
     VhpShortlist victims;
 } VhpNodePlan;

@@ -29,15 +29,16 @@ VhpLinkNodeReport vhp_report_node(VhpPlan *plan, unsigned id,
 {
     VhpNodePlan *node = &plan->nodes[id];
     bool affordable =
-        node->waiting &&
+        node->candidates.length &&
         vhp_plan_affords(plan, node->candidates.frames[0], context);
-    bool starved = affordable && vhp_backoff_failing(&node->starved);
+    bool starved =
+        node->waiting && affordable && vhp_backoff_failing(&node->starved);
     bool growing = vhp_growth_waits(
         &node->growth, node->base_pages / context->pages_per_frame, now_ms);
 
     situation->keeping_quiet = now_ms < plan->quiet_until_ms;
     situation->starved |= starved;
-    situation->promoting |= affordable || node->waiting_idle;
+    situation->promoting |= affordable;
     situation->capped |= node->waiting && !affordable;
 
     return (VhpLinkNodeReport){

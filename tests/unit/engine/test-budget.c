@@ -249,6 +249,26 @@ static void test_a_stale_map_costs_no_huge_page(void)
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 512), ==, 32);
 }
 
+/* A migration under a budget leaves such frames: in use, but with many holes.
+ */
+static void test_sparse_frames_beyond_the_budget_are_not_promoting(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(512);
+
+    vm->round.inputs.conditions.ram_has_history = true;
+    vm->round.inputs.settings.budget = 4 * FAKE_FRAME_SIZE;
+    fake_fill(&vm->host, 0, 9, false);
+    vm->host.frames[8].pages = FAKE_PAGES / 2;
+    fake_vm_report(vm, 0, 8, VHP_GUEST_HUGE, HOT);
+    fake_vm_report(vm, 8, 1, VHP_GUEST_BASE, HOT);
+    fake_vm_run(vm, 3);
+    g_assert_cmpuint(vm->round.status.report.state, ==, VHP_STATE_CAPPED);
+
+    vm->round.inputs.settings.budget = VHP_LINK_NONE;
+    fake_vm_run(vm, 3);
+    g_assert_cmpuint(fake_count_huge(&vm->host, 0, 9), ==, 9);
+}
+
 int main(int argc, char **argv)
 {
     g_test_init(&argc, &argv, NULL);
@@ -281,5 +301,7 @@ int main(int argc, char **argv)
     g_test_add_func("/budget/flapping-heat",
                     test_flapping_heat_moves_ever_fewer_pages);
     g_test_add_func("/budget/stale-map", test_a_stale_map_costs_no_huge_page);
+    g_test_add_func("/budget/sparse-state",
+                    test_sparse_frames_beyond_the_budget_are_not_promoting);
     return g_test_run();
 }
