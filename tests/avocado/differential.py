@@ -46,6 +46,8 @@ class Differential(VmTest):
         vm = self.boot(**strain.vm_options(device=""))
         set_thp(vm, "madvise")
         strain.add_swap(vm)
+        # The stories wait for the agent to take samples of this.
+        vm.workload.do("alloc witness 2 plain")
         seeds, killed, huge_bytes = self.seeds(BATCH), [], 0
         for batch in (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH)):
             free = [GuestStory(vm, seed, "free") for seed in batch]

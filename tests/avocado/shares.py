@@ -65,14 +65,12 @@ class Shares(VmTest):
         vm = self.busy_vm(daemon, name, 100)
         self.await_coverage(vm, 0.49)
 
-        def agrees():
+        def both_views():
             (status,) = daemon.ask("status")["vms"]
-            picture = Probe(vm).picture()
-            return (status["name"], status["state"], status["aligned"], status["budget"]) == (
-                (name, "capped", picture.aligned, 64)
-            )
+            shown = status["name"], status["state"], status["aligned"], status["budget"]
+            return shown, (name, "capped", Probe(vm).picture().aligned, 64)
 
-        wait_for(agrees, what="status to agree with the page tables")
+        wait_for(both_views, lambda both: both[0] == both[1], what="status to match page tables")
         picture = Probe(vm).picture()
         left_out = next(frame for frame in picture.region if frame not in picture.host_huge)
         self.assertEqual(daemon.ask("explain", name, str(left_out))["verdict"], "over-budget")

@@ -22,11 +22,24 @@ class Database(VmTest):
             what="the memory to be backed",
         )
 
-    def test_buffers_and_page_cache_come_back(self):
+    def test_buffers_and_page_cache(self):
         daemon = Daemon(self.host)
         vm = self.boot(driver=False, **servers.vm_options(**daemon.vm_options("db")))
-        db, probe = Postgres(vm), Probe(vm)
-        db.warm_up()
+        # Linux aligns the buffers only under this setting. PostgreSQL gives no advice.
+        vm.shell.run(f"echo advise >{THP}/shmem_enabled")
+        db = Postgres(vm)
+        backends = db.warm_up()
+        self.check_buffers_and_page_cache_come_back(daemon, vm, db)
+
+        vm.shell.run(f"echo never >{THP}/shmem_enabled")
+        agent = Agent(vm)
+        wait_for(lambda: "shmem_enabled forbids it" in agent.log(), what="the agent's advice")
+        self.assertEqual(vm.meminfo_mib("ShmemHugePages"), 0)
+        self.check_buffers_are_aligned_in_every_backend(vm, db, backends)
+        db.verify()
+
+    def check_buffers_and_page_cache_come_back(self, daemon, vm, db):
+        probe = Probe(vm)
         buffers, cache = db.buffers(), db.page_cache()
         for driver in (False, True):
             if driver:
@@ -49,17 +62,7 @@ class Database(VmTest):
                 what="QMP to show the recovery",
             )
 
-        agent = Agent(vm)
-        wait_for(lambda: "shmem_enabled forbids it" in agent.log(), what="the agent's advice")
-        self.assertEqual(vm.meminfo_mib("ShmemHugePages"), 0)
-        db.verify()
-
-    def test_buffers_are_aligned_in_every_backend(self):
-        vm = self.boot(**servers.vm_options())
-        vm.shell.run(f"echo advise >{THP}/shmem_enabled")
-        db = Postgres(vm)
-        backends = db.warm_up()
-
+    def check_buffers_are_aligned_in_every_backend(self, vm, db, backends):
         def await_coverage():
             wait_for(
                 lambda: min(map(db.coverage, backends)),
@@ -71,14 +74,14 @@ class Database(VmTest):
 
         self.assertEqual(max(map(db.coverage, backends)), 0)
         Probe(vm).split_share(1)
-        Agent(vm)
+        vm.shell.run(f"echo advise >{THP}/shmem_enabled")
         await_coverage()
         backends += db.start_load(1)
         Probe(vm).split_share(1)
         await_coverage()
-        db.verify()
 
     def test_a_database_keeps_its_share_beside_a_jvm(self):
+        """:avocado: tags=slow"""
         daemon = Daemon(self.host, config=LIMIT)
         rivals = Rivals(daemon, self.boot)
         wait_for(

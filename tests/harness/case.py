@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The base of the avocado tests."""
 
+import logging
+import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
@@ -27,6 +29,8 @@ class VmTest(Test):  # type: ignore[misc]
     timeout = 900
 
     def setUp(self) -> None:
+        # Avocado takes much CPU time to pass each line on.
+        logging.getLogger("qemu.qmp").setLevel(logging.INFO)
         self._hosts = ExitStack()
         self._vms: list[Vm] = []
         local = self.own(LocalHost(best_accel()))
@@ -108,3 +112,5 @@ class VmTest(Test):  # type: ignore[misc]
         with self._hosts, ExitStack() as vms:
             for vm in list(self._vms):
                 vms.callback(self.finish, vm)
+        # For scripts/test, which shows the CPU time of this process and its children
+        self.whiteboard = f"{sum(os.times()[:4]):.0f}"

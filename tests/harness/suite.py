@@ -37,6 +37,7 @@ class Result:
     passed: bool
     output: str = ""
     seconds: float = 0
+    cpu_seconds: str = ""
 
 
 def run(name: str, *argv: str | Path, **environment: str) -> Result:
@@ -162,7 +163,8 @@ def avocado(
         for test in json.loads(report.read_text())["tests"]:
             details = f"{test['status']}: {test['fail_reason']}\nlog: {test['logfile']}"
             passed = test["status"] == "PASS"
-            yield Result(f"{label}: {test['name']}", passed, details, test["time_elapsed"])
+            times = test["time_elapsed"], test["whiteboard"]
+            yield Result(f"{label}: {test['name']}", passed, details, *times)
 
 
 def in_tests(names: Sequence[str]) -> list[str]:
@@ -224,8 +226,9 @@ def run_stage(stage: str, results: Iterator[Result]) -> list[Result]:
         finished.append(result)
         verdict = "ok  " if result.passed else "FAIL"
         details = [] if result.passed else result.output.splitlines()[-SHOWN_LINES:]
+        cpu = result.cpu_seconds and f", {result.cpu_seconds} s of CPU"
         # In one piece, since other stages print too
-        lines = [f"{verdict} {result.name} ({result.seconds:.0f} s)", *details]
+        lines = [f"{verdict} {result.name} ({result.seconds:.0f} s{cpu})", *details]
         print("".join(f"{line}\n" for line in lines), end="", flush=True)
     if not finished:
         print(f"FAIL {stage} ran nothing")

@@ -85,6 +85,7 @@ typedef struct Region {
     uint64_t holes; /* pages left out at the end of each frame */
     uint64_t seed;
     bool twins;
+    bool lazy;
     bool hot;
     atomic_uint busy_pages;
     atomic_bool roam;
@@ -158,7 +159,8 @@ static void verify(const Region *region)
         for (size_t i = 0; i < PAGE_WORDS; i++) {
             wrong |= words[i] ^ ((word + i) & mask);
         }
-        bad_pages += wrong != 0;
+        /* A lazily freed page keeps its data until it is reclaimed. */
+        bad_pages += wrong && !(region->lazy && is_hole(region, page));
     }
 }
 
@@ -366,6 +368,7 @@ static void thin(Region *region)
 
     pthread_mutex_lock(&regions_lock);
     region->holes = FRAME_PAGES - kept;
+    region->lazy = advice == MADV_FREE;
     pthread_mutex_unlock(&regions_lock);
     for (uint64_t page = kept; page < region->pages; page += FRAME_PAGES) {
         void *start = page_words(region, page);

@@ -190,7 +190,9 @@ def start_booted(host: Host, **options: Any) -> Vm:
     """Takes Vm's options. Where it can, it restores a saved guest instead of booting one."""
     args = list(options.get("args", ()))
     launched = options.get("carrier", CARRIER) == "launcher"
-    special = options.keys() & {"prefix", "program", "uarts"} or str(host.scratch) in str(args)
+    # Arguments with a descriptor or a scratch file serve one QEMU alone.
+    single_use = "fd=" in str(args) or str(host.scratch) in str(args)
+    special = single_use or options.keys() & {"prefix", "program", "uarts"}
     if launched or special or not isinstance(host, LocalHost):
         return Vm(host, **options)
 
