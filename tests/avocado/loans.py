@@ -10,7 +10,7 @@ from harness.case import VmTest
 from harness.loads.repair import CGROUP, IN_CGROUP, make_cgroup, vmstat
 from harness.loads.sharing import KSM, fragment, merged_mib, start_ksm
 from harness.machines.launcher import CARRIER, PLAIN, dropping_privileges, launched
-from harness.machines.probe import HostProbe
+from harness.machines.probe import FRAME_BYTES, HostProbe
 from harness.machines.process import kib_field
 from harness.machines.vm import TRACING
 from harness.peers.daemon import Daemon
@@ -44,6 +44,8 @@ class Loans(VmTest):
         self.host.write(f"{CGROUP}/memory.max", limit)
 
         vm.report(Run(merged.start, len(merged), HUGE, HOT))
+        vm.await_scans(3)
+        self.assertGreater(probe.merged_pages(merged), 0.99 * 512 * len(merged))
         self.await_state(vm, "limited", "its cgroup's memory limit")
         vm.fill(FRAMES[70:], 2)
         self.assertGreater(probe.merged_pages(merged), 0.99 * 512 * len(merged))
@@ -55,6 +57,34 @@ class Loans(VmTest):
     def test_nothing_is_unmerged_under_a_limit_in_reach(self):
         make_cgroup(self.use_emulated_host(memory_mib=1024))
         self.merge_under_a_limit(args=dropping_privileges(CARRIER))
+
+    def test_a_budget_that_never_binds_does_not_fight_ksm(self):
+        host = self.use_emulated_host(memory_mib=1024)
+        vm, frames = self.qtest_guest(device="budget=200M"), FRAMES[:32]
+        probe = HostProbe(vm)
+        vm.fill(frames)
+        scans = int(host.read(f"{KSM}/full_scans"))
+        start_ksm(host, pages=20_000)
+        wait_for(lambda: int(host.read(f"{KSM}/full_scans")) >= scans + 3, what="KSM's passes")
+        for _ in range(3):
+            vm.await_scans(1)
+            self.assertGreater(probe.merged_pages(frames), 0.99 * 512 * len(frames))
+
+    def test_freed_zero_pages_stay_free_if_khugepaged_may_fill_none(self):
+        host = self.use_emulated_host(memory_mib=1024)
+        host.write(f"{THP}/khugepaged/max_ptes_none", 0)
+        vm, frames = self.qtest_guest(), FRAMES[:32]
+        for frame in frames:
+            vm.bus.do("memset", frame * FRAME_BYTES, 280 * 4096, 1)
+        probe = HostProbe(vm)
+        vm.await_scans(2)
+        probe.split(frames)
+        vm.await_scans(3)
+        self.assertEqual(probe.host_huge() & set(frames), set())
+
+        host.write(f"{THP}/khugepaged/scan_sleep_millisecs", 3600_000)
+        host.write(f"{THP}/khugepaged/max_ptes_none", 511)
+        wait_for(lambda: probe.host_huge() >= set(frames), what="the repair")
 
     def test_a_short_host_gets_its_memory_back(self):
         """:avocado: tags=slow"""

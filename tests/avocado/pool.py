@@ -28,7 +28,7 @@ class Pool(VmTest):
         vm.trace_bookings()
         with strain.counting_calls(vm, "vh_kick_later") as calls:
             vm.workload.do("free some")
-        wait_for(lambda: frames & vm.traced_bookings().keys(), what="a booking")
+            wait_for(lambda: frames & vm.traced_bookings().keys(), what="a booking")
         return calls["vh_kick_later"]
 
     def test_freed_huge_pages_go_back_in_the_bucket(self):

@@ -106,7 +106,8 @@ def after_ksm_and_swap(host: EmulatedHost, start: Start) -> Story:
     probe = Probe(vm)
     strain.add_swap(host.machine)
     vm.workload.do("busy heap")
-    host.write(f"{CGROUP}/memory.high", int(host.read(f"{CGROUP}/memory.current")) // 2)
+    # Less than half of the heap fits, whatever else reclaim takes.
+    host.write(f"{CGROUP}/memory.high", "120M")
     swapped = wait_for(
         probe.picture, lambda now: now.coverage < 0.5, seconds=240, what="the heap to be in swap"
     )
