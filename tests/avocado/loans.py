@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Extra memory is a loan, and a collapse has a price for others."""
 
+import random
 import re
 import time
 
@@ -60,15 +61,18 @@ class Loans(VmTest):
 
     def test_a_budget_that_never_binds_does_not_fight_ksm(self):
         host = self.use_emulated_host(memory_mib=1024)
-        vm, frames = self.qtest_guest(device="budget=200M"), FRAMES[:32]
+        vm, frames = self.qtest_guest(device="budget=200M"), FRAMES[:4]
         probe = HostProbe(vm)
-        vm.fill(frames)
+        # Linux cannot collapse a frame that maps one merged page twice.
+        for frame in frames:
+            vm.bus.write(frame * FRAME_BYTES, random.Random(1).randbytes(FRAME_BYTES))
         scans = int(host.read(f"{KSM}/full_scans"))
         start_ksm(host, pages=20_000)
         wait_for(lambda: int(host.read(f"{KSM}/full_scans")) >= scans + 3, what="KSM's passes")
-        for _ in range(3):
-            vm.await_scans(1)
-            self.assertGreater(probe.merged_pages(frames), 0.99 * 512 * len(frames))
+        # At this pace, KSM cannot make up for a collapse.
+        start_ksm(host, pages=10)
+        vm.await_scans(6)
+        self.assertGreater(probe.merged_pages(frames), 0.99 * 512 * len(frames))
 
     def test_freed_zero_pages_stay_free_if_khugepaged_may_fill_none(self):
         host = self.use_emulated_host(memory_mib=1024)

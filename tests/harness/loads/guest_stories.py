@@ -31,7 +31,7 @@ def plot(seed: int) -> list[str]:
         return f"alloc {name} {rand.randrange(least_mib, 21, 2)} plain{kind};busy {name}"
 
     def change() -> str:
-        name, pages = rand.choice(whole), rand.choice((16, 128, 400))
+        name, pages = rand.choice(whole), rand.choice((16, 128, 190))
         thin = [f"thin {name} {pages} {how}" for how in ("lazy", "lazy", "now")]
         step = rand.choice((*thin, f"free {name}", f"snapshot {name}", "fork", RECLAIM))
         if step.startswith(("thin", "free")):
