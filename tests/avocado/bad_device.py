@@ -94,7 +94,6 @@ class BadDevice(VmTest):
         vm.unload_driver()
 
     def test_each_offence_ends_the_exchange(self):
-        """:avocado: tags=slow"""
         vm, bus = self.guest()
         scenarios.scatter_host_pages(vm)
         vm.workload.do("alloc heap 32 huge", "hot heap")

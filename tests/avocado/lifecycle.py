@@ -88,7 +88,6 @@ class Lifecycle(VmTest):
         self.check_budget(vm)
 
     def test_unload(self):
-        """:avocado: tags=slow"""
         vm = self.aligned_guest()
         vm.unload_driver()
         self.check_no_hints(vm)
@@ -111,13 +110,15 @@ class Lifecycle(VmTest):
             "/initramfs": root_with("after-kexec"),
         }
         vm = self.aligned_guest(root=root_with("kexec", files))
+        boots = vm.logs().count(BOOTED)
         vm.shell.send(f"kexec /vmlinuz /initramfs '{KERNEL_OPTIONS}' >/dev/console 2>&1")
-        wait_for(lambda: vm.logs().count(BOOTED) == 2, seconds=BOOT_SECONDS, what="the new kernel")
+        wait_for(
+            lambda: vm.logs().count(BOOTED) > boots, seconds=BOOT_SECONDS, what="the new kernel"
+        )
         self.assertNotRegex(vm.logs(), "giving up|Call Trace")
         self.check_new_kernel(vm)
 
     def test_suspend(self):
-        """:avocado: tags=slow"""
         vm = self.aligned_guest()
         vm.shell.run("echo deep >/sys/power/mem_sleep; (sleep 1; echo mem >/sys/power/state) &")
         wait_for(lambda: vm.qmp("query-status")["status"] == "suspended", what="the guest to sleep")
@@ -165,7 +166,6 @@ class Lifecycle(VmTest):
         self.check_places(vm)
 
     def test_the_device_is_unplugged_and_plugged(self):
-        """:avocado: tags=slow"""
         vm = self.guest_with_bookings()
         with self.assertRaises(CommandError):
             vm.shell.run("echo 0 >/proc/sys/kernel/ftrace_enabled")

@@ -20,10 +20,7 @@ VIRTIO_MEM = [
 
 
 class Hotplug(VmTest):
-    """
-    :avocado: enable
-    :avocado: tags=slow
-    """
+    """:avocado: enable"""
 
     def guest(self, zone, *args):
         # Only KVM tells the launcher where added memory lies.

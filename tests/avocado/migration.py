@@ -65,7 +65,6 @@ class Migration(VmTest):
         self.assertLessEqual(held([third])[0], 150)
 
     def test_save_restore_and_snapshot(self):
-        """:avocado: tags=slow"""
         daemon = Daemon(self.host, limit="64M")
         first = self.busy_vm(**daemon.vm_options("first"))
         wait_for(lambda: held([first]) == [32], what="the budget")
@@ -94,13 +93,14 @@ class Migration(VmTest):
         self.assert_works(vm)
 
     def test_unplug_and_move_to_stock_qemu(self):
-        """:avocado: tags=slow"""
         common = {"machine": "type=pc-i440fx-7.2", "cpus": 1}
         same = ["-cpu", "qemu64", "-m", "1024"]
         vm = self.busy_vm(device="budget=64M,merge=off", args=same, **common)
         wait_for(lambda: held([vm]) == [32], what="the budget")
         probe = Probe(vm)
-        self.assertEqual(probe.advice() & {"hg", "nh", "mg"}, {"nh"})
+        # Each collapse lifts the advice from its frames for a moment.
+        self.await_state(vm, "capped", "")
+        wait_for(lambda: probe.advice() & {"hg", "nh", "mg"} == {"nh"}, what="the device's advice")
         vm.qmp("device_del", id="hugepage")
         wait_for(lambda: probe.advice() & {"hg", "nh", "mg"} == {"hg", "mg"}, what="QEMU's advice")
 
