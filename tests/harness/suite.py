@@ -89,7 +89,9 @@ def engine_coverage() -> Result:
     if not tests.passed:
         return tests
     name = f"the engine's tests reach {ENGINE_COVERAGE}% of its lines"
-    return run(name, "gcovr", folder, "--filter=engine/", f"--fail-under-line={ENGINE_COVERAGE}")
+    return run(
+        name, "gcovr", folder / "engine", "--filter=engine/", f"--fail-under-line={ENGINE_COVERAGE}"
+    )
 
 
 def fuzz() -> Iterator[Result]:
@@ -117,8 +119,9 @@ def device() -> Iterator[Result]:
     yield run("ram-claim", PAIR_BUILD / "qemu/obj/tests/unit/test-ram-claim")
     yield from qtests()
     with ThreadPoolExecutor() as pool:
-        for results in pool.map(list, [on_sanitized_qemu(sanitized.ADDRESS), under_tsan()]):
-            yield from results
+        under_asan = pool.submit(lambda: list(on_sanitized_qemu(sanitized.ADDRESS)))
+        yield from under_tsan()
+        yield from under_asan.result()
 
 
 def on_sanitized_qemu(sanitizer: sanitized.Sanitizer, leave_out: str = "") -> Iterator[Result]:
