@@ -2,9 +2,11 @@
 #include "engine/scan.h"
 
 #include "engine/loans.h"
+#include "policy/host/judge.h"
 
 /* The most that one scan spends on each kind of sweep */
 #define MAX_SWEEP_NS 50000000
+#define MAPPED_SHIFT 48
 
 /* One chunk, before and after it is read */
 typedef struct Reading {
@@ -20,7 +22,7 @@ typedef struct Reading {
 /* All that a scan can change */
 static uint64_t signature(const VhpFrame *frame)
 {
-    return (uint64_t)frame->mapped_pages << 48 |
+    return (uint64_t)frame->mapped_pages << MAPPED_SHIFT |
            (uint64_t)frame->zero_pages << 32 |
            (uint64_t)frame->swapped_pages << 16 | (uint64_t)frame->node << 8 |
            (uint64_t)frame->host << 1 | frame->merged;
@@ -72,6 +74,12 @@ static bool end_reading(Reading *reading)
     }
     if (!has_changed(reading)) {
         return false;
+    }
+    for (size_t i = 0; i < reading->count; i++) {
+        if (reading->frames[i].mapped_pages > reading->before[i] >>
+            MAPPED_SHIFT) {
+            vhp_frame_note_growth(&reading->frames[i]);
+        }
     }
     reading->chunk->review_at_s = 0;
     return true;

@@ -139,6 +139,13 @@ void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
     frame->guest_heat = heat;
 }
 
+void vhp_frame_note_growth(VhpFrame *frame)
+{
+    if (frame->host_heat == VHP_HEAT_COLD) {
+        frame->host_heat = HOST_HEAT_FLOOR;
+    }
+}
+
 uint8_t vhp_frame_public_state(const VhpFrame *frame)
 {
     /*

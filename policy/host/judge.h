@@ -23,6 +23,12 @@ static inline bool vhp_frame_lacks_room(const VhpFrame *frame,
 void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state,
                          uint8_t heat);
 
+/*
+ * The frame has gained pages, so the guest has used it. The observer may take
+ * minutes to look at a cold frame again, and until then it counts as in use.
+ */
+void vhp_frame_note_growth(VhpFrame *frame);
+
 /* The host state that the guest may know */
 uint8_t vhp_frame_public_state(const VhpFrame *frame);
 

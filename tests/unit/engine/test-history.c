@@ -233,6 +233,25 @@ static void test_idle_frames_stay_in_swap(void)
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, HALF), ==, HALF);
 }
 
+static void test_a_frame_that_fills_is_no_longer_cold(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+
+    observe(vm, 0);
+    fake_vm_run(vm, 2);
+    fake_fill(&vm->host, 0, FRAMES, true);
+    fake_vm_run(vm, 2);
+    for (size_t i = 0; i < 10; i++) {
+        fake_swap_out(&vm->host, i, 384);
+    }
+    g_assert_cmpuint(huge_after(vm, 5), ==, FRAMES);
+
+    /* The next observation counts again. */
+    observe(vm, 0);
+    fake_swap_out(&vm->host, 0, 384);
+    g_assert_cmpuint(huge_after(vm, 5), ==, FRAMES - 1);
+}
+
 static void test_old_heat_is_forgotten(void)
 {
     g_autoptr(FakeVm) vm = whole_vm();
@@ -264,5 +283,7 @@ int main(int argc, char **argv)
     g_test_add_func("/history/swap", test_swap_waits_for_spare_memory);
     g_test_add_func("/history/idle-in-swap", test_idle_frames_stay_in_swap);
     g_test_add_func("/history/old-heat", test_old_heat_is_forgotten);
+    g_test_add_func("/history/growth",
+                    test_a_frame_that_fills_is_no_longer_cold);
     return g_test_run();
 }

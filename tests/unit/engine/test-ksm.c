@@ -277,6 +277,8 @@ static void test_old_observations_hold_up_no_repair(void)
     fake_fill(&vm->host, 0, 10, false);
     fake_merge(&vm->host, 0, 10);
     fake_fill(&vm->host, 10, FRAMES - 10, true);
+    /* The daemon observes a VM only after its first report. */
+    fake_vm_run(vm, 0);
     vm->round.inputs.grant.terms.flags = VHP_GRANT_F_HOST_HEAT;
     g_queue_push_tail(&vm->round.from_daemon,
                       vhp_message_build(VHP_LINK_HEAT, NULL, &cold, 1));
