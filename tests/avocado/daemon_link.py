@@ -11,7 +11,7 @@ from harness.case import VmTest
 from harness.machines.probe import HostProbe
 from harness.peers.daemon import Daemon
 from harness.peers.link import Link, Type
-from harness.peers.old_link import TOO_OLD, parse, read, recorded
+from harness.peers.old_link import TOO_OLD, USED_FRAMES, parse, read, recorded
 from harness.peers.old_link_vm import start_vm
 from harness.peers.qtest_guest import HOT, HUGE, Run
 
@@ -71,6 +71,8 @@ class OldDaemon(VmTest):
         expect(Type.HELLO, read)
         device.socket.sendall(recorded(Type.WELCOME))
         expect(Type.LAYOUT, lambda layout: [window[:2] for window in read(layout)[1]])
+        # A frame that is seen to fill after it was called cold counts as in use.
+        wait_for(lambda: vm.query().get("aligned") == len(USED_FRAMES), what="the first scan")
         device.socket.sendall(recorded(Type.GRANT) + recorded(Type.HEAT))
         wait_for(
             lambda: of_report(device.expect(Type.REPORT)),

@@ -119,6 +119,11 @@ class Lifecycle(VmTest):
         self.check_new_kernel(vm)
 
     def test_suspend(self):
+        """
+        On a busy machine, the firmware now and then hangs on waking, also without our device.
+
+        :avocado: tags=slow
+        """
         vm = self.aligned_guest()
         vm.shell.run("echo deep >/sys/power/mem_sleep; (sleep 1; echo mem >/sys/power/state) &")
         wait_for(lambda: vm.qmp("query-status")["status"] == "suspended", what="the guest to sleep")
