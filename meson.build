@@ -24,7 +24,6 @@ config_dir = prefix / get_option('sysconfdir') / 'virtio-hugepage'
 data_dir = get_option('datadir')
 unit_dir = 'lib/systemd/system'
 
-subdir('policy')
 subdir('lib')
 if get_option('host')
   subdir('engine')

@@ -2,7 +2,7 @@
 #include "engine/answer.h"
 
 #include "lib/link-codec.h"
-#include "policy/host/report.h"
+#include "engine/policy/report.h"
 
 static bool set_host_heat(VhpFrame *frame, void *opaque)
 {

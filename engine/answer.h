@@ -7,7 +7,7 @@
 #define VHP_ANSWER_H
 
 #include "engine/table.h"
-#include "policy/host/plan.h"
+#include "engine/policy/plan.h"
 
 void vhp_receive_heat(VhpTable *table, GBytes *message);
 /* For when the daemon stops observing: it may start again much later. */

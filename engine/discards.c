@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "policy/arith.h"
+#include "lib/arith.h"
 
 static size_t first_range_reaching(const VhpFrameSet *set, uint64_t frame)
 {

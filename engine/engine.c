@@ -7,7 +7,7 @@
 #include "engine/merge.h"
 #include "engine/promote.h"
 #include "engine/scan.h"
-#include "policy/host/context.h"
+#include "engine/policy/context.h"
 
 #define MIN_REST_MS 50
 /* Rounds rest this many times as long as their bookkeeping takes. */

@@ -9,7 +9,7 @@
  *   exchange.h, answer.h  take in the guest's map and the daemon's heat
  *   scan.h                read the host's page tables, if that is due
  *   loans.h               work out what memory may be lent to the VM
- *   memory.h              judge each frame by policy/host/, and make a plan
+ *   memory.h              judge each frame by engine/policy/, and make a plan
  *   merge.h               show KSM the cold frames
  *   promote.h             collapse and split, as the plan says
  *   status.h              sum up; then tell the driver and answer the daemon

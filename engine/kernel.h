@@ -11,8 +11,8 @@
 
 #include <stddef.h>
 
-#include "policy/host/frame.h"
-#include "policy/host/inputs.h"
+#include "engine/policy/frame.h"
+#include "engine/policy/inputs.h"
 
 /* The most frames that one scan may cover: it holds the mmap lock. */
 #define VHP_SCAN_BATCH 512

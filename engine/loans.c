@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/loans.h"
 
-#include "policy/arith.h"
-#include "policy/host/context.h"
-#include "policy/host/level.h"
+#include "lib/arith.h"
+#include "engine/policy/context.h"
+#include "engine/policy/level.h"
 
 #define HOST_FRESH_MS 50
 /*

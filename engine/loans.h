@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * Keeps the host's state and each backend's memory level up to date, and so
- * what may be lent to the VM. policy/host/level.h has the rules.
+ * what may be lent to the VM. engine/policy/level.h has the rules.
  */
 #ifndef VHP_LOANS_H
 #define VHP_LOANS_H

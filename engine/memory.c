@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "policy/arith.h"
-#include "policy/host/context.h"
-#include "policy/host/gaps.h"
+#include "lib/arith.h"
+#include "engine/policy/context.h"
+#include "engine/policy/gaps.h"
 
 #define NS_PER_MS 1000000
 

@@ -8,7 +8,7 @@
 #define VHP_MEMORY_H
 
 #include "engine/table.h"
-#include "policy/host/report.h"
+#include "engine/policy/report.h"
 
 typedef struct VhpMemory {
     VhpKernel *kernel;

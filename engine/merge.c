@@ -2,9 +2,9 @@
 #include "engine/merge.h"
 
 #include "engine/loans.h"
-#include "policy/host/context.h"
-#include "policy/host/merge-ranges.h"
-#include "policy/host/merge-rules.h"
+#include "engine/policy/context.h"
+#include "engine/policy/merge-ranges.h"
+#include "engine/policy/merge-rules.h"
 
 /* Advice that copies nothing still walks page tables under the mmap lock. */
 #define MAX_RUN_FRAMES 512
@@ -149,7 +149,7 @@ static bool may_unmerge(const VhpMemory *memory, const VhpBlock *block)
 
 /*
  * Returns whether it got through. A frame that KSM left huge takes its turn and
- * its share of the quota too: see policy/host/frame.h.
+ * its share of the quota too: see engine/policy/frame.h.
  */
 static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
 {

@@ -5,9 +5,9 @@
 
 #include "engine/loans.h"
 #include "engine/scan.h"
-#include "policy/arith.h"
-#include "policy/host/gaps.h"
-#include "policy/host/outcome.h"
+#include "lib/arith.h"
+#include "engine/policy/gaps.h"
+#include "engine/policy/outcome.h"
 
 /* With the huge frames among them */
 #define MAX_RUN_FRAMES 32
@@ -173,7 +173,7 @@ static VhpAttempt try_collapse(VhpMemory *memory, const VhpFrame *first,
 
 /*
  * An exposed frame that KSM left huge needs no collapse. It must still succeed
- * only where a split one would: see policy/host/frame.h.
+ * only where a split one would: see engine/policy/frame.h.
  */
 static void confirm_frame(VhpPromoter *promoter, VhpMemory *memory,
                           VhpFrame *frame, bool after_swap)

@@ -2,7 +2,7 @@
 #include "engine/scan.h"
 
 #include "engine/loans.h"
-#include "policy/host/judge.h"
+#include "engine/policy/judge.h"
 
 /* The most that one scan spends on each kind of sweep */
 #define MAX_SWEEP_NS 50000000

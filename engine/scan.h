@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Reads the host's page tables, as policy/host/scan-rules.h says. */
+/* Reads the host's page tables, as engine/policy/scan-rules.h says. */
 #ifndef VHP_SCAN_H
 #define VHP_SCAN_H
 

@@ -12,9 +12,9 @@
 #include "engine/hooks.h"
 #include "engine/kernel.h"
 #include "engine/layout.h"
-#include "policy/host/merge-rules.h"
-#include "policy/host/plan.h"
-#include "policy/host/scan-rules.h"
+#include "engine/policy/merge-rules.h"
+#include "engine/policy/plan.h"
+#include "engine/policy/scan-rules.h"
 
 #define VHP_CHUNK_FRAMES VHP_SCAN_BATCH
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "policy/host/context.h"
+#include "engine/policy/context.h"
 
 #define SPLIT_SHARE 0.6
 #define COLD_SHARE 0.3

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "engine/messages.h"
-#include "policy/arith.h"
+#include "lib/arith.h"
 
 #define NS_PER_MS 1000000
 /* QEMU's own */

@@ -12,7 +12,7 @@
 #include "costs.h"
 #include "engine/engine.h"
 #include "guest.h"
-#include "policy/share/division.h"
+#include "policy/division.h"
 
 #define SIM_FRAMES_PER_GIB UINT64_C(512)
 

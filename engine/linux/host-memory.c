@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "policy/arith.h"
+#include "lib/arith.h"
 
 #define CGROUP_FOLDER "sys/fs/cgroup"
 #define NODE_FOLDER "sys/devices/system/node"

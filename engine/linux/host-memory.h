@@ -4,7 +4,7 @@
 #define VHP_HOST_MEMORY_H
 
 #include "engine/linux/host-files.h"
-#include "policy/host/inputs.h"
+#include "engine/policy/inputs.h"
 
 /* The text of /proc/self/cgroup, or NULL */
 char *vhp_host_own_cgroups(VhpHostReader *reader);

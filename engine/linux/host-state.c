@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "engine/linux/pages.h"
-#include "policy/arith.h"
-#include "policy/host/merge-ranges.h"
+#include "lib/arith.h"
+#include "lib/merge-limits.h"
 
 #define KSM_FOLDER "sys/kernel/mm/ksm"
 #define CPU_FOLDER "sys/devices/system/cpu"

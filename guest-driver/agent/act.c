@@ -9,9 +9,9 @@
 
 #include "driver.h"
 #include "observe.h"
-#include "policy/arith.h"
-#include "policy/guest/queue.h"
-#include "policy/guest/split.h"
+#include "lib/arith.h"
+#include "policy/queue.h"
+#include "policy/split.h"
 
 /*
  * Other nodes may have frames, so the first range without one is not the end.

@@ -3,7 +3,7 @@
 #ifndef AGENT_DRIVER_H
 #define AGENT_DRIVER_H
 
-#include "policy/guest/tracker.h"
+#include "policy/tracker.h"
 
 #define DRIVER_PATH "/dev/" VH_AGENT_DEVICE
 

@@ -1,14 +1,25 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-# The readers of its files, which tests link too
+# Its decisions and the readers of its files, which tests link too
 agent_files_lib = static_library('agent-files',
+  'policy/eager.c',
+  'policy/mapping.c',
+  'policy/profile.c',
+  'policy/queue.c',
+  'policy/record.c',
+  'policy/reserve.c',
+  'policy/rules.c',
+  'policy/split.c',
+  'policy/supply.c',
+  'policy/tracker.c',
+  'policy/verdict.c',
   'profile-file.c',
   'settings.c',
-  dependencies: [lib_dep, policy_dep],
+  dependencies: lib_dep,
 )
 agent_files_dep = declare_dependency(
   link_with: agent_files_lib,
   include_directories: '.',
-  dependencies: [lib_dep, policy_dep],
+  dependencies: lib_dep,
 )
 
 # Static, so that one binary serves every guest. Sanitizers rule that out.

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "driver.h"
-#include "policy/arith.h"
+#include "lib/arith.h"
 
 bool agent_describe(VhpProcess *process, struct vh_agent_process *layout)
 {

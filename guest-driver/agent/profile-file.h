@@ -7,7 +7,7 @@
 #define AGENT_PROFILE_FILE_H
 
 #include "lib/lines.h"
-#include "policy/guest/profile.h"
+#include "policy/profile.h"
 
 #define VHP_ROW_TEXT_BYTES 512
 

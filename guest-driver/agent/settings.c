@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "lib/keyfile.h"
-#include "policy/estimator.h"
-#include "policy/share/share.h"
+#include "lib/estimator.h"
+#include "lib/share.h"
 
 static const char *const scopes[] = { "all", "advised", "off" };
 

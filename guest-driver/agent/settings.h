@@ -4,8 +4,8 @@
 #define AGENT_SETTINGS_H
 
 #include "lib/lines.h"
-#include "policy/guest/profile.h"
-#include "policy/guest/rules.h"
+#include "policy/profile.h"
+#include "policy/rules.h"
 
 #define VHP_SETTINGS_VERSION 1
 #define VHP_MAX_PROGRAMS 256

@@ -2,14 +2,14 @@
 /*
  * The agent's state. It has one thread, and runs a round each second: observe.h
  * takes in the driver's survey, then act.h and prefault.h carry out what
- * policy/guest/ decides.
+ * policy/ decides.
  */
 #ifndef AGENT_STATE_H
 #define AGENT_STATE_H
 
-#include "policy/guest/eager.h"
-#include "policy/guest/reserve.h"
-#include "policy/guest/supply.h"
+#include "policy/eager.h"
+#include "policy/reserve.h"
+#include "policy/supply.h"
 #include "system.h"
 
 #define ROUND_MS 1000

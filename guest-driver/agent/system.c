@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "lib/procfs.h"
-#include "policy/arith.h"
-#include "policy/share/fragmentation.h"
+#include "lib/arith.h"
+#include "lib/fragmentation.h"
 
 #define FRAME_ORDER 9
 #define USUAL_CPU_MHZ 2500

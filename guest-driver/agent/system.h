@@ -3,8 +3,8 @@
 #ifndef AGENT_SYSTEM_H
 #define AGENT_SYSTEM_H
 
-#include "policy/guest/mapping.h"
-#include "policy/guest/verdict.h"
+#include "policy/mapping.h"
+#include "policy/verdict.h"
 #include "settings.h"
 
 typedef struct CpuTimes {

@@ -10,7 +10,7 @@
 #include "commands.h"
 #include "driver.h"
 #include "observe.h"
-#include "policy/guest/record.h"
+#include "policy/record.h"
 #include "profile-file.h"
 
 #define SURVEY_PATIENCE_MS 120000

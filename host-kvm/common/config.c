@@ -4,13 +4,13 @@
 #include <arpa/inet.h>
 #include <string.h>
 
-#include "policy/estimator.h"
+#include "lib/estimator.h"
 #include "config-file.h"
-#include "policy/host/merge-ranges.h"
-#include "policy/share/fragmentation.h"
-#include "policy/share/history.h"
-#include "policy/share/share.h"
-#include "policy/threshold.h"
+#include "lib/merge-limits.h"
+#include "lib/fragmentation.h"
+#include "lib/history.h"
+#include "lib/share.h"
+#include "lib/threshold.h"
 
 #define MAX_RULES 4096
 

@@ -5,8 +5,8 @@
 
 #include <sys/types.h>
 
-#include "policy/arith.h"
-#include "policy/share/fragmentation.h"
+#include "lib/arith.h"
+#include "lib/fragmentation.h"
 #include "lib/procfs.h"
 #include "lib/text.h"
 #include "virtio_hugepage_link.h"

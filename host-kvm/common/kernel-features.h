@@ -10,7 +10,7 @@
 
 #include <glib.h>
 
-#include "policy/share/steps.h"
+#include "steps.h"
 
 /* Returns false with no error if the kernel lacks PAGEMAP_SCAN. */
 bool vhp_kernel_can_scan(const char *root, GError **error);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-common_deps = [lib_dep, policy_dep, glib_dep, dependency('json-glib-1.0', version: '>= 1.6')]
+common_deps = [lib_dep, glib_dep, dependency('json-glib-1.0', version: '>= 1.6')]
 common_args = [
   '-DVHP_CONFIG_FILE="@0@"'.format(config_dir / 'virtio-hugepaged.conf'),
 ]
@@ -9,10 +9,12 @@ common_lib = static_library('host-common',
   'config.c',
   'document.c',
   'endpoint.c',
+  'heat-map.c',
   'host.c',
   'kernel-features.c',
   'rules.c',
   'sample.c',
+  'steps.c',
   c_args: common_args,
   dependencies: common_deps,
 )

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "policy/share/share.h"
+#include "lib/share.h"
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 

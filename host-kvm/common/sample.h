@@ -10,7 +10,7 @@
 #include <sys/types.h>
 
 #include "config.h"
-#include "policy/share/heat-map.h"
+#include "heat-map.h"
 
 #define VHP_SAMPLE_VERSION 2
 

@@ -3,7 +3,7 @@
 
 #include "host.h"
 #include "kernel-features.h"
-#include "policy/host/merge-ranges.h"
+#include "lib/merge-limits.h"
 
 #define USUAL_MAPPINGS 1048576
 /* Above this, khugepaged refills frames that are mostly in the balloon. */

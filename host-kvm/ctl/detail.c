@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "output.h"
-#include "policy/arith.h"
+#include "lib/arith.h"
 
 void vhp_print_row(const char *label, char *owned, const char *unit)
 {

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The fixes that only doctor gives. The daemon's are in policy/share/steps.h.
+ * The fixes that only doctor gives. The daemon's are in common/steps.h.
  * Each has a test that follows it.
  */
 #ifndef VHP_FIXES_H
 #define VHP_FIXES_H
 
-#include "policy/share/steps.h"
+#include "steps.h"
 
 typedef enum VhpFix {
     VHP_FIX_NONE,

@@ -7,7 +7,7 @@
 #include "client.h"
 #include "detail.h"
 #include "output.h"
-#include "policy/share/steps.h"
+#include "steps.h"
 
 #define MAX_NOTES 5
 

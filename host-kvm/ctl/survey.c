@@ -6,8 +6,8 @@
 #include "host.h"
 #include "lib/qemu-args.h"
 #include "mappings.h"
-#include "policy/host/obstacle.h"
-#include "policy/share/steps.h"
+#include "lib/obstacle.h"
+#include "steps.h"
 
 static bool has_qemus_name(const char *name)
 {

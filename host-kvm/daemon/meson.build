@@ -1,6 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
+# The decisions, which the simulator runs too
+daemon_policy_dep = declare_dependency(
+  link_with: static_library('daemon-policy',
+    'policy/division.c',
+    'policy/donor.c',
+    'policy/next-step.c',
+    'policy/scarcity.c',
+    'policy/steady.c',
+    'policy/trade.c',
+    dependencies: common_dep,
+  ),
+  include_directories: '.',
+  dependencies: common_dep,
+)
+
 daemon_deps = [
-  common_dep,
+  daemon_policy_dep,
   dependency('libmicrohttpd', version: '>= 0.9.71'),
   dependency('libsystemd'),
 ]

@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "endpoint.h"
-#include "policy/share/share.h"
+#include "lib/share.h"
 
 static const char *const merges[] = { "cold", "all", "off", NULL };
 /* As in the daemon's configuration. Each word for on has an odd index. */

@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#include "policy/host/inputs.h"
+#include "engine/policy/inputs.h"
 
 typedef struct VhpRunOptions {
     VhpSettings settings;

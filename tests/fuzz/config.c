@@ -7,7 +7,7 @@
 #include "fuzz.h"
 #include "settings.h"
 #include "lines.h"
-#include "policy/share/share.h"
+#include "lib/share.h"
 
 static VhpConfig *load(const void *data, size_t size, GError **error)
 {

@@ -2,7 +2,7 @@
 /* Fuzzes profiles: the reader, the writer, and looking addresses up. */
 #include "profile-file.h"
 #include "fuzz.h"
-#include "policy/guest/mapping.h"
+#include "policy/mapping.h"
 #include "lines.h"
 
 static void check_same_rows(const VhpProfile *profile, const void *text,

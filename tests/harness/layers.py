@@ -16,14 +16,14 @@ from harness.base.paths import ROOT
 
 DEVICE = "qemu-patches/src/hw/virtio/hugepage"
 MODULE = "guest-driver/module"
+AGENT = "guest-driver/agent"
 DAEMON = "host-kvm/daemon"
 HARNESS = "tests/harness"
-SHARED = ("include", "policy", "lib")
+SHARED = ("include", "lib")
 
 # What each part may use beside itself
 PARTS: dict[str, tuple[str, ...]] = {
     "include": (),
-    "policy": ("include",),
     "lib": ("include",),
     "engine": SHARED,
     DEVICE: (*SHARED, "engine"),
@@ -33,20 +33,23 @@ PARTS: dict[str, tuple[str, ...]] = {
     "host-kvm/ctl": (*SHARED, "host-kvm/common"),
     "host-kvm/launcher": (*SHARED, "engine", "host-kvm/common"),
     MODULE: ("include",),
-    "guest-driver/agent": SHARED,
+    AGENT: SHARED,
     HARNESS: (),
 }
 # A part's folders, lowest first. The empty name stands for its own files.
 FOLDERS: dict[str, str] = {
-    "policy": ",host,share,guest",
-    "engine": ",linux",
-    DAEMON: "io,core,heat,link,admin,",
+    "engine": "policy,,linux",
+    AGENT: "policy,",
+    DAEMON: "policy,io,core,heat,link,admin,",
     MODULE: "compat,base,pool,transport,scan,place,booking,compact,agent,heat,",
     HARNESS: "base,machines,peers,libvirt,loads,",
 }
+WITHOUT_IO = r"<(errno|limits|std(bool|def|int|lib)|string|sys/mman)\.h>"
 # The headers from outside the project that these may include
 OUTSIDE = {
-    "policy": r"<(errno|limits|std(bool|def|int|lib)|string|sys/mman)\.h>",
+    "engine/policy": WITHOUT_IO,
+    f"{AGENT}/policy": WITHOUT_IO,
+    f"{DAEMON}/policy": WITHOUT_IO,
     "engine": r"<(errno|glib|std(bool|def|int)|string)\.h>",
     "engine/linux": r"<.*>",
 }

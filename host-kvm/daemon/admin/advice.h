@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Gathers the facts from which policy/share/next-step.c chooses a step. */
+/* Gathers the facts from which policy/next-step.c chooses a step. */
 #ifndef VHP_ADVICE_H
 #define VHP_ADVICE_H
 
 #include "admin/overview.h"
 #include "document.h"
-#include "policy/share/next-step.h"
+#include "policy/next-step.h"
 
 typedef struct VhpAdviser {
     const VhpFleet *fleet;

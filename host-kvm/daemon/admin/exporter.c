@@ -9,7 +9,7 @@
 
 #include "io/clock.h"
 #include "admin/metrics.h"
-#include "policy/pace.h"
+#include "lib/pace.h"
 
 #define MAX_CONNECTIONS 8U
 #define IDLE_SECONDS 10U

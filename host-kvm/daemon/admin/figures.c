@@ -3,9 +3,9 @@
 
 #include <string.h>
 
-#include "policy/arith.h"
-#include "policy/host/obstacle.h"
-#include "policy/share/next-step.h"
+#include "lib/arith.h"
+#include "lib/obstacle.h"
+#include "policy/next-step.h"
 
 #define NONE VHP_LINK_NONE
 

@@ -4,7 +4,7 @@
 #include "admin/advice.h"
 #include "admin/figures.h"
 #include "lib/version.h"
-#include "policy/host/obstacle.h"
+#include "lib/obstacle.h"
 
 /* A newer device may send values that we have no name for. */
 #define NAME(names, value)                                                     \

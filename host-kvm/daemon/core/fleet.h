@@ -9,7 +9,7 @@
 
 #include "core/vm.h"
 #include "host.h"
-#include "policy/share/scarcity.h"
+#include "policy/scarcity.h"
 
 typedef struct VhpOptions {
     const char *runtime_dir;

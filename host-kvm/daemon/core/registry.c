@@ -8,7 +8,7 @@
 #include "document.h"
 #include "host.h"
 #include "io/log.h"
-#include "policy/share/share.h"
+#include "lib/share.h"
 #include "virtio_hugepage_link.h"
 
 #define SAVE_DELAY_MS 100

@@ -7,7 +7,7 @@
 #include "core/registry.h"
 #include "io/channel.h"
 #include "lib/link-codec.h"
-#include "policy/share/division.h"
+#include "policy/division.h"
 
 typedef struct VhpVm {
     VhpChannel *channel;

@@ -8,7 +8,7 @@
 #include <glib-unix.h>
 
 #include "io/clock.h"
-#include "policy/pace.h"
+#include "lib/pace.h"
 
 #define READ_BYTES 4096
 #define EVENTS_PER_WAKE 128

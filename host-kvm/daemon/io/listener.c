@@ -10,7 +10,7 @@
 
 #include "io/clock.h"
 #include "io/log.h"
-#include "policy/pace.h"
+#include "lib/pace.h"
 
 #ifndef SO_PASSRIGHTS
 #define SO_PASSRIGHTS 83 /* Linux 6.16 */

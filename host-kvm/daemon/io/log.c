@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "io/clock.h"
-#include "policy/pace.h"
+#include "lib/pace.h"
 
 #define PEER_LINES_PER_SECOND 10
 

@@ -10,7 +10,7 @@
 #include "engine/answer.h"
 #include "lib/link-codec.h"
 #include "link.h"
-#include "policy/host/context.h"
+#include "engine/policy/context.h"
 #include "tests/fuzz/ends.h"
 #include "tests/fuzz/machine.h"
 

@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#include "policy/guest/queue.h"
+#include "policy/queue.h"
 
 #define MIB (UINT64_C(1) << 20)
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Verdicts, queues, the tracker and the reserve of frames */
 #include "guest.h"
-#include "policy/guest/reserve.h"
-#include "policy/guest/supply.h"
+#include "policy/reserve.h"
+#include "policy/supply.h"
 
 #define RANGES 64
 

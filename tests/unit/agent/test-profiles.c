@@ -4,8 +4,8 @@
 
 #include "profile-file.h"
 #include "guest.h"
-#include "policy/guest/eager.h"
-#include "policy/guest/record.h"
+#include "policy/eager.h"
+#include "policy/record.h"
 
 #define WRITABLE (PROT_READ | PROT_WRITE)
 #define NO_ROW (-1)

@@ -2,7 +2,7 @@
 /* Which frames the observer looks at, and the heat that it makes of them */
 #include <glib.h>
 
-#include "policy/share/heat-map.h"
+#include "heat-map.h"
 
 #define SAMPLE_MS 2000
 #define UNKNOWN 0

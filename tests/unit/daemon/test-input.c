@@ -2,7 +2,7 @@
 /* What the daemon makes of sizes, names and messages. */
 #include "lib/link-codec.h"
 #include "lib/text.h"
-#include "policy/share/share.h"
+#include "lib/share.h"
 
 static void test_sizes(void)
 {

@@ -2,8 +2,8 @@
 /* The access history, FMFI, and the decision to compact */
 #include <glib.h>
 
-#include "policy/share/fragmentation.h"
-#include "policy/share/history.h"
+#include "lib/fragmentation.h"
+#include "lib/history.h"
 
 static uint8_t after(VhpHistory *history, int samples, bool accessed,
                      unsigned alpha)

@@ -2,7 +2,7 @@
 /* Which step is chosen. tests/avocado/advice*.py shows that each one helps. */
 #include <glib.h>
 
-#include "policy/share/next-step.h"
+#include "policy/next-step.h"
 
 #define MIB (UINT64_C(1) << 20)
 

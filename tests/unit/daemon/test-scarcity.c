@@ -2,7 +2,7 @@
 /* The scarcity policy against a model of a fragmented host and its VMs. */
 #include <glib.h>
 
-#include "policy/share/scarcity.h"
+#include "policy/scarcity.h"
 
 #define TICK_MS 250
 #define MAX_VMS 4

@@ -2,8 +2,8 @@
 /* Properties of shares under a limit, over seeded random hosts. */
 #include <glib.h>
 
-#include "policy/share/share.h"
-#include "policy/share/steady.h"
+#include "lib/share.h"
+#include "policy/steady.h"
 
 #define TAU VHP_DEFAULT_TAU_PERCENT
 #define MAX_VMS 8

@@ -16,8 +16,8 @@
 #include "engine/linux/pagemap.h"
 #include "engine/linux/pages.h"
 #include "lib/procfs.h"
-#include "policy/host/level.h"
-#include "policy/host/merge-ranges.h"
+#include "engine/policy/level.h"
+#include "lib/merge-limits.h"
 
 #define MIB (UINT64_C(1) << 20)
 #define GIB_AVAILABLE "MemTotal: 2097152 kB\nMemAvailable: 1048576 kB\n"

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fake-vm.h"
-#include "policy/host/merge-ranges.h"
+#include "lib/merge-limits.h"
 
 #define FRAMES 200
 #define HALF (FRAMES / 2)

@@ -20,7 +20,7 @@ class Layers(unittest.TestCase):
 
     def test_a_lower_part_uses_a_higher_one(self):
         self.assertEqual(
-            problems(policy__a_c='#include "lib/b.h"', lib__b_h=""), "policy/a must not use lib/b"
+            problems(lib__a_c='#include "engine/b.h"', engine__b_h=""), "lib/a must not use engine/b"
         )
 
     def test_a_lower_folder_uses_a_higher_one(self):
@@ -30,7 +30,7 @@ class Layers(unittest.TestCase):
     def test_headers_from_outside(self):
         self.assertIn("qemu/osdep.h", problems(engine__linux__a_c='#include "qemu/osdep.h"'))
         self.assertIn("sys/mman.h", problems(engine__a_c="#include <sys/mman.h>"))
-        self.assertIn("stdio.h", problems(policy__a_c="#include <stdio.h>"))
+        self.assertIn("stdio.h", problems(engine__policy__a_c="#include <stdio.h>"))
 
     def test_a_circle_behind_a_shared_header(self):
         found = problems(

@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#include "policy/host/judge.h"
+#include "engine/policy/judge.h"
 
 #define PAGES 512
 #define SEED 20260101

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* The estimator, thresholds, pacing, merge ranges and the VM's state */
 #include "frames.h"
-#include "policy/host/merge-ranges.h"
-#include "policy/pace.h"
-#include "policy/host/state.h"
+#include "engine/policy/merge-ranges.h"
+#include "lib/pace.h"
+#include "engine/policy/state.h"
 
 #define PROMOTE VHP_OP_BIT(VHP_OP_PROMOTE)
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* Decisions about one frame */
-#include "policy/host/backing.h"
-#include "policy/host/gaps.h"
+#include "engine/policy/backing.h"
+#include "engine/policy/gaps.h"
 #include "frames.h"
 
 static VhpFrame misaligned(const VhpContext *context)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /* A VM's plan, carried out on a host that always obliges */
 #include "frames.h"
-#include "policy/host/plan.h"
+#include "engine/policy/plan.h"
 
 #define FRAMES 300
 #define NODES 3

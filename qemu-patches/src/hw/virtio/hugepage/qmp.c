@@ -4,7 +4,7 @@
 #include "qapi/error.h"
 #include "qapi/qapi-commands-virtio-hugepage.h"
 #include "device.h"
-#include "policy/host/obstacle.h"
+#include "lib/obstacle.h"
 
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_STATE_UNSUPPORTED !=
                   VHP_STATE_UNSUPPORTED);
