@@ -4,21 +4,28 @@
 #include "lib/link-codec.h"
 #include "engine/policy/report.h"
 
-static bool set_host_heat(VhpFrame *frame, void *opaque)
-{
-    const VhpLinkRun *run = opaque;
-    bool changed = frame->host_heat != run->heat;
+typedef struct HeatUpdate {
+    const VhpContext *context;
+    uint8_t heat;
+} HeatUpdate;
 
-    frame->host_heat = run->heat;
+static bool update_heat(VhpFrame *frame, void *opaque)
+{
+    const HeatUpdate *update = opaque;
+    bool changed = frame->heat != update->heat;
+
+    vhp_frame_set_heat(frame, update->context, update->heat);
     return changed;
 }
 
-void vhp_receive_heat(VhpTable *table, GBytes *message)
+void vhp_receive_heat(VhpTable *table, const VhpContext *context,
+                      GBytes *message)
 {
     VhpMessage heat = vhp_message_view(message);
     uint64_t end = 0;
 
-    if (heat.header.type != VHP_LINK_HEAT) {
+    if (heat.header.type != VHP_LINK_HEAT ||
+        context->heat_source != VHP_HEAT_SOURCE_HOST) {
         return;
     }
     for (size_t i = 0; i < vhp_message_filled_items(&heat); i++) {
@@ -28,26 +35,25 @@ void vhp_receive_heat(VhpTable *table, GBytes *message)
         if (run.first < end || run.first + run.count < run.first) {
             return;
         }
-        vhp_table_visit(table, run.first, run.count, set_host_heat, &run);
+        vhp_table_visit(table, run.first, run.count, update_heat,
+                        &(HeatUpdate){ context, run.heat });
         end = run.first + run.count;
     }
 }
 
-void vhp_forget_heat(VhpTable *table)
-{
-    vhp_table_visit(table, 0, UINT64_MAX, set_host_heat, &(VhpLinkRun){ 0 });
-}
-
-static VhpLinkRun describe_frame(const VhpFrame *frame, uint64_t number)
+static VhpLinkRun describe_frame(const VhpFrame *frame, uint64_t number,
+                                 const VhpContext *context)
 {
     return (VhpLinkRun){
         .first = number,
         .count = 1,
         .host = frame->host,
         .guest = frame->guest,
-        .heat = frame->heat,
-        .flags = (frame->mergeable ? VHP_RUN_F_MERGEABLE : 0) |
-                 (frame->is_static ? VHP_RUN_F_STATIC : 0),
+        .heat = vhp_frame_heat(frame, context),
+        .flags =
+            (vhp_frame_is_mergeable(frame) ? VHP_RUN_F_MERGEABLE : 0) |
+            (vhp_found(frame->finding, VHP_FOUND_STATIC) ? VHP_RUN_F_STATIC :
+                                                           0),
     };
 }
 
@@ -65,14 +71,15 @@ static bool extend_run(VhpLinkRun *run, const VhpLinkRun *next)
 }
 
 /* Returns the frame to go on from, or VHP_LINK_NONE. */
-static uint64_t collect_runs(const VhpTable *table, uint64_t from,
-                             VhpLinkRun *runs, size_t *nr_runs)
+static uint64_t collect_runs(const VhpTable *table, const VhpContext *context,
+                             uint64_t from, VhpLinkRun *runs, size_t *nr_runs)
 {
     for (const VhpView *view = vhp_table_view_from(table, from); view;
          view = vhp_table_view_after(table, view)) {
         for (uint64_t n = MAX(from, view->first); n < view->first + view->count;
              n++) {
-            VhpLinkRun run = describe_frame(&view->frames[n - view->first], n);
+            VhpLinkRun run =
+                describe_frame(&view->frames[n - view->first], n, context);
 
             if (*nr_runs && extend_run(&runs[*nr_runs - 1], &run)) {
                 continue;
@@ -97,21 +104,22 @@ static uint64_t best_unbacked(const VhpTable *table)
             const VhpFrame *frame = &view->frames[i];
 
             if (vhp_frame_lacks_huge_page(frame) &&
-                vhp_frame_rank(frame) > best_rank) {
+                frame->finding.rank > best_rank) {
                 best = view->first + i;
-                best_rank = vhp_frame_rank(frame);
+                best_rank = frame->finding.rank;
             }
         }
     }
     return best;
 }
 
-static GBytes *answer_map(const VhpTable *table, VhpLinkQuery query)
+static GBytes *answer_map(const VhpTable *table, const VhpContext *context,
+                          VhpLinkQuery query)
 {
     VhpLinkRun runs[VHP_LINK_MAX_RUNS];
     size_t nr_runs = 0;
 
-    query.frame = collect_runs(table, query.frame, runs, &nr_runs);
+    query.frame = collect_runs(table, context, query.frame, runs, &nr_runs);
     return vhp_message_build(VHP_LINK_MAP, &query, runs, nr_runs);
 }
 
@@ -141,11 +149,12 @@ static GBytes *answer_explain(const VhpTable *table, VhpPlan *plan,
         VhpEstimate estimate = vhp_frame_estimate(frame, context);
         uint32_t pages = context->pages_per_frame;
 
-        answer.frame = describe_frame(frame, number);
+        answer.frame = describe_frame(frame, number, context);
         answer.verdict = vhp_plan_verdict(plan, frame, context);
-        answer.mapped_percent =
-            frame->is_static ? 100 : frame->mapped_pages * 100 / pages;
-        answer.worth = vhp_frame_worth(frame);
+        answer.mapped_percent = vhp_found(frame->finding, VHP_FOUND_STATIC) ?
+                                    100 :
+                                    frame->mapped_pages * 100 / pages;
+        answer.worth = VHP_RANK_WORTH(frame->finding.rank);
         answer.node = frame->node;
         answer.benefit_ns = estimate.benefit_ns;
         answer.cost_ns = estimate.cost_ns;
@@ -176,7 +185,7 @@ GBytes *vhp_answer_query(const VhpTable *table, VhpPlan *plan,
     switch (view.header.type) {
     case VHP_LINK_MAP_QUERY:
         vhp_message_fixed(&view, &query);
-        return answer_map(table, query);
+        return answer_map(table, context, query);
     case VHP_LINK_EXPLAIN_QUERY:
         vhp_message_fixed(&view, &query);
         return answer_explain(table, plan, context, query);

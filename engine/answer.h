@@ -9,9 +9,8 @@
 #include "engine/table.h"
 #include "engine/policy/plan.h"
 
-void vhp_receive_heat(VhpTable *table, GBytes *message);
-/* For when the daemon stops observing: it may start again much later. */
-void vhp_forget_heat(VhpTable *table);
+void vhp_receive_heat(VhpTable *table, const VhpContext *context,
+                      GBytes *message);
 
 /* The frame that the message asks to have explained, or NULL */
 VhpFrame *vhp_queried_frame(const VhpTable *table, GBytes *message);

@@ -8,6 +8,7 @@
 #include "engine/promote.h"
 #include "engine/scan.h"
 #include "engine/policy/context.h"
+#include "lib/link-codec.h"
 
 #define MIN_REST_MS 50
 /* Rounds rest this many times as long as their bookkeeping takes. */
@@ -28,6 +29,8 @@ struct VhpEngine {
     VhpKvmWatch kvm_watch;
     VhpRest rest;
     VhpCpuQuota work; /* the promoter's and the merger's */
+    bool trusts_guest_heat;
+    int64_t due_ms; /* when a job other than scanning next has work */
 };
 
 VhpEngine *vhp_engine_new(VhpKernel *kernel, const VhpHooks *hooks)
@@ -50,35 +53,80 @@ VhpLayout *vhp_engine_free(VhpEngine *engine)
     return layout;
 }
 
-static void take_in_news(VhpEngine *engine, VhpRound *round)
+static void poll_if_due(VhpEngine *engine, const VhpGrant *grant,
+                        int64_t now_ms)
 {
-    VhpExchange *exchange = &engine->exchange;
-    VhpTable *table = &engine->memory.table;
-
-    if (round->layout) {
-        round->retired_layout = vhp_memory_switch(
-            &engine->memory, g_steal_pointer(&round->layout),
-            exchange->driver_reported ? VHP_GUEST_BASE : VHP_GUEST_UNKNOWN);
-        vhp_exchange_retell(exchange);
-    }
-    if (round->inputs.session.epoch != exchange->session.epoch) {
-        vhp_exchange_begin_session(exchange, &round->inputs.session);
-    }
-    for (GList *item = round->from_driver.head; item; item = item->next) {
-        vhp_exchange_receive(exchange, item->data);
-    }
-    for (GList *item = round->from_daemon.head; item; item = item->next) {
-        vhp_receive_heat(table, item->data);
+    if (now_ms >=
+        vhp_scan_poll_due_ms(&engine->scanner, &engine->memory, grant)) {
+        vhp_scan_poll(&engine->scanner, engine->memory.kernel, now_ms);
     }
 }
 
-/* Brings the context and the plan up to date. */
-static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
+/* A frame has one heat, so a new source of heat starts from nothing. */
+static void update_context(VhpEngine *engine, const VhpInputs *inputs)
+{
+    VhpContext *context = &engine->memory.context;
+    VhpHeatSource source_before = context->heat_source;
+
+    vhp_context_note_inputs(context, inputs, engine->exchange.driver_reported);
+    if (context->heat_source != source_before) {
+        vhp_table_forget_heat(&engine->memory.table);
+    }
+}
+
+static void observe_guest(VhpEngine *engine, const VhpRound *round)
+{
+    const VhpInputs *inputs = &round->inputs;
+    VhpExchange *exchange = &engine->exchange;
+    bool trusted = vhp_inputs_trust_guest_heat(inputs);
+
+    if (inputs->session.epoch != exchange->session.epoch) {
+        vhp_exchange_begin_session(exchange, &inputs->session);
+    } else if (trusted && !engine->trusts_guest_heat) {
+        /* The driver answers a reset with its whole map, heat included. */
+        vhp_exchange_retell(exchange);
+    }
+    engine->trusts_guest_heat = trusted;
+    update_context(engine, inputs);
+    for (GList *item = round->from_driver.head; item; item = item->next) {
+        vhp_exchange_note_first_report(exchange, item->data);
+        update_context(engine, inputs);
+        vhp_exchange_receive(exchange, item->data);
+    }
+}
+
+/* Updates the frames' facts from the VMM, the guest, the daemon and Linux. */
+static void observe(VhpEngine *engine, VhpRound *round)
+{
+    VhpMemory *memory = &engine->memory;
+
+    if (round->layout) {
+        round->retired_layout = vhp_memory_switch(
+            memory, g_steal_pointer(&round->layout),
+            engine->exchange.driver_reported ? VHP_GUEST_BASE :
+                                               VHP_GUEST_UNKNOWN);
+        vhp_exchange_retell(&engine->exchange);
+        engine->scanner.quiet = false;
+    }
+    observe_guest(engine, round);
+    for (GList *item = round->from_daemon.head; item; item = item->next) {
+        vhp_receive_heat(&memory->table, &memory->context, item->data);
+        if (vhp_message_view(item->data).header.type == VHP_LINK_CHANGE) {
+            engine->scanner.quiet = false;
+        }
+    }
+    vhp_memory_note_discards(memory);
+    poll_if_due(engine, &round->inputs.grant, memory->round_began_ms);
+    vhp_scan_if_due(&engine->scanner, memory);
+    vhp_loans_watch(memory);
+}
+
+/* Classifies the frames that have changed, and makes a plan. */
+static VhpSituation plan(VhpEngine *engine, const VhpInputs *inputs)
 {
     const VhpExchange *exchange = &engine->exchange;
     VhpMemory *memory = &engine->memory;
     VhpContext *context = &memory->context;
-    int64_t now_ms = vhp_memory_now_ms(memory);
     VhpSituation situation = {
         .cannot_scan = memory->cannot_scan,
         .thp_off = memory->host.thp_off,
@@ -87,23 +135,16 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
         .driver = exchange->driver_reported,
         .limits_hidden = memory->host.limits_hidden,
     };
-    bool had_host_heat = context->heat_source == VHP_HEAT_SOURCE_HOST;
 
     vhp_table_count_obstacles(&memory->table, situation.obstacles);
-    vhp_context_note_inputs(context, inputs, exchange->driver_reported);
-    if (had_host_heat && context->heat_source != VHP_HEAT_SOURCE_HOST) {
-        vhp_forget_heat(&memory->table);
-    }
-    vhp_memory_note_discards(memory);
     vhp_plan_set_limits(&memory->plan, inputs, context);
     vhp_situation_note_inputs(&situation, inputs, &engine->kvm_watch,
                               memory->tally.aligned_in_use, context->now_s);
     context->inhibited = vhp_inhibited(&situation);
-    /*
-     * What a budget means depends on the counts, and verdicts on what it means.
-     */
     vhp_memory_survey(memory);
-    vhp_context_note_plan(context, &memory->plan, now_ms);
+
+    /* New counts can bring a budget or a cgroup's limit within reach. */
+    vhp_context_note_plan(context, &memory->plan, vhp_memory_now_ms(memory));
     if (vhp_loans_review(memory) ||
         !vhp_contexts_agree(context, &memory->surveyed_under)) {
         vhp_memory_survey(memory);
@@ -112,8 +153,8 @@ static VhpSituation assess_situation(VhpEngine *engine, const VhpInputs *inputs)
     return situation;
 }
 
-/* Changes pages, as far as the quota allows. Returns whether work is left. */
-static bool change_pages(VhpEngine *engine, const VhpInputs *inputs)
+/* Changes pages as far as the quota allows. Returns when there is more work. */
+static int64_t act(VhpEngine *engine, const VhpInputs *inputs)
 {
     VhpMemory *memory = &engine->memory;
     VhpCpuShare share = vhp_work_share(&inputs->grant);
@@ -121,13 +162,11 @@ static bool change_pages(VhpEngine *engine, const VhpInputs *inputs)
             start_ns = vhp_memory_cpu_ns(memory), took_ns;
     uint64_t left_ns = vhp_quota_left_ns(&engine->work, share, now_ms);
     int64_t slice_ms = left_ns ? CLAMP(left_ns / NS_PER_MS, 2, SLICE_MS) : 0;
-    bool more;
+    int64_t merger_ms, promoter_ms;
 
     vhp_promoter_guard_budget(&engine->promoter, memory, &inputs->conditions);
-    more = vhp_merger_run(&engine->merger, memory, inputs, slice_ms / 2);
-    vhp_memory_survey(memory);
-    more |= vhp_promoter_run(&engine->promoter, memory, inputs, slice_ms);
-    vhp_memory_survey(memory);
+    merger_ms = vhp_merger_run(&engine->merger, memory, inputs, slice_ms / 2);
+    promoter_ms = vhp_promoter_run(&engine->promoter, memory, inputs, slice_ms);
 
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
     /* Without quota it only looked for work, which the rest pays for. */
@@ -135,22 +174,22 @@ static bool change_pages(VhpEngine *engine, const VhpInputs *inputs)
         vhp_quota_charge(&engine->work, share, took_ns, now_ms);
         memory->paced_ns += took_ns;
     }
-    return more;
+    return MIN(merger_ms, promoter_ms);
 }
 
-static bool wants_cpu(const VhpEngine *engine, const VhpGrant *grant)
+/* The VM asks for more CPU time until half of its quota is back. */
+static int64_t wants_cpu_until_ms(const VhpEngine *engine,
+                                  const VhpGrant *grant)
 {
     VhpCpuShare share = vhp_work_share(grant);
 
-    return vhp_quota_refilled_ms(&engine->work, share, share.saved_ms / 2) >
-           vhp_memory_now_ms(&engine->memory);
+    return vhp_quota_refilled_ms(&engine->work, share, share.saved_ms / 2);
 }
 
 static bool wants_heat(VhpMemory *memory, VhpState state)
 {
     VhpHeatUses uses = {
-        .frames_lack_huge_pages = memory->tally.lacking,
-        .frames_in_swap = memory->tally.lacking_in_swap,
+        .frames_in_swap = memory->tally.dense_in_swap,
         .starved = state == VHP_STATE_STARVED,
     };
 
@@ -170,7 +209,8 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
                         situation);
     g_strlcpy(report->merge_reason, vhp_merger_reason(&engine->memory),
               sizeof(report->merge_reason));
-    if (wants_cpu(engine, &round->inputs.grant)) {
+    if (wants_cpu_until_ms(engine, &round->inputs.grant) >
+        vhp_memory_now_ms(&engine->memory)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;
     }
     engine->exchange.wants_heat = wants_heat(&engine->memory, report->state);
@@ -192,7 +232,8 @@ static void answer_daemon(VhpMemory *memory, VhpRound *round)
         GBytes *answer;
 
         /* Base frames are scanned seldom, and may have filled since. */
-        if (frame && !frame->is_static && !memory->cannot_scan) {
+        if (frame && !vhp_found(frame->finding, VHP_FOUND_STATIC) &&
+            !memory->cannot_scan) {
             vhp_memory_rescan(memory, frame, 1);
         }
         answer = vhp_answer_query(&memory->table, &memory->plan,
@@ -204,61 +245,101 @@ static void answer_daemon(VhpMemory *memory, VhpRound *round)
     }
 }
 
-/* What a round has left undone */
-typedef struct Backlog {
-    bool pages;
-    bool messages;
-} Backlog;
-
-static void schedule_next_round(VhpEngine *engine, VhpRound *round,
-                                Backlog backlog, int64_t took_ns)
+/* Returns when there is more to tell the driver. */
+static int64_t report(VhpEngine *engine, VhpRound *round,
+                      VhpSituation situation)
 {
     VhpMemory *memory = &engine->memory;
-    int64_t now_ms = vhp_memory_now_ms(memory), due_ms = engine->scanner.due_ms;
+    VhpExchange *exchange = &engine->exchange;
+
+    answer_daemon(memory, round);
+    sum_up(engine, round, situation);
+    exchange->ample =
+        vhp_context_hides_huge_pages(&memory->context, &memory->plan);
+    if (exchange->session.active && !round->driver_room) {
+        return vhp_memory_now_ms(memory) + VHP_RETRY_MS;
+    }
+    return vhp_exchange_tell(exchange, &round->to_driver, round->driver_room) ?
+               0 :
+               INT64_MAX;
+}
+
+/* When time alone next changes a finding or the status */
+static int64_t review_due_ms(const VhpEngine *engine, const VhpGrant *grant)
+{
+    const VhpMemory *memory = &engine->memory;
+    const VhpContext *context = &memory->context;
+    int64_t now_ms = memory->round_began_ms;
+    int64_t due_ms =
+        MIN(vhp_memory_survey_due_ms(memory), vhp_loans_due_ms(memory));
+
+    if (vhp_kvm_watch_is_undecided(&engine->kvm_watch, context->now_s)) {
+        due_ms = MIN(due_ms, now_ms + VHP_RETRY_MS);
+    }
+    due_ms = vhp_sooner(due_ms, context->heat_needed_until_s * INT64_C(1000),
+                        now_ms);
+    return vhp_sooner(due_ms, wants_cpu_until_ms(engine, grant), now_ms);
+}
+
+static int64_t round_due_ms(const VhpEngine *engine)
+{
+    return MIN(engine->due_ms,
+               vhp_scan_due_ms(&engine->scanner, &engine->memory));
+}
+
+static void set_latest(const VhpEngine *engine, VhpRound *round)
+{
+    int64_t poll_ms = vhp_scan_poll_due_ms(&engine->scanner, &engine->memory,
+                                           &round->inputs.grant);
+    int64_t due_ms = round_due_ms(engine);
+
+    round->latest_ms = MAX(round->earliest_ms, MIN(due_ms, poll_ms));
+}
+
+static void schedule(VhpEngine *engine, VhpRound *round, int64_t act_ms,
+                     int64_t report_ms, int64_t took_ns)
+{
+    const VhpInputs *inputs = &round->inputs;
+    VhpMemory *memory = &engine->memory;
+    int64_t now_ms = vhp_memory_now_ms(memory);
+    int64_t review_ms = review_due_ms(engine, &inputs->grant);
     int64_t rest_ms =
         vhp_rest_ms(&engine->rest, took_ns - memory->paced_ns, REST_FACTOR);
     int64_t refilled_ms = vhp_quota_refilled_ms(
-        &engine->work, vhp_work_share(&round->inputs.grant), REFILL_MS);
+        &engine->work, vhp_work_share(&inputs->grant), REFILL_MS);
 
-    /*
-     * Only a round that has been hard at work, and has quota left, goes on at
-     * once.
-     */
-    if (!backlog.pages || took_ns < NS_PER_MS || round->inputs.settings.rate ||
+    /* Only a round that ran out of time, but not of quota, goes on at once. */
+    if (act_ms || took_ns < NS_PER_MS || inputs->settings.rate ||
         refilled_ms > now_ms) {
         rest_ms = MAX(rest_ms, MIN_REST_MS);
     }
-    if (backlog.pages) {
-        due_ms = MIN(due_ms, refilled_ms);
-    }
     round->earliest_ms = now_ms + rest_ms;
-    round->latest_ms =
-        backlog.messages ? round->earliest_ms : MAX(round->earliest_ms, due_ms);
+    engine->due_ms = MIN(MAX(act_ms, refilled_ms), MIN(report_ms, review_ms));
+    set_latest(engine, round);
 }
 
 void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
 {
-    const VhpInputs *inputs = &round->inputs;
     VhpMemory *memory = &engine->memory;
-    int64_t start_ns = vhp_memory_cpu_ns(memory);
+    int64_t start_ns = vhp_memory_cpu_ns(memory), act_ms, report_ms;
     VhpSituation situation;
-    Backlog backlog;
 
     vhp_memory_begin_round(memory, now_ms);
-    take_in_news(engine, round);
-    vhp_scan_if_due(&engine->scanner, memory);
-    situation = assess_situation(engine, inputs);
-    backlog.pages = change_pages(engine, inputs);
+    observe(engine, round);
+    situation = plan(engine, &round->inputs);
+    act_ms = act(engine, &round->inputs);
+    report_ms = report(engine, round, situation);
+    schedule(engine, round, act_ms, report_ms,
+             vhp_memory_cpu_ns(memory) - start_ns);
 
-    sum_up(engine, round, situation);
-    engine->exchange.ample =
-        vhp_context_hides_huge_pages(&memory->context, &memory->plan);
-    backlog.messages = vhp_exchange_tell(&engine->exchange, &round->to_driver,
-                                         round->driver_room);
-    answer_daemon(memory, round);
-
+    round->has_news = false;
     vhp_queue_clear(&round->from_driver);
     vhp_queue_clear(&round->from_daemon);
-    schedule_next_round(engine, round, backlog,
-                        vhp_memory_cpu_ns(memory) - start_ns);
+}
+
+bool vhp_engine_has_work(VhpEngine *engine, int64_t now_ms, VhpRound *round)
+{
+    poll_if_due(engine, &round->inputs.grant, now_ms);
+    set_latest(engine, round);
+    return round->has_news || now_ms >= round_due_ms(engine);
 }

@@ -4,15 +4,13 @@
  *
  * It knows no VMM, has no thread and takes no lock. Its carrier calls it for
  * one round at a time, always from the same thread, which must be free to
- * block. A round goes through these jobs:
+ * block. A round is one pass:
  *
- *   exchange.h, answer.h  take in the guest's map and the daemon's heat
- *   scan.h                read the host's page tables, if that is due
- *   loans.h               work out what memory may be lent to the VM
- *   memory.h              judge each frame by engine/policy/, and make a plan
- *   merge.h               show KSM the cold frames
- *   promote.h             collapse and split, as the plan says
- *   status.h              sum up; then tell the driver and answer the daemon
+ *   observe   exchange.h, answer.h, scan.h and loans.h update the frames' facts
+ *   plan      memory.h classifies the frames that changed, and ranks them
+ *   act       merge.h steers KSM, and promote.h collapses and splits
+ *   report    status.h sums up, and exchange.h tells the driver
+ *   schedule  the next round is at the earliest deadline of those jobs
  *
  * It reaches the kernel only through kernel.h, and the VMM only through
  * hooks.h.
@@ -31,6 +29,7 @@ typedef struct VhpRound {
     VhpLayout *layout; /* a reference to a new layout, or NULL */
     GQueue from_driver; /* the engine empties these two */
     GQueue from_daemon;
+    bool has_news; /* there is something in these; the engine clears it */
     unsigned driver_room; /* how many messages to_driver may get */
 
     /* From the engine */
@@ -38,9 +37,8 @@ typedef struct VhpRound {
     GQueue to_driver;
     GQueue to_daemon;
     VhpStatus status;
-    /* The next round must wait for the first, whatever happens meanwhile. */
-    int64_t earliest_ms;
-    int64_t latest_ms;
+    int64_t earliest_ms; /* for the next round, even if there is news */
+    int64_t latest_ms; /* for the next call, if there is none */
 } VhpRound;
 
 /* @kernel must outlive the engine. */
@@ -50,9 +48,19 @@ VhpEngine *vhp_engine_new(VhpKernel *kernel, const VhpHooks *hooks);
 void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round);
 
 /*
- * Restores the VMM's own advice. Returns the last layout's reference, if any.
+ * Without a daemon, most deadlines only serve to look for a sign of change. So
+ * call this at vhp_round_due_ms(). If it returns false, no round is needed, and
+ * it has moved that time on.
  */
+bool vhp_engine_has_work(VhpEngine *engine, int64_t now_ms, VhpRound *round);
+
+/* Restores the VMM's own advice. Returns the last layout, if there is one. */
 VhpLayout *vhp_engine_free(VhpEngine *engine);
+
+static inline int64_t vhp_round_due_ms(const VhpRound *round)
+{
+    return round->has_news ? round->earliest_ms : round->latest_ms;
+}
 
 static inline void vhp_queue_clear(GQueue *messages)
 {

@@ -23,8 +23,9 @@ static void set_whole_guest_map(VhpExchange *exchange, uint8_t state)
 {
     VHP_FOREACH_BLOCK(block, exchange->table) {
         VHP_FOREACH_FRAME(frame, block) {
-            frame->guest = state;
-            frame->guest_heat = VHP_HEAT_UNKNOWN;
+            if (frame->guest != VHP_GUEST_ABSENT) {
+                frame->guest = state;
+            }
         }
         vhp_block_review_all(block);
     }
@@ -103,17 +104,20 @@ typedef struct GuestUpdate {
 static bool update_frame(VhpFrame *frame, void *opaque)
 {
     GuestUpdate *update = opaque;
-    bool changed =
-        frame->guest != update->state || frame->guest_heat != update->heat;
+    uint8_t guest_before = frame->guest, heat_before = frame->heat;
 
-    vhp_frame_set_guest(frame, update->context, update->state, update->heat);
-    return changed;
+    vhp_frame_set_guest(frame, update->context, update->state);
+    if (update->context->heat_source == VHP_HEAT_SOURCE_GUEST) {
+        vhp_frame_set_heat(frame, update->context, update->heat);
+    }
+    return frame->guest != guest_before || frame->heat != heat_before;
 }
 
 /* Returns false if the run makes a claim about something that is not RAM. */
 static bool apply_run(VhpExchange *exchange, const Run *run)
 {
-    GuestUpdate update = { exchange->context, run->state, run->heat };
+    GuestUpdate update = { exchange->context, run->state,
+                           vhp_heat_of_history(run->heat) };
     uint32_t count = GUINT32_FROM_LE(run->count);
     uint64_t first = GUINT64_FROM_LE(run->first);
     const VhpLayout *layout = exchange->table->layout;
@@ -132,6 +136,16 @@ static bool apply_run(VhpExchange *exchange, const Run *run)
            (run->state <= VHP_GUEST_FREE && run->heat <= VHP_HEAT_COLD);
 }
 
+void vhp_exchange_note_first_report(VhpExchange *exchange, GBytes *message)
+{
+    size_t size;
+    const Message *msg = g_bytes_get_data(message, &size);
+
+    if (!exchange->driver_reported && !check_message(msg, size)) {
+        set_whole_guest_map(exchange, VHP_GUEST_BASE);
+    }
+}
+
 void vhp_exchange_receive(VhpExchange *exchange, GBytes *message)
 {
     size_t size;
@@ -141,9 +155,6 @@ void vhp_exchange_receive(VhpExchange *exchange, GBytes *message)
     if (!problem) {
         uint32_t nr_runs = GUINT32_FROM_LE(msg->header.nr_runs);
 
-        if (!exchange->driver_reported) {
-            set_whole_guest_map(exchange, VHP_GUEST_BASE);
-        }
         for (uint32_t i = 0; i < nr_runs; i++) {
             if (!apply_run(exchange, &msg->runs[i])) {
                 problem = "not RAM";
@@ -170,7 +181,7 @@ static uint32_t collect_changes(VhpExchange *exchange, Message *msg,
         for (*next = MAX(*next, view->first); *next < view->first + view->count;
              ++*next) {
             VhpFrame *frame = &view->frames[*next - view->first];
-            uint8_t state = vhp_frame_public_state(frame);
+            uint8_t state = vhp_frame_apparent_host(frame);
 
             if (!vhp_block_chunk_of(view->block, frame)->untold) {
                 *next += VHP_CHUNK_FRAMES - 1 -
@@ -225,7 +236,6 @@ bool vhp_exchange_tell(VhpExchange *exchange, GQueue *messages, unsigned room)
     uint16_t standing = standing_flags(exchange);
     uint64_t next = 0;
 
-    /* With no room the driver is behind, and the next scan will do. */
     if (!exchange->session.active || !room) {
         return false;
     }

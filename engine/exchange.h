@@ -31,6 +31,11 @@ void vhp_exchange_begin_session(VhpExchange *exchange,
 /* Owes the driver the whole host map again, as after a change of layout. */
 void vhp_exchange_retell(VhpExchange *exchange);
 
+/*
+ * Call both for each message. The first may set driver_reported, on which the
+ * context's heat source depends, so update that between the two.
+ */
+void vhp_exchange_note_first_report(VhpExchange *exchange, GBytes *message);
 void vhp_exchange_receive(VhpExchange *exchange, GBytes *message);
 
 /*

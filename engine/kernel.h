@@ -13,6 +13,7 @@
 
 #include "engine/policy/frame.h"
 #include "engine/policy/inputs.h"
+#include "lib/signs.h"
 
 /* The most frames that one scan may cover: it holds the mmap lock. */
 #define VHP_SCAN_BATCH 512
@@ -73,6 +74,7 @@ typedef struct VhpKernelOps {
 
     int (*advise)(VhpKernel *kernel, uint8_t *start, size_t size,
                   VhpAdvice advice);
+    VhpSigns (*read_signs)(VhpKernel *kernel);
     void (*read_host)(VhpKernel *kernel, VhpHostState *host);
     /* The nodes that new pages at @start may come from, or UINT64_MAX for any
      */

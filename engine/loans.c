@@ -50,7 +50,7 @@ static void refresh_obstacle(const VhpMemory *memory, VhpBlock *block)
 
 static void grade_block(VhpMemory *memory, VhpBlock *block)
 {
-    bool was_cramped = vhp_block_is_cramped(block);
+    bool lacked_room = vhp_block_lacks_room(block);
 
     block->node_level =
         block->supply.total ?
@@ -60,12 +60,13 @@ static void grade_block(VhpMemory *memory, VhpBlock *block)
     block->level = memory->limit_in_reach ?
                        VHP_LEVEL_SHORT :
                        MAX(block->node_level, memory->host_level);
-    block->nodes_full =
-        vhp_supply_spare(block->supply) < vhp_frame_bytes(&memory->context);
+    block->nothing_spare = vhp_min(vhp_host_spare(&memory->host),
+                                   vhp_supply_spare(block->supply)) <
+                           vhp_frame_bytes(&memory->context);
     block->unmerged_percent =
         vhp_min(vhp_supply_unmerged_percent(memory->host.memory, block->level),
                 vhp_supply_unmerged_percent(block->supply, block->level));
-    if (vhp_block_is_cramped(block) != was_cramped) {
+    if (vhp_block_lacks_room(block) != lacked_room) {
         vhp_block_review_all(block);
     }
 }
@@ -109,6 +110,26 @@ void vhp_loans_refresh(VhpMemory *memory)
     grade_all(memory);
     memory->host_fresh_until_ms = vhp_memory_now_ms(memory) + HOST_FRESH_MS;
     memory->host_fresh_for_bytes = spare / RIVAL_SPENDERS;
+    memory->host_read_at_ms = vhp_memory_now_ms(memory);
+    memory->spare_bytes = spare;
+}
+
+void vhp_loans_watch(VhpMemory *memory)
+{
+    if (vhp_memory_now_ms(memory) >= memory->host_read_at_ms + VHP_RETRY_MS) {
+        vhp_loans_refresh(memory);
+    }
+}
+
+int64_t vhp_loans_due_ms(const VhpMemory *memory)
+{
+    bool waiting = memory->tally.backing.no_memory ||
+                   vhp_loans_level(memory) == VHP_LEVEL_SHORT;
+    int64_t calm_ms = waiting ? 0 : vhp_spare_lasts_ms(memory->spare_bytes);
+
+    return memory->context.ksm_active || memory->tally.backing.no_memory ?
+               memory->host_read_at_ms + MAX(calm_ms, VHP_RETRY_MS) :
+               INT64_MAX;
 }
 
 bool vhp_loans_review(VhpMemory *memory)

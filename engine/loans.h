@@ -11,13 +11,21 @@
 /* Call it before any step that may take memory. It reads only what is stale. */
 void vhp_loans_refresh(VhpMemory *memory);
 
-/* Call it after such a step. */
+/*
+ * Call the first in every round, to keep the reported level fresh. While frames
+ * wait for memory, or KSM is at work, a change of level means work. The second
+ * then says when a round must look, and otherwise returns INT64_MAX.
+ */
+void vhp_loans_watch(VhpMemory *memory);
+int64_t vhp_loans_due_ms(const VhpMemory *memory);
+
+/* Call it after a step that has taken memory. */
 void vhp_loans_spend(VhpMemory *memory, uint64_t bytes);
 
 /*
  * Call it after a survey. A refresh may come between a VM's growth and the scan
  * that finds it, and then takes a cgroup's limit to be closer than it is.
- * Returns whether frames must be judged again.
+ * Returns whether frames must be classified again.
  */
 bool vhp_loans_review(VhpMemory *memory);
 

@@ -5,7 +5,6 @@
 
 #include "lib/arith.h"
 #include "engine/policy/context.h"
-#include "engine/policy/gaps.h"
 
 #define NS_PER_MS 1000000
 
@@ -56,63 +55,74 @@ void vhp_memory_pretend(VhpMemory *memory, int64_t took_ns)
     memory->pretended_ns += took_ns;
 }
 
-static void replace_finding(VhpMemory *memory, VhpFrame *frame,
-                            VhpFinding finding)
+static void count_finding(VhpMemory *memory, VhpFinding finding, int sign)
 {
-    uint32_t pages = memory->context.pages_per_frame;
+    vhp_plan_count(&memory->plan, finding, sign);
+    vhp_tally_count(&memory->tally, finding, sign,
+                    memory->context.pages_per_frame);
+}
 
-    if (memcmp(&finding, &frame->finding, sizeof(finding)) == 0) {
-        return;
+static void count_all(VhpMemory *memory, int sign)
+{
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        VHP_FOREACH_FRAME(frame, block) {
+            count_finding(memory, frame->finding, sign);
+        }
+        vhp_block_review_all(block);
     }
-    vhp_plan_count(&memory->plan, frame->finding, -1);
-    vhp_tally_count(&memory->tally, frame->finding, -1, pages);
-    vhp_plan_count(&memory->plan, finding, 1);
-    vhp_tally_count(&memory->tally, finding, 1, pages);
-    frame->finding = finding;
 }
 
 VhpLayout *vhp_memory_switch(VhpMemory *memory, VhpLayout *layout,
                              uint8_t guest_state)
 {
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        VHP_FOREACH_FRAME(frame, block) {
-            replace_finding(memory, frame, (VhpFinding){ 0 });
-        }
-        vhp_block_review_all(block);
-    }
+    VhpLayout *old;
+
+    count_all(memory, -1);
+    old = vhp_table_switch(&memory->table, layout, guest_state);
+    count_all(memory, 1);
     memory->host_fresh_until_ms = 0;
-    return vhp_table_switch(&memory->table, layout, guest_state);
+    return old;
 }
 
-static void judge_frame(VhpMemory *memory, VhpBlock *block, VhpFrame *frame)
+static unsigned backend_flags(const VhpBlock *block, const VhpFrame *frame)
 {
-    VhpFinding finding;
+    bool stray = block->has_strays && frame->guest == VHP_GUEST_ABSENT;
 
-    frame->cramped = vhp_block_is_cramped(block);
-    frame->unmanaged = block->obstacle || (frame->hidden && block->has_strays);
-    vhp_frame_assess(frame, &memory->context);
-    finding = vhp_frame_finding(frame, &memory->context);
+    return (block->backend.hugetlb ? VHP_FOUND_STATIC : 0) |
+           (block->obstacle || stray ? VHP_FOUND_UNMANAGED : 0) |
+           (vhp_block_lacks_room(block) ? VHP_FOUND_NO_ROOM : 0);
+}
+
+static void classify_frame(VhpMemory *memory, VhpBlock *block, VhpFrame *frame)
+{
+    VhpFinding before = frame->finding;
+
+    vhp_frame_classify(frame, backend_flags(block, frame), &memory->context);
+    if (memcmp(&before, &frame->finding, sizeof(before)) == 0) {
+        return;
+    }
+    count_finding(memory, before, -1);
+    count_finding(memory, frame->finding, 1);
     /* Under a cap on what is kept from KSM, any change can shift the choice. */
-    if ((finding.flags ^ frame->finding.flags) &
-        (block->caps.unmerged_percent < 100 ? UINT16_MAX :
+    if ((before.flags ^ frame->finding.flags) &
+        (block->caps.unmerged_percent < 100 ? UINT32_MAX :
                                               VHP_FOUND_SHOULD_MERGE)) {
         block->choice_stale = true;
     }
-    replace_finding(memory, frame, finding);
 }
 
-static void judge_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
+static void classify_chunk(VhpMemory *memory, VhpBlock *block, size_t index)
 {
     VhpChunk *chunk = &block->chunks[index];
     size_t count;
     VhpFrame *frame = vhp_block_chunk_frames(block, index, &count);
 
     chunk->review_at_s = UINT32_MAX;
-    chunk->prospects = (VhpProspects){ 0 };
+    chunk->best_ranks = (VhpBestRanks){ 0 };
     for (; count--; frame++) {
-        judge_frame(memory, block, frame);
-        vhp_prospects_add(&chunk->prospects, frame->finding);
-        chunk->untold |= vhp_frame_public_state(frame) != frame->told;
+        classify_frame(memory, block, frame);
+        vhp_best_ranks_add(&chunk->best_ranks, frame->finding);
+        chunk->untold |= vhp_frame_apparent_host(frame) != frame->told;
         chunk->review_at_s = vhp_min(
             chunk->review_at_s, vhp_frame_review_at_s(frame, &memory->context));
     }
@@ -130,7 +140,7 @@ static void offer_chunk(VhpPlan *plan, const VhpBlock *block, size_t index)
 
 void vhp_memory_survey(VhpMemory *memory)
 {
-    bool judge_all =
+    bool classify_all =
         !vhp_contexts_agree(&memory->context, &memory->surveyed_under);
 
     memory->surveyed_under = memory->context;
@@ -140,22 +150,34 @@ void vhp_memory_survey(VhpMemory *memory)
         for (size_t i = 0; i < vhp_block_nr_chunks(block); i++) {
             const VhpChunk *chunk = &block->chunks[i];
 
-            if (judge_all || chunk->review_at_s <= memory->context.now_s) {
-                judge_chunk(memory, block, i);
+            if (classify_all || chunk->review_at_s <= memory->context.now_s) {
+                classify_chunk(memory, block, i);
             }
-            if (vhp_plan_has_use_for(&memory->plan, &chunk->prospects)) {
+            if (vhp_plan_has_use_for(&memory->plan, &chunk->best_ranks)) {
                 offer_chunk(&memory->plan, block, i);
             }
-            block->nodes |= chunk->prospects.nodes;
+            block->nodes |= chunk->best_ranks.nodes;
         }
     }
+}
+
+int64_t vhp_memory_survey_due_ms(const VhpMemory *memory)
+{
+    uint32_t due_s = UINT32_MAX;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        for (size_t i = 0; i < vhp_block_nr_chunks(block); i++) {
+            due_s = MIN(due_s, block->chunks[i].review_at_s);
+        }
+    }
+    return due_s == UINT32_MAX ? INT64_MAX : due_s * INT64_C(1000);
 }
 
 void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame)
 {
     VhpBlock *block = vhp_table_block_of(&memory->table, frame);
 
-    judge_frame(memory, block, frame);
+    classify_frame(memory, block, frame);
     vhp_block_chunk_of(block, frame)->review_at_s = 0;
 }
 
@@ -196,8 +218,12 @@ bool vhp_memory_read(VhpMemory *memory, const VhpBlock *block, VhpFrame *frames,
         VhpFrame *frame = &frames[i];
         bool is_base = frame->host == VHP_HOST_BASE;
 
-        frame->merged = is_base && frame->mergeable && may_be_merged &&
-                        kernel->ops->holds_merged(kernel, start, frame);
+        if (vhp_frame_is_mergeable(frame)) {
+            bool merged = is_base && may_be_merged &&
+                          kernel->ops->holds_merged(kernel, start, frame);
+
+            frame->ksm = merged ? VHP_KSM_MERGED : VHP_KSM_SHOWN;
+        }
         if (shared && (is_base || had_memory[i]) &&
             frame->mapped_pages < memory->context.pages_per_frame) {
             count_shared_pages(memory, frame, start);
@@ -235,8 +261,8 @@ static void note_discard(void *data, VhpFrameRange range, bool whole)
         for (uint64_t at = first; at < end; at++) {
             VhpChunk *chunk = vhp_block_chunk_of(block, &block->frames[at]);
 
-            vhp_gaps_note_discard(&block->frames[at], &memory->context,
-                                  history);
+            vhp_frame_note_discard(&block->frames[at], &memory->context,
+                                   history);
             chunk->review_at_s = 0;
             chunk->sweep = (VhpSweep){ 0 };
         }

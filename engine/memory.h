@@ -27,6 +27,8 @@ typedef struct VhpMemory {
     VhpLevel host_level;
     bool limit_in_reach;
     bool limit_was_in_reach; /* at the last review */
+    int64_t host_read_at_ms;
+    uint64_t spare_bytes;
     /* They are read again after a time, or once we have taken so much. */
     int64_t host_fresh_until_ms;
     uint64_t host_fresh_for_bytes;
@@ -47,7 +49,7 @@ void vhp_memory_begin_round(VhpMemory *memory, int64_t now_ms);
 /* The carrier's time, moved on by what the round has taken so far */
 int64_t vhp_memory_now_ms(const VhpMemory *memory);
 
-/* Costs are CPU time, so that a busy host does not make work look dear. */
+/* Costs are CPU time, so that a busy host does not make work look costly. */
 int64_t vhp_memory_cpu_ns(const VhpMemory *memory);
 
 /* Whether a job that may run until @deadline_ms has to stop */
@@ -60,12 +62,13 @@ void vhp_memory_pretend(VhpMemory *memory, int64_t took_ns);
 VhpLayout *vhp_memory_switch(VhpMemory *memory, VhpLayout *layout,
                              uint8_t guest_state);
 
-/*
- * Judges the frames that may have changed, and makes a plan. It asks no kernel.
- */
+/* Classifies the frames that may have changed, and makes a plan. */
 void vhp_memory_survey(VhpMemory *memory);
 
-/* Judges a frame that a job has changed, and brings the counts up to date. */
+/* When a survey will next have a frame to classify */
+int64_t vhp_memory_survey_due_ms(const VhpMemory *memory);
+
+/* Classifies a frame that a job has changed, and updates the counts. */
 void vhp_memory_recount(VhpMemory *memory, VhpFrame *frame);
 
 /* Reads what the host has in these frames. Returns whether it could. */

@@ -44,7 +44,7 @@ static bool pass_must_yield(Pass *pass)
 
 static bool is_settled(const VhpBlock *block, size_t at)
 {
-    return block->frames[at].mergeable == block->shown[at];
+    return vhp_frame_is_mergeable(&block->frames[at]) == block->shown[at];
 }
 
 static VhpMergeChange change_at(const Pass *pass, size_t at)
@@ -65,9 +65,9 @@ static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
     VhpFrame *frames = block->frames;
     uint8_t *address = block->start + (at << kernel->frame_shift);
     size_t end = at + count;
-    int delta =
-        vhp_merge_ranges_delta(at && frames[at - 1].mergeable, mergeable,
-                               end < block->nr_frames && frames[end].mergeable);
+    int delta = vhp_merge_ranges_delta(
+        at && vhp_frame_is_mergeable(&frames[at - 1]), mergeable,
+        end < block->nr_frames && vhp_frame_is_mergeable(&frames[end]));
 
     if (!vhp_merge_fits(&scope, block->caps.ranges, delta, mergeable) ||
         kernel->ops->advise(kernel, address, count << kernel->frame_shift,
@@ -76,7 +76,7 @@ static bool advise_run(Pass *pass, size_t at, size_t count, bool mergeable)
         return false;
     }
     for (size_t i = at; i < end; i++) {
-        vhp_merge_note_advice(&frames[i], mergeable);
+        vhp_frame_note_advice(&frames[i], mergeable);
         vhp_memory_recount(pass->memory, &frames[i]);
     }
     block->merge_ranges += delta;
@@ -126,9 +126,16 @@ static bool advise_runs(Pass *pass, VhpMergeChange change)
 static void unmerge_frame(VhpMerger *merger, Pass *pass, size_t at)
 {
     VhpMemory *memory = pass->memory;
+    VhpFrame *frame = &pass->block->frames[at];
     int64_t start_ns = vhp_memory_cpu_ns(memory);
 
-    if (advise_run(pass, at, 1, false)) {
+    /* It pays like a split frame: see vhp_frame_apparent_host(). */
+    if (frame->ksm == VHP_KSM_LEAVING) {
+        frame->ksm = VHP_KSM_TAKEN_BACK;
+        vhp_memory_recount(memory, frame);
+        vhp_memory_pretend(memory,
+                           memory->context.estimator.cost_ns[VHP_OP_UNMERGE]);
+    } else if (advise_run(pass, at, 1, false)) {
         int64_t took_ns = vhp_memory_cpu_ns(memory) - start_ns;
 
         vhp_estimator_learn(&memory->context.estimator, VHP_OP_UNMERGE,
@@ -141,24 +148,18 @@ static void unmerge_frame(VhpMerger *merger, Pass *pass, size_t at)
 /* merge=off is a promise, so it takes what is spare at any level. */
 static bool may_unmerge(const VhpMemory *memory, const VhpBlock *block)
 {
-    return !memory->context.memory_tight &&
-           !(memory->context.merge == VHP_MERGE_OFF ?
-                 block->nodes_full :
-                 vhp_block_is_cramped(block));
+    return memory->context.merge == VHP_MERGE_OFF ?
+               !block->nothing_spare :
+               !vhp_block_lacks_room(block);
 }
 
-/*
- * Returns whether it got through. A frame that KSM left huge takes its turn and
- * its share of the quota too: see engine/policy/frame.h.
- */
+/* Returns whether it got through. */
 static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
 {
     VhpMemory *memory = pass->memory;
 
     for (size_t at = 0; at < pass->block->nr_frames; at++) {
-        VhpFrame *frame = &pass->block->frames[at];
-
-        if (!frame->awaits_unmerge_turn &&
+        if (pass->block->frames[at].ksm != VHP_KSM_LEAVING &&
             change_at(pass, at) != VHP_MERGE_UNMERGE) {
             continue;
         }
@@ -170,14 +171,7 @@ static bool unmerge_frames(VhpMerger *merger, Pass *pass, uint32_t rate)
             !vhp_bucket_take(&merger->quota, rate, vhp_memory_now_ms(memory))) {
             return false;
         }
-        if (frame->awaits_unmerge_turn) {
-            frame->awaits_unmerge_turn = false;
-            vhp_memory_recount(memory, frame);
-            vhp_memory_pretend(
-                memory, memory->context.estimator.cost_ns[VHP_OP_UNMERGE]);
-        } else {
-            unmerge_frame(merger, pass, at);
-        }
+        unmerge_frame(merger, pass, at);
     }
     return true;
 }
@@ -206,16 +200,18 @@ static void choose_frames(VhpMemory *memory, VhpBlock *block,
 static bool has_advice_pending(const VhpBlock *block)
 {
     for (size_t at = 0; at < block->nr_frames; at++) {
-        if (!is_settled(block, at) || block->frames[at].awaits_unmerge_turn) {
+        if (!is_settled(block, at) ||
+            block->frames[at].ksm == VHP_KSM_LEAVING) {
             return true;
         }
     }
     return false;
 }
 
-/* Returns whether it got through. */
-static bool steer_block(VhpMerger *merger, VhpMemory *memory, VhpBlock *block,
-                        const VhpInputs *inputs, int64_t slice_ms)
+/* Returns when it next has work. */
+static int64_t steer_block(VhpMerger *merger, VhpMemory *memory,
+                           VhpBlock *block, const VhpInputs *inputs,
+                           int64_t slice_ms)
 {
     Pass pass = {
         .memory = memory,
@@ -227,30 +223,38 @@ static bool steer_block(VhpMerger *merger, VhpMemory *memory, VhpBlock *block,
 
     choose_frames(memory, block, &inputs->grant);
     if (!block->advice_pending) {
-        return true;
+        return INT64_MAX;
     }
     /* First save the huge pages that KSM has not got to yet. */
     through = advise_runs(&pass, VHP_MERGE_WITHHOLD) &&
               advise_runs(&pass, VHP_MERGE_SHOW) &&
               unmerge_frames(merger, &pass, inputs->settings.rate);
     block->advice_pending = !through || has_advice_pending(block);
-    return through;
+    vhp_memory_survey(memory);
+    if (!through) {
+        return 0;
+    }
+    return block->advice_pending ? vhp_memory_now_ms(memory) + VHP_RETRY_MS :
+                                   INT64_MAX;
 }
 
-bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
-                    const VhpInputs *inputs, int64_t slice_ms)
+int64_t vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
+                       const VhpInputs *inputs, int64_t slice_ms)
 {
-    bool more = false;
+    int64_t due_ms = INT64_MAX;
 
     VHP_FOREACH_BLOCK(block, &memory->table) {
         VhpMergeScope scope = scope_of(block);
 
         if (vhp_merge_may_steer(&scope, &inputs->conditions,
                                 &memory->context)) {
-            more |= !steer_block(merger, memory, block, inputs, slice_ms);
+            int64_t block_ms =
+                steer_block(merger, memory, block, inputs, slice_ms);
+
+            due_ms = MIN(due_ms, block_ms);
         }
     }
-    return more;
+    return due_ms;
 }
 
 const char *vhp_merger_reason(const VhpMemory *memory)

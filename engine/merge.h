@@ -16,9 +16,12 @@ typedef struct VhpMerger {
     uint64_t unmerges;
 } VhpMerger;
 
-/* Works for about @slice_ms at most, and returns whether more is left. */
-bool vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
-                    const VhpInputs *inputs, int64_t slice_ms);
+/*
+ * Works for about @slice_ms at most. Returns when it next has work: 0 if the
+ * slice was too short, and INT64_MAX for never.
+ */
+int64_t vhp_merger_run(VhpMerger *merger, VhpMemory *memory,
+                       const VhpInputs *inputs, int64_t slice_ms);
 
 /* Says what KSM sees of the VM, and why. The text is static. */
 const char *vhp_merger_reason(const VhpMemory *memory);

@@ -114,7 +114,7 @@ static bool demote_frame(VhpPromoter *promoter, VhpMemory *memory,
         vhp_note_failed_split(frame, &memory->context);
         ret = -EBUSY;
     } else {
-        if (vhp_should_vacate(recipient, &memory->context)) {
+        if (vhp_should_vacate(recipient, &memory->host, &memory->context)) {
             ret = vacate_frame(promoter, memory, frame, recipient);
         }
         vhp_note_demotion(frame, &memory->context, recipient,
@@ -124,7 +124,7 @@ static bool demote_frame(VhpPromoter *promoter, VhpMemory *memory,
     vhp_memory_recount(memory, frame);
     VHP_TRACE(memory->hooks.tracer, demote,
               vhp_table_address_of(&memory->table, frame),
-              vhp_frame_worth(frame), recipient, ret);
+              VHP_RANK_WORTH(frame->finding.rank), recipient, ret);
     return !frame->stuck;
 }
 
@@ -136,7 +136,7 @@ static bool note_attempt(VhpPromoter *promoter, VhpMemory *memory,
 
     VHP_TRACE(memory->hooks.tracer, promote,
               vhp_table_address_of(&memory->table, frame),
-              vhp_frame_worth(frame), attempt->error);
+              VHP_RANK_WORTH(frame->finding.rank), attempt->error);
     if (attempt->error) {
         promoter->failures++;
         go_on = !vhp_note_failed_collapse(&memory->plan, &memory->context,
@@ -173,7 +173,7 @@ static VhpAttempt try_collapse(VhpMemory *memory, const VhpFrame *first,
 
 /*
  * An exposed frame that KSM left huge needs no collapse. It must still succeed
- * only where a split one would: see engine/policy/frame.h.
+ * only where a split one would: see vhp_frame_apparent_host().
  */
 static void confirm_frame(VhpPromoter *promoter, VhpMemory *memory,
                           VhpFrame *frame, bool after_swap)
@@ -219,7 +219,7 @@ static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
     }
 }
 
-/* Scans @count frames again, and judges the first. */
+/* Scans @count frames again, and classifies the first. */
 static bool still_worth_promoting(VhpMemory *memory, VhpFrame *frame,
                                   size_t count)
 {
@@ -250,7 +250,7 @@ static void promote_run(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
         return;
     }
     if (!still_worth_promoting(memory, first, count)) {
-        vhp_frame_tried(first, &memory->context);
+        vhp_frame_note_try(first, &memory->context);
         vhp_memory_recount(memory, first);
     } else if (vhp_plan_fits(&memory->plan, first) ||
                vhp_plan_swap_fits(&memory->plan, step)) {
@@ -326,7 +326,8 @@ static void take_step(VhpPromoter *promoter, VhpMemory *memory, VhpStep step,
 
 /* Goes through one plan. Returns false if it had to stop before the end. */
 static bool follow_plan(VhpPromoter *promoter, VhpMemory *memory,
-                        const VhpInputs *inputs, int64_t deadline_ms)
+                        const VhpInputs *inputs, int64_t deadline_ms,
+                        unsigned *steps)
 {
     VhpStep step;
 
@@ -338,34 +339,41 @@ static bool follow_plan(VhpPromoter *promoter, VhpMemory *memory,
             return false;
         }
         take_step(promoter, memory, step, inputs);
+        ++*steps;
     }
     return true;
 }
 
-bool vhp_promoter_run(VhpPromoter *promoter, VhpMemory *memory,
-                      const VhpInputs *inputs, int64_t slice_ms)
+int64_t vhp_promoter_run(VhpPromoter *promoter, VhpMemory *memory,
+                         const VhpInputs *inputs, int64_t slice_ms)
 {
-    int64_t deadline_ms = vhp_memory_now_ms(memory) + slice_ms;
-    bool finished;
+    int64_t deadline_ms = vhp_memory_now_ms(memory) + slice_ms, now_ms;
+    bool finished, progressed;
+    unsigned steps = 0;
 
     /* A plan lists only the best few, so progress means there may be more. */
-    for (;;) {
+    do {
         uint64_t done_before = promoter->promotions + promoter->demotions;
 
-        finished = follow_plan(promoter, memory, inputs, deadline_ms);
-        if (!finished ||
-            (promoter->promotions + promoter->demotions == done_before &&
-             !memory->plan.counts_stale)) {
-            break;
+        finished = follow_plan(promoter, memory, inputs, deadline_ms, &steps);
+        progressed = promoter->promotions + promoter->demotions > done_before ||
+                     memory->plan.counts_stale;
+        if (finished) {
+            vhp_scan_if_stale(memory);
         }
-        vhp_scan_if_stale(memory);
-        if (memory->cannot_scan) {
-            break;
+        if (steps || progressed || !finished) {
+            vhp_memory_survey(memory);
         }
-        vhp_memory_survey(memory);
-    }
+    } while (finished && progressed && !memory->cannot_scan);
+
     if (finished || !vhp_plan_over_budget(&memory->plan)) {
         vhp_promoter_release_scratch(promoter, memory->kernel);
     }
-    return !finished;
+    if (!finished) {
+        return 0;
+    }
+    /* A step that a discard held up has left no back-off behind. */
+    now_ms = vhp_memory_now_ms(memory);
+    return vhp_sooner(vhp_plan_due_ms(&memory->plan, memory->round_began_ms),
+                      steps ? now_ms + VHP_RETRY_MS : 0, now_ms);
 }

@@ -4,7 +4,7 @@
  * keep the budgets, and hands huge pages over to other VMs.
  *
  * A collapse fills holes, so it must not race with a balloon. Each runs under a
- * claim (hooks.h), after the frame has been scanned and judged once more.
+ * claim (hooks.h), after the frame has been scanned and classified once more.
  */
 #ifndef VHP_PROMOTE_H
 #define VHP_PROMOTE_H
@@ -31,9 +31,12 @@ typedef struct VhpPromoter {
 void vhp_promoter_guard_budget(VhpPromoter *promoter, VhpMemory *memory,
                                const VhpConditions *conditions);
 
-/* Takes steps for at most @slice_ms, and returns whether more may be left. */
-bool vhp_promoter_run(VhpPromoter *promoter, VhpMemory *memory,
-                      const VhpInputs *inputs, int64_t slice_ms);
+/*
+ * Takes steps for at most @slice_ms. Returns when it next has work: 0 if the
+ * slice was too short, and INT64_MAX for never.
+ */
+int64_t vhp_promoter_run(VhpPromoter *promoter, VhpMemory *memory,
+                         const VhpInputs *inputs, int64_t slice_ms);
 
 void vhp_promoter_release_scratch(VhpPromoter *promoter, VhpKernel *kernel);
 

@@ -2,7 +2,6 @@
 #include "engine/scan.h"
 
 #include "engine/loans.h"
-#include "engine/policy/judge.h"
 
 /* The most that one scan spends on each kind of sweep */
 #define MAX_SWEEP_NS 50000000
@@ -25,7 +24,7 @@ static uint64_t signature(const VhpFrame *frame)
     return (uint64_t)frame->mapped_pages << MAPPED_SHIFT |
            (uint64_t)frame->zero_pages << 32 |
            (uint64_t)frame->swapped_pages << 16 | (uint64_t)frame->node << 8 |
-           (uint64_t)frame->host << 1 | frame->merged;
+           (uint64_t)frame->host << 2 | frame->ksm;
 }
 
 static void begin_reading(Reading *reading, VhpMemory *memory, VhpBlock *block,
@@ -78,7 +77,8 @@ static bool end_reading(Reading *reading)
     for (size_t i = 0; i < reading->count; i++) {
         if (reading->frames[i].mapped_pages > reading->before[i] >>
             MAPPED_SHIFT) {
-            vhp_frame_note_growth(&reading->frames[i]);
+            vhp_frame_note_growth(&reading->frames[i],
+                                  &reading->memory->context);
         }
     }
     reading->chunk->review_at_s = 0;
@@ -189,13 +189,59 @@ static void sweep_some(VhpScanner *scanner, VhpMemory *memory,
     vhp_quota_charge(quota, share, took_ns, now_ms);
 }
 
+static bool may_overshoot_budget(const VhpMemory *memory)
+{
+    bool all_blocked = true;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        all_blocked &= block->thp_blocked || block->backend.hugetlb;
+    }
+    return !all_blocked && vhp_plan_budgeted(&memory->plan, false);
+}
+
+int64_t vhp_scan_poll_due_ms(const VhpScanner *scanner, const VhpMemory *memory,
+                             const VhpGrant *grant)
+{
+    bool may_overshoot = may_overshoot_budget(memory);
+
+    /* The daemon does not look often enough to protect a budget. */
+    if (grant->terms.flags & VHP_GRANT_F_WATCHING && !may_overshoot) {
+        return INT64_MAX;
+    }
+    return scanner->polled_ms + vhp_poll_interval_ms(may_overshoot);
+}
+
+void vhp_scan_poll(VhpScanner *scanner, VhpKernel *kernel, int64_t now_ms)
+{
+    scanner->polled_ms = now_ms;
+    if (vhp_signs_have_changed(&scanner->signs,
+                               kernel->ops->read_signs(kernel))) {
+        scanner->quiet = false;
+    }
+}
+
+int64_t vhp_scan_due_ms(const VhpScanner *scanner, const VhpMemory *memory)
+{
+    int64_t due_ms =
+        scanner->quiet ? scanner->allowed_ms + VHP_SAFETY_SCAN_MS : 0;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        for (size_t i = 0; i < chunks_to_scan(block) && !memory->cannot_scan;
+             i++) {
+            int64_t sweep_ms = vhp_sweep_due_ms(&block->chunks[i].sweep);
+
+            due_ms = MIN(due_ms, sweep_ms);
+        }
+    }
+    return MAX(due_ms, scanner->allowed_ms);
+}
+
 void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory)
 {
     int64_t start_ns = vhp_memory_cpu_ns(memory), watch_ns, took_ns;
-    int64_t now_ms = vhp_memory_now_ms(memory);
-    bool all_blocked = true;
+    int64_t now_ms = memory->round_began_ms;
 
-    if (now_ms < scanner->due_ms) {
+    if (now_ms < vhp_scan_due_ms(scanner, memory)) {
         return;
     }
     vhp_loans_refresh(memory);
@@ -203,16 +249,17 @@ void vhp_scan_if_due(VhpScanner *scanner, VhpMemory *memory)
     watch_all(memory);
     watch_ns = vhp_memory_cpu_ns(memory) - start_ns;
 
-    for (VhpUrgency urgency = 0; urgency < VHP_URGENCY_NONE; urgency++) {
-        sweep_some(scanner, memory, urgency);
+    sweep_some(scanner, memory, VHP_URGENCY_CHANGED);
+    sweep_some(scanner, memory, VHP_URGENCY_DUE);
+    if (!scanner->quiet) {
+        sweep_some(scanner, memory, VHP_URGENCY_EARLY);
     }
 
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        all_blocked &= block->thp_blocked || block->backend.hugetlb;
-    }
-    scanner->due_ms =
+    /* A scan that failed or was cut short must be repeated. */
+    scanner->quiet = may_scan(memory) || memory->kernel->cannot_scan;
+    scanner->allowed_ms =
         now_ms + vhp_scan_interval_ms(&scanner->rest, watch_ns,
-                                      &memory->context, all_blocked);
+                                      may_overshoot_budget(memory));
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
     memory->paced_ns += took_ns;
     VHP_TRACE(memory->hooks.tracer, scan, memory->tally.frames, took_ns);

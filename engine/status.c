@@ -43,7 +43,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     const VhpTally *tally = &memory->tally;
     VhpPlan *plan = &memory->plan;
     bool driver = situation.driver, scanned = !memory->cannot_scan;
-    VhpStanding standing;
+    VhpStateReason standing;
 
     status->nr_nodes = 0;
     for (unsigned id = 0; scanned && id < VHP_LINK_MAX_NODES; id++) {
@@ -56,7 +56,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
         }
     }
     vhp_report_totals(plan, tally, &situation);
-    standing = vhp_standing(&situation);
+    standing = vhp_state_of(&situation);
 
     describe_terms(status, plan, &inputs->grant.terms);
     status->report = (VhpLinkReport){

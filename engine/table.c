@@ -28,11 +28,22 @@ void vhp_block_review_all(VhpBlock *block)
     block->choice_stale = true;
 }
 
+void vhp_table_forget_heat(VhpTable *table)
+{
+    VHP_FOREACH_BLOCK(block, table) {
+        VHP_FOREACH_FRAME(frame, block) {
+            frame->heat = VHP_HEAT_UNKNOWN;
+        }
+        vhp_block_review_all(block);
+    }
+}
+
 static void block_assume_mergeable(VhpBlock *block, bool mergeable)
 {
     VHP_FOREACH_FRAME(frame, block) {
-        frame->mergeable = mergeable;
-        frame->merged &= mergeable;
+        if (vhp_frame_is_mergeable(frame) != mergeable) {
+            frame->ksm = mergeable ? VHP_KSM_SHOWN : VHP_KSM_TAKEN_BACK;
+        }
     }
     block->merge_ranges = mergeable && block->nr_frames;
 }
@@ -53,7 +64,6 @@ static void block_fill(VhpBlock *block, const VhpBackend *backend,
     block->chunks = g_new0(VhpChunk, vhp_block_nr_chunks(block));
     VHP_FOREACH_FRAME(frame, block) {
         frame->guest = guest_state;
-        frame->is_static = backend->hugetlb;
         frame->host = backend->hugetlb ? VHP_HOST_HUGE : VHP_HOST_UNBACKED;
     }
     block_assume_mergeable(block, backend->starts_mergeable ||
@@ -87,6 +97,10 @@ static bool block_inherit(VhpBlock *block, const VhpBackend *backend,
         if (block->backend.merge_allowed != backend->merge_allowed) {
             block_assume_mergeable(block, backend->merge_allowed &&
                                               backend->starts_mergeable);
+            /* A round may have shown KSM more frames since then. */
+            if (!backend->merge_allowed) {
+                advise_backend(old, block, VHP_ADVICE_UNMERGEABLE);
+            }
         }
         block->backend = *backend;
         return true;
@@ -107,25 +121,24 @@ static VhpFrame *frame_at(const VhpTable *table, const uint8_t *host)
     g_assert_not_reached();
 }
 
-/* What the guest has said of a frame counts only while it has the frame. */
-static void hide_unseen_frames(VhpTable *table, uint8_t guest_state)
+/* What is known of a frame's use counts only while the guest has the frame. */
+static void mark_absent_frames(const VhpTable *table, VhpBlock *block,
+                               uint8_t guest_state)
 {
-    VHP_FOREACH_BLOCK(block, table) {
-        VHP_FOREACH_FRAME(frame, block) {
-            frame->hidden = true;
+    g_autofree bool *present = g_new0(bool, block->nr_frames);
+
+    for (const VhpView *view = table->views;
+         view && view < table->views + table->nr_views; view++) {
+        for (uint64_t n = 0; view->block == block && n < view->count; n++) {
+            present[view->frames - block->frames + n] = true;
         }
     }
-    for (size_t i = 0; i < table->nr_views; i++) {
-        for (uint64_t n = 0; n < table->views[i].count; n++) {
-            table->views[i].frames[n].hidden = false;
-        }
-    }
-    VHP_FOREACH_BLOCK(block, table) {
-        VHP_FOREACH_FRAME(frame, block) {
-            if (frame->hidden) {
-                frame->guest = guest_state;
-                frame->guest_heat = frame->host_heat = VHP_HEAT_UNKNOWN;
-            }
+    VHP_FOREACH_FRAME(frame, block) {
+        if (!present[frame - block->frames]) {
+            frame->guest = VHP_GUEST_ABSENT;
+            frame->heat = VHP_HEAT_UNKNOWN;
+        } else if (frame->guest == VHP_GUEST_ABSENT) {
+            frame->guest = guest_state;
         }
     }
 }
@@ -172,7 +185,9 @@ static void table_fill(VhpTable *table, VhpTable *old, uint8_t guest_state)
         VHP_TRACE(table->tracer, window, window->first, window->count,
                   window->host);
     }
-    hide_unseen_frames(table, guest_state);
+    VHP_FOREACH_BLOCK(block, table) {
+        mark_absent_frames(table, block, guest_state);
+    }
 }
 
 VhpLayout *vhp_table_switch(VhpTable *table, VhpLayout *layout,

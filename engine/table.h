@@ -18,13 +18,11 @@
 
 #define VHP_CHUNK_FRAMES VHP_SCAN_BATCH
 
-/*
- * What is known of so many frames together, so that most rounds can skip them
- */
+/* A summary of consecutive frames, which lets most rounds skip them */
 typedef struct VhpChunk {
-    /* When they must be judged again. Whoever changes one sets it to zero. */
+    /* When to classify them again. Whoever changes one sets this to zero. */
     uint32_t review_at_s;
-    VhpProspects prospects;
+    VhpBestRanks best_ranks;
     VhpSweep sweep;
     bool untold; /* the driver may be behind on one of them */
 } VhpChunk;
@@ -41,7 +39,7 @@ typedef struct VhpBlock {
     VhpSupply supply; /* of the nodes that it is bound to */
     VhpLevel node_level; /* theirs, or the host's */
     VhpLevel level; /* the worst of that, the host's and the cgroups' */
-    bool nodes_full; /* they have nothing to spare */
+    bool nothing_spare; /* on those nodes, on the host or in the cgroups */
     unsigned unmerged_percent;
 
     VhpObstacle obstacle; /* to all of it: its file's, or the host's */
@@ -105,13 +103,15 @@ static inline VhpFrame *vhp_block_chunk_frames(const VhpBlock *block,
     return &block->frames[index * VHP_CHUNK_FRAMES];
 }
 
-static inline bool vhp_block_is_cramped(const VhpBlock *block)
+static inline bool vhp_block_lacks_room(const VhpBlock *block)
 {
-    return block->nodes_full || block->level == VHP_LEVEL_SHORT;
+    return block->nothing_spare || block->level == VHP_LEVEL_SHORT;
 }
 
-/* Has every frame judged again at the next survey. */
+/* Has every frame classified again at the next survey. */
 void vhp_block_review_all(VhpBlock *block);
+
+void vhp_table_forget_heat(VhpTable *table);
 
 /*
  * Moves to @layout, or to none if it is NULL, and returns the old one. Backends

@@ -8,6 +8,7 @@
 /* Until a daemon says otherwise: the engine may have a grant already. */
 #define DEFAULT_LEASE_SECONDS 60
 #define MAX_LEASE_SECONDS 86400
+#define REPORT_INTERVAL_MS 250
 /* A daemon that reads nothing is dropped before it costs much memory. */
 #define MAX_UNSENT (1 << 20)
 
@@ -19,41 +20,42 @@ void vhp_uplink_init(VhpUplink *uplink)
         .received = g_byte_array_new(),
         .unsent = g_byte_array_new(),
     };
+    vhp_grant_init(&uplink->grant);
 }
 
-void vhp_uplink_clear(VhpUplink *uplink)
+static void forget_connection(VhpUplink *uplink)
 {
-    vhp_uplink_forget_connection(uplink);
-    g_byte_array_unref(uplink->received);
-    g_byte_array_unref(uplink->unsent);
-}
-
-void vhp_uplink_forget_connection(VhpUplink *uplink)
-{
-    uplink->welcomed = false;
+    uplink->welcomed = uplink->report_waits = false;
     uplink->fault = NULL;
     g_byte_array_set_size(uplink->received, 0);
     g_byte_array_set_size(uplink->unsent, 0);
+    g_clear_pointer(&uplink->last_grant, g_bytes_unref);
+    g_clear_pointer(&uplink->for_engine, g_bytes_unref);
     g_clear_pointer(&uplink->last_layout, g_bytes_unref);
     g_clear_pointer(&uplink->last_report, g_bytes_unref);
 }
 
-void vhp_uplink_note_grant(VhpUplink *uplink, const VhpGrant *grant,
-                           int64_t now_ms)
+void vhp_uplink_clear(VhpUplink *uplink)
 {
-    int64_t valid_ms = grant->terms.valid_seconds * INT64_C(1000);
-
-    uplink->lease_ends_ms = valid_ms ? now_ms + valid_ms : INT64_MAX;
-    uplink->granted = true;
+    forget_connection(uplink);
+    g_byte_array_unref(uplink->received);
+    g_byte_array_unref(uplink->unsent);
 }
 
-void vhp_uplink_note_hang_up(VhpUplink *uplink, int64_t now_ms)
+static void set_grant_flags(VhpUplink *uplink, uint32_t flags)
+{
+    uplink->grant_is_new |= flags != uplink->grant.terms.flags;
+    uplink->grant.terms.flags = flags;
+}
+
+void vhp_uplink_hang_up(VhpUplink *uplink, int64_t now_ms)
 {
     /* Only a new grant renews the lease, not a new connection. */
-    if (uplink->granted || uplink->lease_ends_ms == INT64_MAX) {
+    if (uplink->last_grant || uplink->lease_ends_ms == INT64_MAX) {
         uplink->lease_ends_ms = now_ms + uplink->lease_seconds * INT64_C(1000);
     }
-    uplink->granted = false;
+    set_grant_flags(uplink, uplink->grant.terms.flags & ~VHP_GRANT_F_WATCHING);
+    forget_connection(uplink);
 }
 
 static void queue_message(VhpUplink *uplink, GBytes *message)
@@ -82,7 +84,7 @@ void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
     memcpy(hello.uuid, uuid, sizeof(hello.uuid));
     g_strlcpy(hello.name, name ?: "", sizeof(hello.name));
     message = vhp_message_build(VHP_LINK_HELLO, &hello, NULL, 0);
-    vhp_uplink_forget_connection(uplink);
+    forget_connection(uplink);
     queue_message(uplink, message);
 }
 
@@ -94,28 +96,36 @@ void vhp_uplink_answer(VhpUplink *uplink, GBytes *message)
     g_bytes_unref(message);
 }
 
-/* Takes @message, and returns whether it differed from *@last. */
-static bool queue_if_new(VhpUplink *uplink, GBytes **last, GBytes *message)
+/* Takes @message, and returns whether it differs from *@last. */
+static bool replace(GBytes **last, GBytes *message)
 {
     g_autoptr(GBytes) before = *last;
 
     *last = message;
-    if (before && g_bytes_equal(before, message)) {
-        return false;
-    }
-    queue_message(uplink, message);
-    return true;
+    return !before || !g_bytes_equal(before, message);
 }
 
-bool vhp_uplink_report(VhpUplink *uplink, const VhpLayout *layout,
-                       const VhpStatus *status)
+void vhp_uplink_report(VhpUplink *uplink, const VhpLayout *layout,
+                       const VhpStatus *status, int64_t now_ms)
 {
-    if (!uplink->welcomed) {
-        return false;
+    uplink->report_waits =
+        uplink->welcomed && now_ms < uplink->report_allowed_ms;
+    if (!uplink->welcomed || uplink->report_waits) {
+        return;
     }
-    queue_if_new(uplink, &uplink->last_layout, vhp_layout_message(layout));
-    return queue_if_new(uplink, &uplink->last_report,
-                        vhp_report_message(status));
+    if (replace(&uplink->last_layout, vhp_layout_message(layout))) {
+        queue_message(uplink, uplink->last_layout);
+    }
+    if (replace(&uplink->last_report, vhp_report_message(status))) {
+        queue_message(uplink, uplink->last_report);
+        uplink->report_allowed_ms = now_ms + REPORT_INTERVAL_MS;
+    }
+}
+
+int64_t vhp_uplink_due_ms(const VhpUplink *uplink)
+{
+    return MIN(uplink->lease_ends_ms,
+               uplink->report_waits ? uplink->report_allowed_ms : INT64_MAX);
 }
 
 static void receive_welcome(VhpUplink *uplink, const VhpMessage *message)
@@ -152,29 +162,74 @@ static GBytes *take_message(VhpUplink *uplink)
     return message;
 }
 
-VhpNews vhp_uplink_next(VhpUplink *uplink, VhpGrant *grant, GBytes **message)
+/* A grant that is only repeated renews the lease, but is no news. */
+static void receive_grant(VhpUplink *uplink, GBytes *message, int64_t now_ms)
 {
-    for (;;) {
+    VhpMessage view = vhp_message_view(message);
+    uint32_t flags_before = uplink->grant.terms.flags;
+    int64_t valid_ms;
+
+    vhp_grant_from_message(&uplink->grant, &view);
+    uplink->grant_is_new = replace(&uplink->last_grant, g_bytes_ref(message)) ||
+                           uplink->grant.terms.flags != flags_before;
+    valid_ms = uplink->grant.terms.valid_seconds * INT64_C(1000);
+    uplink->lease_ends_ms = valid_ms ? now_ms + valid_ms : INT64_MAX;
+}
+
+/* Returns whether the message is for the engine. */
+static bool receive(VhpUplink *uplink, GBytes *message, int64_t now_ms)
+{
+    VhpMessage view = vhp_message_view(message);
+
+    if (!uplink->welcomed) {
+        receive_welcome(uplink, &view);
+        return false;
+    }
+    if (vhp_message_is_too_old(&view)) {
+        g_warning_once("virtio-hugepaged is older than 0.2.0, so its "
+                       "budgets are ignored: upgrade and restart it");
+        return false;
+    }
+    switch (view.header.type) {
+    case VHP_LINK_GRANT:
+        receive_grant(uplink, message, now_ms);
+        return false;
+    case VHP_LINK_HEAT:
+        /* The first heat arrives before the grant that announces it. */
+        set_grant_flags(uplink,
+                        uplink->grant.terms.flags | VHP_GRANT_F_HOST_HEAT);
+        return true;
+    case VHP_LINK_MAP_QUERY:
+    case VHP_LINK_EXPLAIN_QUERY:
+    case VHP_LINK_CHANGE:
+        return true;
+    default:
+        return false;
+    }
+}
+
+VhpNews vhp_uplink_next(VhpUplink *uplink, int64_t now_ms, GBytes **message)
+{
+    if (now_ms >= uplink->lease_ends_ms) {
+        vhp_grant_init(&uplink->grant);
+        g_clear_pointer(&uplink->last_grant, g_bytes_unref);
+        uplink->lease_ends_ms = INT64_MAX;
+        uplink->grant_is_new = true;
+    }
+    while (!uplink->grant_is_new && !uplink->for_engine) {
         g_autoptr(GBytes) next = take_message(uplink);
-        VhpMessage view;
 
         if (!next) {
             return VHP_NEWS_NONE;
         }
-        view = vhp_message_view(next);
-        if (!uplink->welcomed) {
-            receive_welcome(uplink, &view);
-        } else if (vhp_message_is_too_old(&view)) {
-            g_warning_once("virtio-hugepaged is older than 0.2.0, so its "
-                           "budgets are ignored: upgrade and restart it");
-        } else if (view.header.type == VHP_LINK_GRANT) {
-            vhp_grant_from_message(grant, &view);
-            return VHP_NEWS_GRANT;
-        } else if (view.header.type == VHP_LINK_HEAT ||
-                   view.header.type == VHP_LINK_MAP_QUERY ||
-                   view.header.type == VHP_LINK_EXPLAIN_QUERY) {
-            *message = g_steal_pointer(&next);
-            return VHP_NEWS_FOR_ENGINE;
+        if (receive(uplink, next, now_ms)) {
+            uplink->for_engine = g_steal_pointer(&next);
         }
     }
+    if (uplink->grant_is_new) {
+        uplink->grant_is_new = false;
+        return VHP_NEWS_GRANT;
+    }
+    *message = g_steal_pointer(&uplink->for_engine);
+    return VHP_NEWS_FOR_ENGINE;
 }

@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * A carrier's end of the link to virtio-hugepaged, without the socket and the
- * timers. A connection is first greeted, then welcomed, and only then carries
- * reports and grants. When it ends, or the daemon falls silent, the last grant
- * holds for the lease.
+ * A carrier's end of the link to virtio-hugepaged, without the socket. A
+ * connection is first greeted, then welcomed, and only then carries reports and
+ * grants. When it ends, or the daemon falls silent, the last grant holds for
+ * the lease.
+ *
+ * The carrier needs one timer. After any event, and at vhp_uplink_due_ms(), it
+ * calls vhp_uplink_next() until that has no news, and then vhp_uplink_report().
  */
 #ifndef VHP_UPLINK_H
 #define VHP_UPLINK_H
@@ -11,21 +14,22 @@
 #include "engine/messages.h"
 
 #define VHP_RECONNECT_MS 1000
-#define VHP_REPORT_INTERVAL_MS 250
 
 typedef struct VhpUplink {
+    VhpGrant grant;
+    bool grant_is_new; /* the carrier has yet to hear of it */
     uint32_t lease_seconds;
     int64_t lease_ends_ms; /* or INT64_MAX */
-    bool granted; /* since the last connection ended */
+    int64_t report_allowed_ms;
+    bool report_waits; /* for that time */
 
-    /*
-     * Of the present connection. The carrier fills the one and empties the
-     * other.
-     */
+    /* Of this connection. The carrier fills received, and empties unsent. */
     GByteArray *received;
     GByteArray *unsent;
     bool welcomed;
     const char *fault; /* why the carrier must hang up, or NULL */
+    GBytes *for_engine; /* it follows the news of a grant */
+    GBytes *last_grant;
     GBytes *last_layout;
     GBytes *last_report;
 } VhpUplink;
@@ -33,31 +37,35 @@ typedef struct VhpUplink {
 void vhp_uplink_init(VhpUplink *uplink);
 void vhp_uplink_clear(VhpUplink *uplink);
 
-void vhp_uplink_forget_connection(VhpUplink *uplink);
-
-/* The carrier calls these two with its clock. They set lease_ends_ms. */
-void vhp_uplink_note_grant(VhpUplink *uplink, const VhpGrant *grant,
-                           int64_t now_ms);
-void vhp_uplink_note_hang_up(VhpUplink *uplink, int64_t now_ms);
+/* Ends the connection, and starts the lease. */
+void vhp_uplink_hang_up(VhpUplink *uplink, int64_t now_ms);
 
 /* Begins a connection. @name may be NULL. */
 void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
                       const uint8_t uuid[16], const char *name);
 
+/* Whether the grant came over this connection, and has not lapsed */
+static inline bool vhp_uplink_is_granted(const VhpUplink *uplink)
+{
+    return uplink->last_grant;
+}
+
 /* Takes one of the engine's messages for the daemon. */
 void vhp_uplink_answer(VhpUplink *uplink, GBytes *message);
 
-/* Sends what has changed. If it returns true, wait VHP_REPORT_INTERVAL_MS. */
-bool vhp_uplink_report(VhpUplink *uplink, const VhpLayout *layout,
-                       const VhpStatus *status);
+/* Sends what has changed, unless the last report was too recent. */
+void vhp_uplink_report(VhpUplink *uplink, const VhpLayout *layout,
+                       const VhpStatus *status, int64_t now_ms);
+
+/* When the lease ends or a report is due, or INT64_MAX */
+int64_t vhp_uplink_due_ms(const VhpUplink *uplink);
 
 typedef enum VhpNews {
     VHP_NEWS_NONE, /* until more is received */
-    VHP_NEWS_GRANT,
-    VHP_NEWS_FOR_ENGINE,
+    VHP_NEWS_GRANT, /* the uplink's grant has changed */
+    VHP_NEWS_FOR_ENGINE, /* *@message is set */
 } VhpNews;
 
-/* Reads on. It sets *@grant or *@message, as the result says. */
-VhpNews vhp_uplink_next(VhpUplink *uplink, VhpGrant *grant, GBytes **message);
+VhpNews vhp_uplink_next(VhpUplink *uplink, int64_t now_ms, GBytes **message);
 
 #endif

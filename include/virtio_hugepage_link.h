@@ -51,6 +51,8 @@ typedef enum VhpLinkType {
     VHP_LINK_EXPLAIN_QUERY = 9,
     /* Device: VhpLinkExplanation */
     VHP_LINK_EXPLANATION = 10,
+    /* Daemon, with no body: the VM's page tables may have changed. */
+    VHP_LINK_CHANGE = 11,
 } VhpLinkType;
 
 typedef struct VhpLinkHeader {
@@ -234,6 +236,8 @@ typedef struct VhpLinkNodeReport {
 #define VHP_GRANT_F_DISTRUST (1 << 1)
 /* HEAT messages follow. They count where the guest's heat does not. */
 #define VHP_GRANT_F_HOST_HEAT (1 << 2)
+/* CHANGE messages follow, so the engine need not look for changes itself. */
+#define VHP_GRANT_F_WATCHING (1 << 3)
 
 /* Replaces the grant before it. Zero keeps a tunable's default. */
 typedef struct VhpLinkGrant {
@@ -290,7 +294,7 @@ typedef struct VhpLinkRun {
     uint32_t count;
     uint8_t host; /* VIRTIO_HUGEPAGE_HOST_* */
     uint8_t guest; /* VIRTIO_HUGEPAGE_GUEST_* */
-    uint8_t heat; /* as in the virtio protocol */
+    uint8_t heat; /* on the scale of virtio_hugepage_heat.h */
     uint8_t flags;
 } VhpLinkRun;
 

@@ -19,8 +19,11 @@
 #define VH_PORT_MESSAGE		2 /* with struct virtio_hugepage_msg */
 #define VH_PORT_ALIVE		3 /* from the guest */
 #define VH_PORT_END		4
+#define VH_PORT_PING		5 /* from the host, which expects ALIVE */
 
+/* The guest's interval for ALIVE, before and after the session's first PING */
 #define VH_PORT_ALIVE_MS	2000
+#define VH_PORT_PINGED_ALIVE_MS	60000
 #define VH_PORT_SILENCE_MS	10000
 
 struct vh_port_header {

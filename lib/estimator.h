@@ -47,8 +47,8 @@ void vhp_estimator_tune(VhpEstimator *estimator, uint32_t gain_us_per_s,
 void vhp_estimator_learn(VhpEstimator *estimator, VhpOp op, uint64_t took_ns);
 
 /*
- * Call about once a second. An operation that looks too costly is not run, and
- * so never measured again: high costs must fade by themselves.
+ * Call it for each second that passes. An operation that looks too costly is
+ * not run, and so never measured again: high costs must fade by themselves.
  */
 void vhp_estimator_forget(VhpEstimator *estimator);
 

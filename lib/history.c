@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "lib/history.h"
 
-#include "virtio_hugepage.h"
-
 #define ONE 4096U
 
 void vhp_history_record(VhpHistory *history, bool accessed,
@@ -30,11 +28,9 @@ void vhp_history_fill(VhpHistory *history)
 uint8_t vhp_history_heat(const VhpHistory *history)
 {
     if (!history->bits) {
-        return history->samples < VHP_HISTORY_SAMPLES ?
-                   VIRTIO_HUGEPAGE_HEAT_UNKNOWN :
-                   VIRTIO_HUGEPAGE_HEAT_COLD;
+        return history->samples < VHP_HISTORY_SAMPLES ? VHP_HEAT_UNKNOWN :
+                                                        VHP_HEAT_COLD;
     }
-    return VHP_HEAT_RECENT + (VIRTIO_HUGEPAGE_HEAT_MAX - VHP_HEAT_RECENT) *
-                                 history->frequency /
-                                 (ONE * VHP_HISTORY_SAMPLES);
+    return VHP_HEAT_USED + (VHP_HEAT_MAX - VHP_HEAT_USED) * history->frequency /
+                               (ONE * VHP_HISTORY_SAMPLES);
 }

@@ -6,10 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define VHP_HISTORY_SAMPLES 8
+#include "virtio_hugepage_heat.h"
+
+#define VHP_HISTORY_SAMPLES VHP_HEAT_SAMPLES
 #define VHP_DEFAULT_ALPHA_PERCENT 40
-/* The least heat of a frame that was used within the window */
-#define VHP_HEAT_RECENT 64
 
 /* Zeroed, it knows nothing. */
 typedef struct VhpHistory {

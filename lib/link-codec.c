@@ -146,6 +146,7 @@ static const struct {
     [VHP_LINK_MAP] = { &query_shape, &run_shape },
     [VHP_LINK_EXPLAIN_QUERY] = { &query_shape, &absent },
     [VHP_LINK_EXPLANATION] = { &explanation_shape, &absent },
+    [VHP_LINK_CHANGE] = { &absent, &absent },
 };
 
 /* From little-endian to the host's order. The way back is the same. */

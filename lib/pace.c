@@ -81,17 +81,17 @@ void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms)
 }
 
 /* Tries that keep failing get a thousandth of a CPU, or one in ten minutes. */
-#define MAX_DEAR_DELAY_MS 600000
+#define MAX_COSTLY_DELAY_MS 600000
 
-void vhp_backoff_fail_dearly(VhpBackoff *backoff, int64_t took_ns,
-                             int64_t now_ms)
+void vhp_backoff_fail_with_cost(VhpBackoff *backoff, int64_t took_ns,
+                                int64_t now_ms)
 {
     bool was_longest = backoff->delay_ms == VHP_BACKOFF_MAX_MS;
-    int64_t dear_ms = (int64_t)vhp_min(took_ns / 1000, MAX_DEAR_DELAY_MS);
+    int64_t costly_ms = (int64_t)vhp_min(took_ns / 1000, MAX_COSTLY_DELAY_MS);
 
     vhp_backoff_fail(backoff, now_ms);
-    if (was_longest && dear_ms > VHP_BACKOFF_MAX_MS) {
-        backoff->until_ms = now_ms + dear_ms;
+    if (was_longest && costly_ms > VHP_BACKOFF_MAX_MS) {
+        backoff->until_ms = now_ms + costly_ms;
     }
 }
 

@@ -6,6 +6,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* How soon a job looks again at work that it cannot do yet */
+#define VHP_RETRY_MS 1000
+
+/* The earlier of two deadlines. @other_ms counts only if it is still ahead. */
+static inline int64_t vhp_sooner(int64_t due_ms, int64_t other_ms,
+                                 int64_t now_ms)
+{
+    return other_ms > now_ms && other_ms < due_ms ? other_ms : due_ms;
+}
+
 /* A token bucket. Zeroed, it is full. */
 typedef struct VhpBucket {
     int64_t paid_until_us;
@@ -60,9 +70,9 @@ typedef struct VhpBackoff {
 } VhpBackoff;
 
 void vhp_backoff_fail(VhpBackoff *backoff, int64_t now_ms);
-/* The same after a try that took @took_ns: the dearer, the rarer in the end. */
-void vhp_backoff_fail_dearly(VhpBackoff *backoff, int64_t took_ns,
-                             int64_t now_ms);
+/* The same, but a try that took long is in the end repeated more rarely. */
+void vhp_backoff_fail_with_cost(VhpBackoff *backoff, int64_t took_ns,
+                                int64_t now_ms);
 void vhp_backoff_clear(VhpBackoff *backoff);
 bool vhp_backoff_waiting(const VhpBackoff *backoff, int64_t now_ms);
 

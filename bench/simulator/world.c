@@ -31,6 +31,7 @@ static void vm_free(void *data)
     vhp_layout_unref(vhp_engine_free(vm->engine));
     vhp_layout_unref(vm->round.layout);
     vhp_queue_clear(&vm->guest.messages);
+    vhp_queue_clear(&vm->round.from_daemon);
     g_bytes_unref(vm->last_report);
     g_bytes_unref(vm->last_grant);
     fake_kernel_clear(&vm->process);
@@ -191,7 +192,6 @@ static void run_engine(SimWorld *world, SimVm *vm)
                           g_queue_pop_head(&vm->guest.messages));
     }
     vm->kicked = vm->guest.messages.length;
-    vm->process.host.ksm_off = world->ksm_runs ? NULL : "KSM is not running";
     vhp_engine_round(vm->engine, world->now_ms, round);
     vhp_queue_clear(&round->to_driver);
     vm->has_status = true;
@@ -205,7 +205,7 @@ static void send_grant(SimVm *vm, const VhpDivision *division,
                        const VhpVmShare *share)
 {
     VhpLinkNodeGrant items[VHP_LINK_MAX_NODES];
-    VhpLinkGrant terms = { 0 };
+    VhpLinkGrant terms = { .flags = VHP_GRANT_F_WATCHING };
     size_t count = vhp_division_grant(division, share, &terms, items);
 
     if (is_news(&vm->last_grant,
@@ -269,9 +269,26 @@ static int64_t round_due_ms(const SimVm *vm)
     return vm->kicked ? vm->round.earliest_ms : vm->round.latest_ms;
 }
 
+/* As host-kvm/daemon/core/watcher.c does */
+static void watch_vm(SimWorld *world, SimVm *vm)
+{
+    vm->watch_at_ms = world->now_ms + VHP_SIGNS_INTERVAL_MS;
+    if (vm->round.inputs.grant.terms.flags & VHP_GRANT_F_WATCHING &&
+        vhp_signs_have_changed(&vm->signs,
+                               fake_read_signs(&vm->process.kernel))) {
+        g_queue_push_tail(&vm->round.from_daemon,
+                          vhp_message_build(VHP_LINK_CHANGE, NULL, NULL, 0));
+        vm->kicked = true;
+    }
+}
+
 /* Does what is due for one VM, and returns when its next thing is. */
 static int64_t tend_vm(SimWorld *world, SimVm *vm)
 {
+    vm->process.host.ksm_off = world->ksm_runs ? NULL : "KSM is not running";
+    if (vm->watch_at_ms <= world->now_ms) {
+        watch_vm(world, vm);
+    }
     if (vm->sample_at_ms <= world->now_ms) {
         run_ksm(vm, world->ksm_runs * world->ksm_frames_per_second *
                         SIM_SAMPLE_MS / 1000);
@@ -285,7 +302,7 @@ static int64_t tend_vm(SimWorld *world, SimVm *vm)
     if (round_due_ms(vm) <= world->now_ms) {
         run_engine(world, vm);
     }
-    return MIN(MIN(vm->sample_at_ms, round_due_ms(vm)),
+    return MIN(MIN(MIN(vm->sample_at_ms, vm->watch_at_ms), round_due_ms(vm)),
                vm->has_status ? vm->report_after_ms : INT64_MAX);
 }
 

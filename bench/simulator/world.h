@@ -20,6 +20,8 @@ typedef struct SimVm {
     FakeKernel process;
     SimGuest guest;
     int64_t sample_at_ms;
+    int64_t watch_at_ms;
+    VhpSigns signs;
     size_t ksm_next;
 
     /* The carrier */

@@ -125,6 +125,19 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
     vhp_host_read_memory(reader, host);
 }
 
+static char *read_sign_file(void *reader, const char *folder, const char *name)
+{
+    return vhp_host_optional_text(reader, folder, name);
+}
+
+VhpSigns vhp_host_read_signs(VhpHostReader *reader)
+{
+    return (VhpSigns){
+        vhp_signs_read_host(read_sign_file, reader),
+        vhp_signs_read_resident(read_sign_file, reader, "proc/self"),
+    };
+}
+
 static void close_file(void *fd)
 {
     close(GPOINTER_TO_INT(fd));
@@ -143,6 +156,7 @@ void vhp_host_hold_files(VhpHostReader *reader)
         vhp_host_read_nodes(reader, UINT64_MAX);
     }
     vhp_host_free_blocks(reader, 0, 0);
+    vhp_host_read_signs(reader);
     groups = vhp_host_own_cgroups(reader);
     reader->held_cgroup = vhp_procfs_cgroup(groups);
     reader->holding = false;

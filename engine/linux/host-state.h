@@ -4,6 +4,7 @@
 #define VHP_HOST_STATE_H
 
 #include "engine/linux/host-memory.h"
+#include "lib/signs.h"
 
 /*
  * Keeps each file open that we read, for when QEMU has changed its root or its
@@ -13,6 +14,7 @@ void vhp_host_hold_files(VhpHostReader *reader);
 void vhp_host_release_files(VhpHostReader *reader);
 
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host);
+VhpSigns vhp_host_read_signs(VhpHostReader *reader);
 unsigned vhp_host_frame_shift(VhpHostReader *reader);
 
 #endif

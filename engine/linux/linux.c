@@ -110,6 +110,11 @@ static int linux_advise(VhpKernel *kernel, uint8_t *start, size_t size,
     return vhp_pages_advise(start, size, advice);
 }
 
+static VhpSigns linux_read_signs(VhpKernel *kernel)
+{
+    return vhp_host_read_signs(&((Linux *)kernel)->reader);
+}
+
 static void linux_read_host(VhpKernel *kernel, VhpHostState *host)
 {
     vhp_host_read_state(&((Linux *)kernel)->reader, host);
@@ -180,6 +185,7 @@ static const VhpKernelOps linux_ops = {
     .vacate = linux_vacate,
     .release_scratch = linux_release_scratch,
     .advise = linux_advise,
+    .read_signs = linux_read_signs,
     .read_host = linux_read_host,
     .allowed_nodes = linux_allowed_nodes,
     .read_nodes = linux_read_nodes,

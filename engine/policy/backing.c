@@ -32,7 +32,7 @@ void vhp_backing_count(VhpBacking *backing, VhpFinding finding, int sign,
     uint64_t *part = part_for(backing, finding.verdict);
     uint32_t pages = pages_per_frame;
 
-    if (!vhp_found(finding, VHP_FOUND_BUSY)) {
+    if (!vhp_found(finding, VHP_FOUND_IN_USE)) {
         return;
     }
     if (vhp_found(finding, VHP_FOUND_HUGE)) {

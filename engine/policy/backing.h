@@ -6,7 +6,7 @@
 #ifndef VHP_BACKING_H
 #define VHP_BACKING_H
 
-#include "engine/policy/finding.h"
+#include "engine/policy/frame.h"
 
 /* In base pages. Start it zeroed. */
 typedef struct VhpBacking {

@@ -2,7 +2,6 @@
 #include "engine/policy/context.h"
 
 #include "lib/arith.h"
-#include "engine/policy/level.h"
 #include "lib/merge-limits.h"
 
 #define DEFAULT_WORK_PERMILLE 250
@@ -10,6 +9,8 @@
 /* Heat takes some samples to mean anything, so it is not dropped at once. */
 #define HEAT_LINGER_SECONDS 60
 #define CREDIT_HALF_LIFE_SECONDS 16
+/* After this long, no credit and no high cost is left. */
+#define MAX_FADE_SECONDS 600
 
 void vhp_context_init(VhpContext *context, uint64_t frame_size,
                       uint64_t page_size)
@@ -24,27 +25,30 @@ void vhp_context_init(VhpContext *context, uint64_t frame_size,
 void vhp_context_advance(VhpContext *context, int64_t now_ms)
 {
     uint32_t now_s = now_ms / 1000;
+    uint32_t seconds = vhp_min(now_s - context->now_s, MAX_FADE_SECONDS);
 
-    if (now_s != context->now_s) {
+    for (context->now_s = now_s - seconds; context->now_s < now_s;) {
         vhp_estimator_forget(&context->estimator);
+        if (++context->now_s % CREDIT_HALF_LIFE_SECONDS == 0) {
+            context->credit /= 2;
+        }
     }
-    if (now_s / CREDIT_HALF_LIFE_SECONDS !=
-        context->now_s / CREDIT_HALF_LIFE_SECONDS) {
-        context->credit /= 2;
-    }
-    context->now_s = now_s;
+}
+
+bool vhp_inputs_trust_guest_heat(const VhpInputs *inputs)
+{
+    return inputs->session.heat &&
+           !(inputs->grant.terms.flags & VHP_GRANT_F_DISTRUST);
 }
 
 static VhpHeatSource heat_source(const VhpInputs *inputs, bool driver_reported)
 {
-    uint32_t flags = inputs->grant.terms.flags;
-
-    if (driver_reported && inputs->session.heat &&
-        !(flags & VHP_GRANT_F_DISTRUST)) {
+    if (driver_reported && vhp_inputs_trust_guest_heat(inputs)) {
         return VHP_HEAT_SOURCE_GUEST;
     }
-    return flags & VHP_GRANT_F_HOST_HEAT ? VHP_HEAT_SOURCE_HOST :
-                                           VHP_HEAT_SOURCE_NONE;
+    return inputs->grant.terms.flags & VHP_GRANT_F_HOST_HEAT ?
+               VHP_HEAT_SOURCE_HOST :
+               VHP_HEAT_SOURCE_NONE;
 }
 
 void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
@@ -72,16 +76,12 @@ void vhp_context_note_host(VhpContext *context, const VhpHostState *host,
     context->ksm_runs = !host->ksm_off;
     context->ksm_active = context->ksm_runs || merged_bytes;
     context->max_ptes_none = host->max_ptes_none;
-    context->memory_tight = vhp_host_spare(host) < vhp_frame_bytes(context);
-    context->memory_exhausted =
-        vhp_host_borrowable(host) < vhp_frame_bytes(context);
 }
 
 void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
                            int64_t now_ms)
 {
     context->ram_pages = plan->frames * context->pages_per_frame;
-    context->budgeted = vhp_plan_budgeted(plan, false);
     context->rationed = vhp_plan_budgeted(plan, true);
     context->ample_nodes = vhp_plan_ample_nodes(plan, now_ms);
 }
@@ -93,12 +93,7 @@ void vhp_context_ask_for_heat(VhpContext *context)
 
 bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses)
 {
-    /* The driver's heat is cheap, but the host's takes a privileged process. */
-    bool frames_wait = context->heat_source == VHP_HEAT_SOURCE_GUEST ?
-                           uses.frames_lack_huge_pages :
-                           uses.starved || uses.frames_in_swap;
-
-    if (frames_wait || context->rationed ||
+    if (uses.starved || uses.frames_in_swap || context->rationed ||
         (context->ksm_active && context->merge == VHP_MERGE_COLD &&
          uses.ram_can_merge)) {
         vhp_context_ask_for_heat(context);
@@ -142,8 +137,7 @@ bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b)
            a->max_ptes_none == b->max_ptes_none &&
            a->ram_pages == b->ram_pages &&
            a->ram_has_history == b->ram_has_history &&
-           a->rationed == b->rationed && a->memory_tight == b->memory_tight &&
-           a->inhibited == b->inhibited;
+           a->rationed == b->rationed && a->inhibited == b->inhibited;
 }
 
 VhpCpuShare vhp_work_share(const VhpGrant *grant)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Derives the VhpContext, by which each frame is judged, from the inputs. */
+/* Derives the VhpContext, under which each frame is classified, from the
+ * inputs. */
 #ifndef VHP_CONTEXT_H
 #define VHP_CONTEXT_H
 
@@ -11,6 +12,8 @@ void vhp_context_init(VhpContext *context, uint64_t frame_size,
 
 /* Lets costs and credit fade. Call it once a round. */
 void vhp_context_advance(VhpContext *context, int64_t now_ms);
+
+bool vhp_inputs_trust_guest_heat(const VhpInputs *inputs);
 
 void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
                              bool driver_reported);
@@ -25,7 +28,6 @@ void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
 
 /* What heat could be of use for, beside the context's own facts */
 typedef struct VhpHeatUses {
-    bool frames_lack_huge_pages; /* dense ones */
     bool frames_in_swap; /* that would come back if they were in use */
     bool starved;
     bool ram_can_merge;
@@ -47,7 +49,7 @@ void vhp_context_ask_for_heat(VhpContext *context);
 bool vhp_context_hides_huge_pages(const VhpContext *context,
                                   const VhpPlan *plan);
 
-/* Whether a frame that has not changed is judged the same under both */
+/* Whether a frame that has not changed gets the same finding under both */
 bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b);
 
 /* The share of a CPU for collapses, splits and advice */

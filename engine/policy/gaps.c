@@ -7,15 +7,6 @@
 /* A frame comes back from swap if at least this part of it is in memory. */
 #define RESIDENT_DIVISOR 4
 
-void vhp_gaps_note_discard(VhpFrame *frame, const VhpContext *context,
-                           VhpFrameHistory history)
-{
-    frame->history = history;
-    /* The last scan is out of date, and must not make it count as whole. */
-    frame->mapped_pages =
-        vhp_min(frame->mapped_pages, context->pages_per_frame - 1);
-}
-
 static bool is_dense(uint32_t gaps, const VhpContext *context)
 {
     return vhp_threshold_passes(context->mapped, false,
@@ -39,7 +30,7 @@ static VhpVerdict vouched_verdict(const VhpFrame *frame,
 {
     bool booked = frame->guest == VHP_GUEST_BOOKED;
 
-    if ((booked || vhp_frame_may_be_in_use(frame)) &&
+    if ((booked || vhp_found(frame->finding, VHP_FOUND_IN_USE)) &&
         (frame->zero_pages <= context->max_ptes_none ||
          is_dense(frame->zero_pages, context))) {
         gaps -= frame->zero_pages;
@@ -81,8 +72,9 @@ static VhpVerdict unknown_verdict(const VhpContext *context, uint32_t gaps)
 static bool may_undo_split(const VhpFrame *frame, const VhpContext *context)
 {
     /* KSM would free them again on its next pass. */
-    return frame->mapped && frame->zero_pages <= context->max_ptes_none &&
-           !(frame->mergeable && context->ksm_runs);
+    return vhp_found(frame->finding, VHP_FOUND_DENSE) &&
+           frame->zero_pages <= context->max_ptes_none &&
+           !(vhp_frame_is_mergeable(frame) && context->ksm_runs);
 }
 
 VhpVerdict vhp_gaps_verdict(const VhpFrame *frame, const VhpContext *context)
@@ -106,7 +98,7 @@ VhpVerdict vhp_gaps_verdict(const VhpFrame *frame, const VhpContext *context)
          (has_holes || !is_dense(gaps, context)))) {
         return VHP_VERDICT_DISCARDED;
     }
-    if (!vhp_frame_may_be_in_use(frame) || !frame->mapped_pages) {
+    if (!vhp_found(frame->finding, VHP_FOUND_IN_USE) || !frame->mapped_pages) {
         return VHP_VERDICT_SPARSE;
     }
     if (frame->history == VHP_HISTORY_WHOLE) {
@@ -131,7 +123,8 @@ bool vhp_gaps_stay_in_swap(const VhpFrame *frame, const VhpContext *context)
     /*
      * Without heat, the pages that reclaim has spared are the only sign of use.
      */
-    bool in_use = frame->in_use || context->heat_source == VHP_HEAT_SOURCE_NONE;
+    bool in_use = vhp_found(frame->finding, VHP_FOUND_ACCESSED) ||
+                  context->heat_source == VHP_HEAT_SOURCE_NONE;
 
     return frame->swapped_pages &&
            !(in_use && vhp_gaps_recoverable_pages(frame, context));

@@ -10,10 +10,6 @@
 
 #include "engine/policy/frame.h"
 
-/* Notes that the VMM has discarded some or all of the frame. */
-void vhp_gaps_note_discard(VhpFrame *frame, const VhpContext *context,
-                           VhpFrameHistory history);
-
 /* VHP_VERDICT_PROMOTE if its gaps may be filled, or else the reason why not */
 VhpVerdict vhp_gaps_verdict(const VhpFrame *frame, const VhpContext *context);
 

@@ -4,6 +4,8 @@
 #include "lib/arith.h"
 
 #define MIN_RESERVE_BYTES (UINT64_C(64) << 20)
+/* About 1 GiB a second */
+#define FASTEST_GROWTH_BYTES_PER_MS (1 << 20)
 #define RESERVE_DIVISOR 32
 /* Memory is tight where ksmtuned would start KSM. */
 #define TIGHT_PERCENT 20
@@ -68,6 +70,11 @@ bool vhp_limit_is_in_reach(const VhpHostState *host, bool before,
 {
     return host->limits_hidden || vhp_excess(host->cgroup_room, growth) <
                                       (before ? 2 : 1) * MIN_RESERVE_BYTES;
+}
+
+int64_t vhp_spare_lasts_ms(uint64_t spare)
+{
+    return (int64_t)(spare / FASTEST_GROWTH_BYTES_PER_MS);
 }
 
 uint64_t vhp_host_borrowable(const VhpHostState *host)

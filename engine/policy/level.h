@@ -38,4 +38,7 @@ uint64_t vhp_host_spare(const VhpHostState *host);
 /* The same for a moment, during which the host's reserve may be used */
 uint64_t vhp_host_borrowable(const VhpHostState *host);
 
+/* How soon others on the host could use up @spare bytes */
+int64_t vhp_spare_lasts_ms(uint64_t spare);
+
 #endif

@@ -63,7 +63,8 @@ size_t vhp_merge_ranges_cap(bool *cold, size_t count, size_t max_ranges)
 
 static bool withheld(const VhpFrame *frame, bool shown)
 {
-    return !shown && !frame->hidden && frame->host != VHP_HOST_UNBACKED;
+    return !shown && frame->guest != VHP_GUEST_ABSENT &&
+           frame->host != VHP_HOST_UNBACKED;
 }
 
 /* How many frames too many are kept from KSM */
@@ -76,7 +77,7 @@ static size_t excess(const bool *shown, const VhpFrame *frames, size_t count,
         return 0;
     }
     for (size_t i = 0; i < count; i++) {
-        ram += !frames[i].hidden;
+        ram += frames[i].guest != VHP_GUEST_ABSENT;
         kept += withheld(&frames[i], shown[i]);
     }
     allowed = (uint64_t)ram * unmerged_percent / 100;
@@ -95,12 +96,13 @@ static bool has_guest_base_pages(const VhpFrame *frame)
 
 static bool is_lukewarm(const VhpFrame *frame)
 {
-    return is_unbooked(frame) && !frame->hot;
+    return is_unbooked(frame) && frame->heat < VHP_HEAT_HOT;
 }
 
 static bool is_idle(const VhpFrame *frame)
 {
-    return is_unbooked(frame) && !vhp_frame_active(frame);
+    return is_unbooked(frame) &&
+           !vhp_found(frame->finding, VHP_FOUND_WANTED | VHP_FOUND_IN_USE);
 }
 
 void vhp_merge_choose(bool *shown, const VhpFrame *frames, size_t count,

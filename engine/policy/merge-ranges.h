@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "engine/policy/judge.h"
+#include "engine/policy/classify.h"
 #include "lib/merge-limits.h"
 
 /* Keeps the @max_ranges longest runs in @cold. Returns how many are left. */

@@ -49,7 +49,7 @@ void vhp_merge_select(bool *shown, const VhpFrame *frames, size_t count,
 {
     for (size_t i = 0; i < count; i++) {
         shown[i] = vhp_found(frames[i].finding, VHP_FOUND_SHOULD_MERGE) &&
-                   (scope->allowed || frames[i].mergeable);
+                   (scope->allowed || vhp_frame_is_mergeable(&frames[i]));
     }
     vhp_merge_choose(shown, frames, count, caps.ranges, caps.unmerged_percent);
 }
@@ -63,8 +63,11 @@ VhpMergeChange vhp_merge_change(const VhpFrame *frame, bool shown,
     if (!vhp_estimate_pays(vhp_frame_unmerge_estimate(frame, context))) {
         return VHP_MERGE_KEEP;
     }
-    return vhp_frame_unmerge_copies(frame, context) ? VHP_MERGE_UNMERGE :
-                                                      VHP_MERGE_WITHHOLD;
+    /* KSM may have merged a page of a split frame since the last scan. */
+    return frame->ksm == VHP_KSM_MERGED ||
+                   (context->ksm_active && frame->host == VHP_HOST_BASE) ?
+               VHP_MERGE_UNMERGE :
+               VHP_MERGE_WITHHOLD;
 }
 
 bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
@@ -75,14 +78,6 @@ bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
            scope->ranges < (mergeable ?
                                 max_ranges :
                                 vhp_merge_ranges_with_slack(max_ranges));
-}
-
-void vhp_merge_note_advice(VhpFrame *frame, bool mergeable)
-{
-    frame->mergeable = mergeable;
-    frame->merged &= mergeable;
-    frame->awaits_unmerge_turn =
-        !mergeable && frame->exposed && frame->host == VHP_HOST_HUGE;
 }
 
 const char *vhp_merge_reason(const VhpMergeFacts *facts,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * When, and how far, KSM's view of a VM may change. judge.h says what each
+ * When, and how far, KSM's view of a VM may change. classify.h says what each
  * frame is due, and merge-ranges.h which runs of frames are chosen.
  */
 #ifndef VHP_MERGE_RULES_H
@@ -8,7 +8,7 @@
 
 #include <stddef.h>
 
-#include "engine/policy/finding.h"
+#include "engine/policy/classify.h"
 #include "engine/policy/inputs.h"
 
 /* What bears on one memory backend */
@@ -54,9 +54,6 @@ VhpMergeChange vhp_merge_change(const VhpFrame *frame, bool shown,
 /* Whether advice that adds @delta ranges stays within the cap */
 bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
                     bool mergeable);
-
-/* Call it once the kernel has taken the advice. */
-void vhp_merge_note_advice(VhpFrame *frame, bool mergeable);
 
 /* What is true of the whole VM, for vhp_merge_reason() */
 typedef struct VhpMergeFacts {

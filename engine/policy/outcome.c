@@ -23,19 +23,21 @@ VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant)
                                                         VHP_RECIPIENT_NONE;
 }
 
-bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context)
+bool vhp_should_vacate(VhpRecipient recipient, const VhpHostState *host,
+                       const VhpContext *context)
 {
     /* The move needs the new pages before it frees the old. */
-    return recipient != VHP_RECIPIENT_NONE && !context->memory_exhausted;
+    return recipient != VHP_RECIPIENT_NONE &&
+           vhp_host_borrowable(host) >= vhp_frame_bytes(context);
 }
 
 static bool may_be_merged(const VhpFrame *frame, const VhpContext *context)
 {
-    return frame->merged || frame->exposed ||
-           (frame->mergeable && context->ksm_active);
+    return frame->ksm == VHP_KSM_MERGED ||
+           (frame->ksm != VHP_KSM_WITHHELD && context->ksm_active);
 }
 
-/* Whether it needs no new memory, no credit, and no secret kept */
+/* Whether it needs no new memory and no credit, and KSM has not seen it */
 static bool is_plain(const VhpFrame *frame, const VhpContext *context)
 {
     return !may_be_merged(frame, context) && frame->guest != VHP_GUEST_BOOKED &&
@@ -66,7 +68,7 @@ size_t vhp_run_length(const VhpFrame *first, size_t most, const VhpPlan *plan,
          i++) {
         const VhpFrame *frame = &first[i];
 
-        if (frame->host == VHP_HOST_HUGE && !frame->exposed) {
+        if (vhp_frame_apparent_host(frame) == VHP_HOST_HUGE) {
             continue;
         }
         if (frame->node != first->node || !is_plain(frame, context) ||
@@ -111,24 +113,24 @@ bool vhp_note_failed_collapse(VhpPlan *plan, VhpContext *context,
 
     /* The cgroup's limit: no other VM's huge page would help. */
     if (attempt->error == -EBUSY) {
-        vhp_backoff_fail_dearly(&plan->cgroup_backoff, attempt->took_ns,
-                                attempt->now_ms);
+        vhp_backoff_fail_with_cost(&plan->cgroup_backoff, attempt->took_ns,
+                                   attempt->now_ms);
         return true;
     }
     if (attempt->error != -ENOMEM) {
-        vhp_frame_tried(frame, context);
+        vhp_frame_note_try(frame, context);
         return false;
     }
     node->unusable_free = node->seen_free;
     if (attempt->after_swap) {
         vhp_backoff_fail(&node->swap_backoff, attempt->now_ms);
     }
-    if (vhp_frame_wanted(frame)) {
-        vhp_backoff_fail_dearly(&node->starved, attempt->took_ns,
-                                attempt->now_ms);
+    if (vhp_found(frame->finding, VHP_FOUND_WANTED)) {
+        vhp_backoff_fail_with_cost(&node->starved, attempt->took_ns,
+                                   attempt->now_ms);
     }
-    vhp_backoff_fail_dearly(&node->idle_backoff, attempt->took_ns,
-                            attempt->now_ms);
+    vhp_backoff_fail_with_cost(&node->idle_backoff, attempt->took_ns,
+                               attempt->now_ms);
     vhp_backoff_clear(&plan->cgroup_backoff);
     context->ample_nodes &= ~VHP_NODE_BIT(frame->node);
     return true;
@@ -143,12 +145,14 @@ void vhp_note_collapse(VhpPlan *plan, VhpContext *context, VhpFrame *frame,
     /* A huge page that came from this VM says nothing of the host's supply. */
     vhp_backoff_clear(attempt->after_swap ? &node->swap_backoff :
                                             &node->starved);
-    if (!vhp_frame_wanted(frame)) {
+    if (!vhp_found(frame->finding, VHP_FOUND_WANTED)) {
         vhp_backoff_clear(&node->idle_backoff);
     }
     context->credit -= frame->guest == VHP_GUEST_BOOKED;
-    frame->exposed = false;
-    vhp_frame_tried(frame, context);
+    if (frame->ksm == VHP_KSM_TAKEN_BACK) {
+        frame->ksm = VHP_KSM_WITHHELD;
+    }
+    vhp_frame_note_try(frame, context);
 }
 
 void vhp_note_failed_split(VhpFrame *frame, const VhpContext *context)

@@ -15,7 +15,8 @@ typedef enum VhpRecipient {
 VhpRecipient vhp_step_recipient(VhpStep step, const VhpGrant *grant);
 
 /* Whether to move a split frame's pages, so that its huge page becomes free */
-bool vhp_should_vacate(VhpRecipient recipient, const VhpContext *context);
+bool vhp_should_vacate(VhpRecipient recipient, const VhpHostState *host,
+                       const VhpContext *context);
 
 /*
  * How many frames, from @first and of @most, to collapse in one call. Each call

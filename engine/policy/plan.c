@@ -112,7 +112,7 @@ void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign)
     bool huge = vhp_found(finding, VHP_FOUND_HUGE);
     bool hopeless = no_budget_would_help(finding);
     bool wanted = !hopeless && vhp_found(finding, VHP_FOUND_WANTED);
-    bool active = !hopeless && vhp_found(finding, VHP_FOUND_ACTIVE);
+    bool active = wanted && vhp_found(finding, VHP_FOUND_IN_USE);
 
     if (!finding.flags || vhp_found(finding, VHP_FOUND_STATIC)) {
         return;
@@ -159,33 +159,33 @@ void vhp_plan_offer(VhpPlan *plan, VhpFrame *frame)
     }
 }
 
-void vhp_prospects_add(VhpProspects *prospects, VhpFinding finding)
+void vhp_best_ranks_add(VhpBestRanks *best_ranks, VhpFinding finding)
 {
-    prospects->nodes |= VHP_NODE_BIT(finding.node);
+    best_ranks->nodes |= VHP_NODE_BIT(finding.node);
     if (vhp_found(finding, VHP_FOUND_DEMOTABLE)) {
-        prospects->victim_nodes |= VHP_NODE_BIT(finding.node);
-        prospects->best_victim =
-            vhp_max(prospects->best_victim, victim_rank(finding));
+        best_ranks->victim_nodes |= VHP_NODE_BIT(finding.node);
+        best_ranks->best_victim =
+            vhp_max(best_ranks->best_victim, victim_rank(finding));
     }
     if (is_candidate(finding)) {
-        prospects->candidate_nodes |= VHP_NODE_BIT(finding.node);
-        prospects->best_candidate =
-            vhp_max(prospects->best_candidate, finding.rank);
+        best_ranks->candidate_nodes |= VHP_NODE_BIT(finding.node);
+        best_ranks->best_candidate =
+            vhp_max(best_ranks->best_candidate, finding.rank);
     }
 }
 
-bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpProspects *prospects)
+bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpBestRanks *best_ranks)
 {
-    for (uint64_t left = prospects->nodes; left; left &= left - 1) {
+    for (uint64_t left = best_ranks->nodes; left; left &= left - 1) {
         unsigned id = __builtin_ctzll(left);
         const VhpNodePlan *node = &plan->nodes[id];
 
-        if ((prospects->victim_nodes & VHP_NODE_BIT(id) &&
+        if ((best_ranks->victim_nodes & VHP_NODE_BIT(id) &&
              vhp_shortlist_would_take(&node->victims,
-                                      prospects->best_victim)) ||
-            (prospects->candidate_nodes & VHP_NODE_BIT(id) &&
+                                      best_ranks->best_victim)) ||
+            (best_ranks->candidate_nodes & VHP_NODE_BIT(id) &&
              vhp_shortlist_would_take(&node->candidates,
-                                      prospects->best_candidate))) {
+                                      best_ranks->best_candidate))) {
             return true;
         }
     }
@@ -230,7 +230,7 @@ static bool next_trim(VhpPlan *plan, const VhpContext *context, VhpStep *step)
     }
     if (!best || !vhp_estimate_pays(vhp_estimate_required(
                      &context->estimator, VHP_OP_BIT(VHP_OP_DEMOTE),
-                     vhp_frame_worth(vhp_shortlist_peek(best))))) {
+                     VHP_RANK_WORTH(vhp_shortlist_peek(best)->finding.rank)))) {
         return false;
     }
     *step = (VhpStep){ .victim = best->frames[best->next++] };
@@ -289,7 +289,7 @@ bool vhp_plan_affords(VhpPlan *plan, const VhpFrame *candidate,
 VhpVerdict vhp_plan_verdict(VhpPlan *plan, const VhpFrame *frame,
                             const VhpContext *context)
 {
-    VhpVerdict verdict = vhp_frame_verdict(frame, context);
+    VhpVerdict verdict = frame->finding.verdict;
 
     if (verdict != VHP_VERDICT_PROMOTE) {
         return verdict;
@@ -315,7 +315,7 @@ static VhpFrame *ready_candidate(VhpPlan *plan, unsigned id,
            !is_candidate(candidate->finding)) {
         node->candidates.next++;
     }
-    if (!candidate || (!vhp_frame_wanted(candidate) &&
+    if (!candidate || (!vhp_found(candidate->finding, VHP_FOUND_WANTED) &&
                        !(context->ample_nodes & VHP_NODE_BIT(id)))) {
         return NULL;
     }
@@ -364,6 +364,24 @@ bool vhp_plan_next(VhpPlan *plan, const VhpContext *context, int64_t now_ms,
     }
     return (plan->may_demote && next_trim(plan, context, step)) ||
            next_promotion(plan, context, now_ms, step);
+}
+
+int64_t vhp_plan_due_ms(const VhpPlan *plan, int64_t now_ms)
+{
+    int64_t due_ms = vhp_sooner(INT64_MAX, plan->quiet_until_ms, now_ms);
+
+    due_ms = vhp_sooner(due_ms, plan->cgroup_backoff.until_ms, now_ms);
+    for (unsigned i = 0; i < VHP_LINK_MAX_NODES; i++) {
+        const VhpNodePlan *node = &plan->nodes[i];
+
+        due_ms = vhp_sooner(due_ms, node->starved.until_ms, now_ms);
+        due_ms = vhp_sooner(due_ms, node->swap_backoff.until_ms, now_ms);
+        due_ms = vhp_sooner(due_ms, node->idle_backoff.until_ms, now_ms);
+        if (vhp_backoff_failing(&node->starved)) {
+            due_ms = vhp_sooner(due_ms, node->growth.quiet_at_ms, now_ms);
+        }
+    }
+    return due_ms;
 }
 
 static bool nearly_reached(uint64_t held, uint64_t budget, uint64_t frames,

@@ -8,34 +8,28 @@
 
 #include <stddef.h>
 
-#include "engine/policy/finding.h"
+#include "engine/policy/classify.h"
 #include "engine/policy/inputs.h"
 #include "engine/policy/shortlist.h"
 #include "lib/pace.h"
 
-/*
- * The best that a group of frames has for a plan's shortlists. Start it zeroed.
- */
-typedef struct VhpProspects {
+/* The best candidate and victim in a group of frames. Start it zeroed. */
+typedef struct VhpBestRanks {
     uint64_t nodes;
     uint64_t candidate_nodes;
     uint64_t victim_nodes;
     uint16_t best_candidate;
     uint16_t best_victim;
-} VhpProspects;
+} VhpBestRanks;
 
 typedef struct VhpNodePlan {
     uint64_t budget;
     uint64_t soft_budget;
     VhpGrowth growth;
-    /*
-     * These wait after a collapse has found no huge page: for a wanted frame,
-     */
-    VhpBackoff starved;
-    /* for one that another had made way for, */
-    VhpBackoff swap_backoff;
-    /* and for any, since idle frames get only what is to spare. */
-    VhpBackoff idle_backoff;
+    /* Each of these starts when a collapse finds no huge page. */
+    VhpBackoff starved; /* for wanted frames */
+    VhpBackoff swap_backoff; /* for frames that another has made way for */
+    VhpBackoff idle_backoff; /* for idle frames, which get only spare pages */
     /*
      * Its free huge pages when they were last counted, and how many of those no
      * collapse could get, as in the kernel's atomic reserve
@@ -103,12 +97,15 @@ void vhp_plan_count(VhpPlan *plan, VhpFinding finding, int sign);
 void vhp_plan_begin(VhpPlan *plan);
 void vhp_plan_offer(VhpPlan *plan, VhpFrame *frame);
 
-void vhp_prospects_add(VhpProspects *prospects, VhpFinding finding);
-bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpProspects *prospects);
+void vhp_best_ranks_add(VhpBestRanks *best_ranks, VhpFinding finding);
+bool vhp_plan_has_use_for(const VhpPlan *plan, const VhpBestRanks *best_ranks);
 
 /* Returns false when nothing more can be done in this round. */
 bool vhp_plan_next(VhpPlan *plan, const VhpContext *context, int64_t now_ms,
                    VhpStep *step);
+
+/* When the next of its waits ends, or INT64_MAX */
+int64_t vhp_plan_due_ms(const VhpPlan *plan, int64_t now_ms);
 
 /* How many more huge pages the budgets allow there */
 uint64_t vhp_plan_room(const VhpPlan *plan, unsigned node);

@@ -12,14 +12,14 @@ void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
               vhp_found(finding, VHP_FOUND_GUEST_HUGE));
     vhp_count(&tally->aligned, sign, vhp_found(finding, aligned));
     vhp_count(&tally->aligned_in_use, sign,
-              vhp_found(finding, aligned | VHP_FOUND_IN_USE));
+              vhp_found(finding, aligned | VHP_FOUND_ACCESSED));
     vhp_count(&tally->booked, sign, vhp_found(finding, VHP_FOUND_BOOKED));
     vhp_count(&tally->mergeable, sign, vhp_found(finding, VHP_FOUND_MERGEABLE));
-    vhp_count(&tally->merged, sign, finding.merged);
+    vhp_count(&tally->merged, sign, vhp_found(finding, VHP_FOUND_MERGED));
     vhp_count(&tally->mapped_pages, sign, finding.mapped_pages);
-    vhp_count(&tally->lacking, sign, vhp_found(finding, VHP_FOUND_LACKING));
-    vhp_count(&tally->lacking_in_swap, sign,
-              vhp_found(finding, VHP_FOUND_LACKING | VHP_FOUND_SWAPPED));
+    vhp_count(&tally->dense_in_swap, sign,
+              vhp_found(finding, VHP_FOUND_DENSE | VHP_FOUND_SWAPPED) &&
+                  !vhp_found(finding, VHP_FOUND_UNMANAGED));
     vhp_backing_count(&tally->backing, finding, sign, pages_per_frame);
 }
 
@@ -49,7 +49,9 @@ VhpLinkNodeReport vhp_report_node(VhpPlan *plan, unsigned id,
         .active = node->active,
         .held_idle = node->held_idle,
         .cheapest_worth =
-            node->victims.length ? vhp_frame_worth(node->victims.frames[0]) : 0,
+            node->victims.length ?
+                VHP_RANK_WORTH(node->victims.frames[0]->finding.rank) :
+                0,
     };
 }
 
@@ -66,5 +68,6 @@ void vhp_report_totals(const VhpPlan *plan, const VhpTally *tally,
 bool vhp_frame_lacks_huge_page(const VhpFrame *frame)
 {
     return frame->host != VHP_HOST_HUGE &&
-           (vhp_frame_wanted(frame) || vhp_frame_busy(frame));
+           (vhp_found(frame->finding, VHP_FOUND_WANTED) ||
+            vhp_found(frame->finding, VHP_FOUND_IN_USE | VHP_FOUND_BASE));
 }

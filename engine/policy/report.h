@@ -17,8 +17,7 @@ typedef struct VhpTally {
     uint64_t mergeable;
     uint64_t merged;
     uint64_t mapped_pages;
-    uint64_t lacking;
-    uint64_t lacking_in_swap;
+    uint64_t dense_in_swap;
     VhpBacking backing;
 } VhpTally;
 

@@ -1,14 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * When to read which page tables. A huge or empty frame has one entry, and a
- * frame of base pages has 512. So every scan reads the first kind, and finds
- * each split. The second kind is read in sweeps, soonest where it last changed.
+ * When to read which page tables. A scan follows a sign of change (signs.h).
+ *
+ * A huge or empty frame has one entry, and a frame of base pages has 512. So
+ * every scan reads the first kind, and finds each split. The second kind is
+ * read in sweeps, soonest where it last changed.
  */
 #ifndef VHP_SCAN_RULES_H
 #define VHP_SCAN_RULES_H
 
-#include "engine/policy/frame.h"
 #include "lib/pace.h"
+#include "lib/signs.h"
+
+/* A scan comes this often without a sign, since signs miss a few changes. */
+#define VHP_SAFETY_SCAN_MS 30000
 
 /* For the sweeps that are due, and for those that come early */
 #define VHP_DUE_SWEEP_SHARE ((VhpCpuShare){ 20, 60000 })
@@ -30,6 +35,12 @@ typedef enum VhpUrgency {
 
 VhpUrgency vhp_sweep_urgency(const VhpSweep *sweep, int64_t now_ms);
 
+/*
+ * When a group needs a scan without a sign, or INT64_MAX. Soon after a change,
+ * a few page faults may complete a frame, and those are too few for a sign.
+ */
+int64_t vhp_sweep_due_ms(const VhpSweep *sweep);
+
 /* How much of its quota's @left_ns the sweeps of one urgency may take */
 uint64_t vhp_sweep_allowance_ns(VhpUrgency urgency, uint64_t left_ns);
 
@@ -37,8 +48,11 @@ uint64_t vhp_sweep_allowance_ns(VhpUrgency urgency, uint64_t left_ns);
 void vhp_sweep_done(VhpSweep *sweep, bool changed, bool has_gaps,
                     int64_t now_ms);
 
-/* The time between two scans that take @took_ns, sweeps apart */
+/* @may_overshoot says that page faults could take the VM over a budget. */
+int64_t vhp_poll_interval_ms(bool may_overshoot);
+
+/* The least time between two scans that take @took_ns, sweeps apart */
 int64_t vhp_scan_interval_ms(VhpRest *rest, int64_t took_ns,
-                             const VhpContext *context, bool thp_blocked);
+                             bool may_overshoot);
 
 #endif

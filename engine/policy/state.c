@@ -11,18 +11,18 @@
 
 #define SETTLED "no frame is worth promoting now"
 
-static VhpStanding because(VhpState state, const char *reason)
+static VhpStateReason because(VhpState state, const char *reason)
 {
-    return (VhpStanding){ state, reason };
+    return (VhpStateReason){ state, reason };
 }
 
-static VhpStanding obstruction(const VhpSituation *s)
+static VhpStateReason obstruction(const VhpSituation *s)
 {
     return because(VHP_STATE_UNSUPPORTED,
                    vhp_obstacle_words(vhp_main_obstacle(s->obstacles)).reason);
 }
 
-static VhpStanding inhibition(const VhpSituation *s)
+static VhpStateReason inhibition(const VhpSituation *s)
 {
     if (s->cannot_scan) {
         return because(VHP_STATE_UNSUPPORTED, s->cannot_scan);
@@ -58,7 +58,7 @@ static VhpStanding inhibition(const VhpSituation *s)
         return because(VHP_STATE_PAUSED,
                        "KVM maps none of the aligned frames as a huge page");
     }
-    return (VhpStanding){ 0 };
+    return (VhpStateReason){ 0 };
 }
 
 bool vhp_inhibited(const VhpSituation *situation)
@@ -80,7 +80,7 @@ typedef struct Remainder {
     }
 
 /* For a VM in which nothing more can be done. It names the largest cause. */
-static VhpStanding at_rest(const VhpSituation *s)
+static VhpStateReason at_rest(const VhpSituation *s)
 {
     const VhpBacking *b = &s->backing;
     const Remainder remainders[] = {
@@ -123,7 +123,7 @@ static VhpStanding at_rest(const VhpSituation *s)
                                           "; no guest driver has reported");
 }
 
-VhpStanding vhp_standing(const VhpSituation *s)
+VhpStateReason vhp_state_of(const VhpSituation *s)
 {
     if (s->over_budget && s->obstacles[VHP_OBSTACLE_DISK_FILE]) {
         return because(VHP_STATE_CAPPED,
@@ -180,6 +180,11 @@ VhpStanding vhp_standing(const VhpSituation *s)
     return at_rest(s);
 }
 
+bool vhp_kvm_watch_is_undecided(const VhpKvmWatch *watch, uint32_t now_s)
+{
+    return watch->doubting && now_s - watch->doubt_since_s < DOUBT_SECONDS;
+}
+
 bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,
                        uint64_t aligned_in_use, uint32_t now_s)
 {
@@ -188,7 +193,7 @@ bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,
     } else if (!watch->doubting) {
         *watch = (VhpKvmWatch){ .doubt_since_s = now_s, .doubting = true };
     }
-    return watch->doubting && now_s - watch->doubt_since_s >= DOUBT_SECONDS;
+    return watch->doubting && !vhp_kvm_watch_is_undecided(watch, now_s);
 }
 
 void vhp_situation_note_inputs(VhpSituation *situation, const VhpInputs *inputs,

@@ -38,15 +38,15 @@ typedef struct VhpSituation {
     VhpBacking backing;
 } VhpSituation;
 
-typedef struct VhpStanding {
+typedef struct VhpStateReason {
     VhpState state;
     const char *reason;
-} VhpStanding;
+} VhpStateReason;
 
 /* Whether nothing may be promoted. The plan's findings do not matter. */
 bool vhp_inhibited(const VhpSituation *situation);
 
-VhpStanding vhp_standing(const VhpSituation *situation);
+VhpStateReason vhp_state_of(const VhpSituation *situation);
 
 /* Watches whether host huge pages reach KVM's page tables. Start it zeroed. */
 typedef struct VhpKvmWatch {
@@ -57,6 +57,9 @@ typedef struct VhpKvmWatch {
 /* @kvm_huge is VHP_LINK_NONE where there is no KVM to ask. */
 bool vhp_kvm_maps_none(VhpKvmWatch *watch, uint64_t kvm_huge,
                        uint64_t aligned_in_use, uint32_t now_s);
+
+/* Whether the watch needs new figures soon, to reach its conclusion */
+bool vhp_kvm_watch_is_undecided(const VhpKvmWatch *watch, uint32_t now_s);
 
 /* Fills in what the inputs say of the situation. */
 void vhp_situation_note_inputs(VhpSituation *situation, const VhpInputs *inputs,

@@ -23,8 +23,9 @@
 
 #define RELAY_PATH "/dev/" VH_RELAY_DEVICE
 #define PORT_PATH "/dev/virtio-ports/" VH_PORT_NAME
-/* The port cannot be polled for a host's coming. */
-#define RETRY_MS 1000
+/* poll() cannot wait for a host to connect, so retry, ever more rarely. */
+#define MIN_RETRY_MS 1000
+#define MAX_RETRY_MS 8000
 
 typedef struct Relay {
     int signal_fd;
@@ -36,6 +37,7 @@ typedef struct Relay {
     VhpPacket held;
     bool holding;
     int64_t alive_at_ms;
+    bool pinged; /* in this session */
 } Relay;
 
 typedef enum Outcome {
@@ -81,6 +83,8 @@ static void begin_session(Relay *relay)
     if (getrandom(&session, sizeof(session), GRND_INSECURE) < 0) {
         err(EXIT_FAILURE, "getrandom");
     }
+    relay->pinged = false;
+    relay->alive_at_ms = system_now_ms() + VH_PORT_ALIVE_MS;
     vhp_port_set_session(&relay->port, session | 1);
     vhp_port_send(&relay->port, VH_PORT_HELLO, &hello, sizeof(hello));
 }
@@ -88,6 +92,11 @@ static void begin_session(Relay *relay)
 /* Returns whether the packet is for the module. */
 static bool sort_packet(Relay *relay, const VhpPacket *packet)
 {
+    /* Answer even a host that does not know the session. It will end it. */
+    if (packet->type == VH_PORT_PING) {
+        relay->pinged = packet->session == relay->port.session;
+        relay->alive_at_ms = 0;
+    }
     if (packet->session != relay->port.session) {
         return false;
     }
@@ -169,13 +178,15 @@ static Outcome relay_once(Relay *relay)
     if (!outcome && watches[2].revents & ~POLLOUT) {
         outcome = read_module(relay);
     }
+    outcome = outcome ?: pass_to_module(relay);
     if (system_now_ms() >= relay->alive_at_ms) {
-        relay->alive_at_ms = system_now_ms() + VH_PORT_ALIVE_MS;
+        relay->alive_at_ms =
+            system_now_ms() +
+            (relay->pinged ? VH_PORT_PINGED_ALIVE_MS : VH_PORT_ALIVE_MS);
         if (!relay->port.unsent->len) {
             vhp_port_send(&relay->port, VH_PORT_ALIVE, NULL, 0);
         }
     }
-    outcome = outcome ?: pass_to_module(relay);
     return outcome ?: write_port(relay);
 }
 
@@ -238,6 +249,7 @@ int command_relay(const char *port_path)
         [DEVICE_CAME] = "the module has a device, or another relay",
         [PORT_GONE] = "the VM has no port named " VH_PORT_NAME,
     };
+    int retry_ms = MIN_RETRY_MS;
     Outcome told = GO_ON;
     Relay relay = { 0 };
     sigset_t signals;
@@ -256,9 +268,12 @@ int command_relay(const char *port_path)
         }
         if (outcome != told || relay.port.session) {
             warnx("waiting: %s", reasons[outcome]);
+            retry_ms = MIN_RETRY_MS;
+        } else {
+            retry_ms = MIN(2 * retry_ms, MAX_RETRY_MS);
         }
         told = outcome;
         relay.port.session = 0;
-    } while (!polls(relay.signal_fd, POLLIN, RETRY_MS));
+    } while (!polls(relay.signal_fd, POLLIN, retry_ms));
     return EXIT_SUCCESS;
 }

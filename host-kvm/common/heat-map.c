@@ -2,17 +2,14 @@
 #include "heat-map.h"
 
 #include "lib/arith.h"
-#include "virtio_hugepage.h"
 
-/* The heat of a frame that is used in six samples of eight */
-#define HOT 207
-/* One pass over the memory, as by a backup, can show in two samples. */
-#define SAMPLES_OF_USE 3
 /* The first sample is short and flushes nothing, so the second counts too. */
 #define FIRST_SAMPLES 2
 /* The sample that found a change, and enough to push it out of the history */
 #define MAX_UNSETTLED_SAMPLES (VHP_HISTORY_SAMPLES + 1)
+/* Sweeps start this far apart. Each that finds no change adds half a sample. */
 #define MIN_SAMPLES_PER_SWEEP 4
+#define MAX_SAMPLES_PER_SWEEP 16
 /*
  * KVM flushes the whole TLB of a VM when it drops any mapping. A frame that was
  * just used very likely has one, so a few such frames are enough for all.
@@ -46,7 +43,7 @@ static bool was_just_used(const VhpFrameHeat *frame)
 
 static bool is_unused(const VhpFrameHeat *frame)
 {
-    return vhp_history_heat(&frame->history) == VIRTIO_HUGEPAGE_HEAT_COLD;
+    return vhp_history_heat(&frame->history) == VHP_HEAT_COLD;
 }
 
 /*
@@ -61,11 +58,11 @@ static uint8_t heat_of(const VhpFrameHeat *frame)
     if (!(frame->found & VHP_FOUND_F_SPLIT)) {
         return heat;
     }
-    if (__builtin_popcount(frame->history.bits) < SAMPLES_OF_USE) {
-        return is_known(frame) ? VIRTIO_HUGEPAGE_HEAT_COLD :
-                                 VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
+    if (vhp_heat_of_history(frame->history.bits) < VHP_HEAT_WARM) {
+        return is_known(frame) ? VHP_HEAT_COLD : VHP_HEAT_UNKNOWN;
     }
-    return frame->found & VHP_FOUND_F_PARTIAL ? vhp_max(heat, HOT) : heat;
+    return frame->found & VHP_FOUND_F_PARTIAL ? vhp_max(heat, VHP_HEAT_HOT) :
+                                                heat;
 }
 
 int64_t vhp_heat_map_due_ms(const VhpHeatMap *map, VhpPass pass)
@@ -106,7 +103,12 @@ size_t vhp_heat_map_choose(VhpHeatMap *map, VhpPass pass, uint32_t sample_ms,
     size_t count = 0;
 
     if (!map->chosen_ms || (pass == VHP_PASS_SWEEP && !index)) {
-        map->sweep_at_ms = now_ms + (int64_t)sample_ms * MIN_SAMPLES_PER_SWEEP;
+        uint64_t samples =
+            vhp_min(MIN_SAMPLES_PER_SWEEP + map->stable_sweeps / 2,
+                    MAX_SAMPLES_PER_SWEEP);
+
+        map->sweep_at_ms = now_ms + (int64_t)(sample_ms * samples);
+        map->stable_sweeps++;
     }
     for (; index < map->count && *room; index++) {
         const VhpFrameHeat *frame = &map->frames[index];
@@ -144,9 +146,12 @@ uint8_t vhp_heat_map_record(VhpHeatMap *map, const VhpLook *look,
     vhp_history_record(&frame->history, was_just_used(frame), alpha_percent);
     heat = heat_of(frame);
 
-    if (is_unused(frame) || (heat >= HOT && was_just_used(frame)) ||
+    if (is_unused(frame) || (heat >= VHP_HEAT_HOT && was_just_used(frame)) ||
         ++frame->unsettled_samples == MAX_UNSETTLED_SAMPLES) {
         frame->unsettled_samples = 0;
+    }
+    if (!is_settled(frame)) {
+        map->stable_sweeps = 0;
     }
     map->settled += is_settled(frame);
     map->known += is_known(frame);

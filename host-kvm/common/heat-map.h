@@ -59,6 +59,7 @@ typedef struct VhpHeatMap {
     uint64_t settled; /* how many of the frames are */
     uint64_t known; /* how many have a whole history */
     uint64_t next[VHP_PASS_COUNT]; /* the frame at which each pass goes on */
+    uint64_t stable_sweeps; /* since a frame last changed */
     int64_t chosen_ms; /* when it last had a part in a sample */
     int64_t sweep_at_ms; /* the earliest start of the next sweep */
     VhpFrameHeat frames[];

@@ -2,6 +2,7 @@
 #include "picture.h"
 
 #include "output.h"
+#include "virtio_hugepage_heat.h"
 
 #define CELL 12
 #define MARGIN 16
@@ -10,7 +11,6 @@
 #define LINE 20
 
 /* Used in one of the last two samples, or in an earlier one */
-#define HOT_FROM 64
 #define WARM_FROM 2
 
 /* The fills are Okabe and Ito's, which the colour-blind can tell apart. */
@@ -80,7 +80,7 @@ VhpShade vhp_shade_of_heat(JsonObject *run)
     if (heat == VHP_LINK_NONE) {
         return huge ? VHP_SHADE_UNKNOWN_HUGE : VHP_SHADE_UNKNOWN_BASE;
     }
-    if (heat >= HOT_FROM) {
+    if (heat >= VHP_HEAT_USED) {
         return huge ? VHP_SHADE_HOT_HUGE : VHP_SHADE_HOT_BASE;
     }
     if (heat >= WARM_FROM) {

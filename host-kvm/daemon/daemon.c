@@ -6,6 +6,8 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "core/watcher.h"
+
 static bool lock_runtime_dir(VhpDaemon *daemon, GError **error)
 {
     const char *dir = daemon->fleet.options.runtime_dir;
@@ -101,6 +103,7 @@ void vhp_daemon_free(VhpDaemon *daemon)
     g_clear_pointer(&parts->observer, vhp_observer_free);
     g_clear_pointer(&parts->link_server, vhp_link_server_free);
     g_ptr_array_unref(daemon->fleet.vms);
+    vhp_watcher_stop(&daemon->fleet);
     vhp_rounds_stop(&daemon->rounds);
     g_clear_pointer(&daemon->poller, vhp_poller_free);
     g_clear_pointer(&daemon->fleet.config, vhp_config_free);

@@ -3,6 +3,7 @@
  * The daemon as a whole: it makes its parts, and joins them up. Each folder
  * calls only those before it:
  *
+ *   policy/ decisions, with no I/O
  *   io/     sockets, threads, the log and the clock
  *   core/   the VMs, and the rounds that work out their budgets
  *   link/   the devices' socket, and their messages

@@ -18,8 +18,6 @@
 #include "port-socket.h"
 #include "thread.h"
 
-/* How long QEMU may have to wait for a stand-down */
-#define GATE_POLL_MS 250
 /* QEMU is still making its blocks, and would wait for a round at each. */
 #define FIRST_ROUND_DELAY_MS 50
 /* How long the first connection waits for the addresses of RAM to be known */
@@ -41,6 +39,7 @@ typedef struct Carrier {
     VhpKernel *kernel;
     const VhpKernelOps *linux_ops;
     VhpKernelOps ops;
+    int gate_fd;
     VhpShared seen;
     VhpLayout *layout;
     uint64_t known_serial; /* of the newest block before this round */
@@ -103,6 +102,10 @@ static char *set_up(void)
     if (!leave_descriptors()) {
         return g_strdup_printf("close_range() fails: %s", g_strerror(errno));
     }
+    carrier.gate_fd = vhp_gate_listen();
+    if (carrier.gate_fd < 0) {
+        return g_strdup_printf("signalfd() fails: %s", g_strerror(errno));
+    }
     carrier.kernel = vhp_linux_new(NULL);
     carrier.linux_ops = carrier.kernel->ops;
     carrier.ops = *carrier.linux_ops;
@@ -148,11 +151,13 @@ void vhp_carrier_note_vcpu_run(void)
     /* Test first, so that the vCPUs do not fight over the cache line. */
     if (!atomic_load_explicit(&carrier.vcpu_has_run, memory_order_relaxed)) {
         carrier.vcpu_has_run = true;
+        vhp_gate_lock();
+        vhp_gate_note_change();
+        vhp_gate_unlock();
     }
 }
 
-/* Precopy and a restore make no call that we see, but they end before any vCPU
- * runs. */
+/* We see no call of precopy's or a restore's. Both end before a vCPU runs. */
 static bool is_incoming(const VhpShared *seen)
 {
     return seen->advice_replaced || vhp_ram_is_incoming(&seen->map) ||
@@ -181,36 +186,57 @@ static void run_round(VhpEngine *engine)
     vhp_layout_unref(g_steal_pointer(&round->retired_layout));
     round->status.report.carrier = VHP_CARRIER_LAUNCHER;
     round->status.report.flags |= carrier.port.exists ? VHP_REPORT_F_PORT : 0;
-    /* A new block has had no advice yet. */
-    if (carrier.known_serial != seen->map.last_serial) {
-        carrier.known_serial = seen->map.last_serial;
-        round->latest_ms = round->earliest_ms;
-    }
+    /* A new block has had no advice yet, and replaced advice is due again. */
+    round->has_news |=
+        carrier.known_serial != seen->map.last_serial || seen->advice_replaced;
+    carrier.known_serial = seen->map.last_serial;
 }
 
-/* Waits a while for daemon and guest. Returns whether a round is due. */
-static bool serve_sockets(void)
+/* The guest names frames by address, so the port needs those addresses. */
+static int64_t tend_port_connection(VhpRound *round)
 {
-    VhpRound *round = &carrier.round;
-    int64_t until_ms = round->latest_ms;
-    bool holding = carrier.port.stream.connected_early &&
-                   vhp_now_ms() < carrier.started_ms + PORT_HOLD_MS;
-    struct pollfd watches[2];
+    VhpStream *stream = &carrier.port.stream;
+    int64_t hold_ends_ms = carrier.started_ms + PORT_HOLD_MS;
 
-    /* The guest names frames by address, so the port needs those addresses. */
     if (carrier.port.exists && vhp_ram_knows_addresses(&carrier.seen.map)) {
-        vhp_stream_connect_if_due(&carrier.port.stream);
-    } else if (carrier.port.stream.connected && !holding) {
+        if (vhp_stream_connect_if_due(stream)) {
+            vhp_guest_port_greet(&carrier.port.guest);
+        }
+        return vhp_stream_due_ms(stream);
+    }
+    if (stream->connected_early && vhp_now_ms() < hold_ends_ms) {
+        return hold_ends_ms;
+    }
+    if (stream->connected) {
         vhp_port_socket_hang_up(&carrier.port, round);
     }
+    return INT64_MAX;
+}
+
+/* Waits for QEMU, the daemon or the guest. Returns whether a round is due. */
+static bool wait_for_events(VhpEngine *engine)
+{
+    VhpRound *round = &carrier.round;
+    int64_t until_ms = tend_port_connection(round);
+    int64_t silence_ms = vhp_guest_port_due_ms(&carrier.port.guest);
+    struct pollfd watches[3];
+
+    round->has_news |= vhp_now_ms() >= silence_ms;
+    until_ms = vhp_sooner(until_ms, silence_ms, vhp_now_ms());
+    until_ms = MIN(until_ms, vhp_round_due_ms(round));
     watches[0] = vhp_daemon_socket_prepare(&carrier.daemon, round,
                                            carrier.layout, &until_ms);
     watches[1] = vhp_port_socket_prepare(&carrier.port, round);
+    watches[2] = (struct pollfd){ .fd = carrier.gate_fd, .events = POLLIN };
     poll(watches, G_N_ELEMENTS(watches),
-         (int)CLAMP(until_ms - vhp_now_ms(), 0, GATE_POLL_MS));
+         (int)CLAMP(until_ms - vhp_now_ms(), 0, INT_MAX));
+
     vhp_daemon_socket_serve(&carrier.daemon, round, &watches[0]);
     vhp_port_socket_serve(&carrier.port, round, &watches[1]);
-    return vhp_now_ms() >= round->latest_ms;
+    round->has_news |=
+        watches[2].revents && vhp_gate_take_news(carrier.gate_fd);
+    return vhp_now_ms() >= vhp_round_due_ms(round) &&
+           vhp_engine_has_work(engine, vhp_now_ms(), round);
 }
 
 static void run_until_stand_down(void)
@@ -228,7 +254,7 @@ static void run_until_stand_down(void)
     while (vhp_gate_begin_round(&carrier.seen)) {
         run_round(engine);
         vhp_gate_end_round();
-        while (!vhp_gate_is_standing_down() && !serve_sockets()) {
+        while (!vhp_gate_is_standing_down() && !wait_for_events(engine)) {
         }
     }
     vhp_layout_unref(vhp_engine_free(engine));

@@ -13,7 +13,7 @@ void vhp_carrier_configure(const VhpRunOptions *options,
 /* Call when there is guest RAM. It starts the thread, unless that runs. */
 void vhp_carrier_start(void);
 
-/* Call it before each KVM_RUN. It takes no lock. */
+/* Call it before each KVM_RUN. Only the first call takes a lock. */
 void vhp_carrier_note_vcpu_run(void);
 
 #endif

@@ -14,40 +14,13 @@ void vhp_daemon_socket_init(VhpDaemonSocket *daemon)
 static void hang_up(VhpDaemonSocket *daemon)
 {
     vhp_stream_hang_up(&daemon->stream);
-    vhp_uplink_forget_connection(&daemon->uplink);
-    vhp_uplink_note_hang_up(&daemon->uplink, vhp_now_ms());
+    vhp_uplink_hang_up(&daemon->uplink, vhp_now_ms());
 }
 
 void vhp_daemon_socket_clear(VhpDaemonSocket *daemon)
 {
     hang_up(daemon);
     vhp_uplink_clear(&daemon->uplink);
-}
-
-struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
-                                        VhpRound *round,
-                                        const VhpLayout *layout,
-                                        int64_t *until_ms)
-{
-    if (vhp_stream_connect_if_due(&daemon->stream)) {
-        vhp_uplink_greet(&daemon->uplink, daemon->frame_shift, daemon->uuid,
-                         daemon->name);
-    }
-    if (vhp_now_ms() >= daemon->uplink.lease_ends_ms) {
-        vhp_grant_init(&round->inputs.grant);
-        daemon->uplink.lease_ends_ms = INT64_MAX;
-    }
-    while (round->to_daemon.length) {
-        vhp_uplink_answer(&daemon->uplink, g_queue_pop_head(&round->to_daemon));
-    }
-    if (vhp_now_ms() < daemon->report_at_ms) {
-        *until_ms = MIN(*until_ms, daemon->report_at_ms);
-    } else if (vhp_uplink_report(&daemon->uplink, layout, &round->status)) {
-        daemon->report_at_ms = vhp_now_ms() + VHP_REPORT_INTERVAL_MS;
-    }
-    return vhp_stream_watch(&daemon->stream,
-                            round->from_daemon.length < MAX_WAITING,
-                            daemon->uplink.unsent);
 }
 
 /* They outlast the lease: a daemon's crash must not undo merge=off. */
@@ -70,17 +43,41 @@ static void take_news(VhpDaemonSocket *daemon, VhpRound *round)
     GBytes *message;
     VhpNews news;
 
-    while ((news = vhp_uplink_next(&daemon->uplink, &round->inputs.grant,
-                                   &message))) {
-        if (news == VHP_NEWS_GRANT) {
-            vhp_uplink_note_grant(&daemon->uplink, &round->inputs.grant,
-                                  vhp_now_ms());
-            take_settings(daemon, &round->inputs);
-        } else {
+    while ((news = vhp_uplink_next(&daemon->uplink, vhp_now_ms(), &message))) {
+        round->has_news = true;
+        if (news == VHP_NEWS_FOR_ENGINE) {
             g_queue_push_tail(&round->from_daemon, message);
+            continue;
         }
-        round->latest_ms = round->earliest_ms;
+        round->inputs.grant = daemon->uplink.grant;
+        if (vhp_uplink_is_granted(&daemon->uplink)) {
+            take_settings(daemon, &round->inputs);
+        }
     }
+}
+
+struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
+                                        VhpRound *round,
+                                        const VhpLayout *layout,
+                                        int64_t *until_ms)
+{
+    int64_t uplink_ms, stream_ms;
+
+    if (vhp_stream_connect_if_due(&daemon->stream)) {
+        vhp_uplink_greet(&daemon->uplink, daemon->frame_shift, daemon->uuid,
+                         daemon->name);
+    }
+    while (round->to_daemon.length) {
+        vhp_uplink_answer(&daemon->uplink, g_queue_pop_head(&round->to_daemon));
+    }
+    vhp_uplink_report(&daemon->uplink, layout, &round->status, vhp_now_ms());
+
+    uplink_ms = vhp_uplink_due_ms(&daemon->uplink);
+    stream_ms = vhp_stream_due_ms(&daemon->stream);
+    *until_ms = MIN(*until_ms, MIN(uplink_ms, stream_ms));
+    return vhp_stream_watch(&daemon->stream,
+                            round->from_daemon.length < MAX_WAITING,
+                            daemon->uplink.unsent);
 }
 
 void vhp_daemon_socket_serve(VhpDaemonSocket *daemon, VhpRound *round,
@@ -92,9 +89,10 @@ void vhp_daemon_socket_serve(VhpDaemonSocket *daemon, VhpRound *round,
 
     if (size > 0) {
         g_byte_array_append(daemon->uplink.received, data, size);
-        take_news(daemon, round);
     }
+    take_news(daemon, round);
     if (size < 0 || daemon->uplink.fault) {
         hang_up(daemon);
+        take_news(daemon, round);
     }
 }

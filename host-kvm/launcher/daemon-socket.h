@@ -16,7 +16,6 @@ typedef struct VhpDaemonSocket {
 
     VhpStream stream;
     VhpUplink uplink;
-    int64_t report_at_ms;
 } VhpDaemonSocket;
 
 void vhp_daemon_socket_init(VhpDaemonSocket *daemon);

@@ -47,6 +47,7 @@ static void note_slot(const struct kvm_userspace_memory_region *region)
     }
     map = &vhp_gate_lock()->map;
     fits = vhp_ram_set_slot(map, slot);
+    vhp_gate_note_change();
     block = vhp_ram_find(map, slot.host, slot.size);
     in_ram = block && vhp_ram_is_guest_ram(map, block);
     vhp_gate_unlock();
@@ -75,6 +76,7 @@ static bool mark_userfault(const struct uffdio_range *range, bool marked)
     if (block) {
         before = block->userfault;
         block->userfault = marked;
+        vhp_gate_note_change();
     }
     vhp_gate_unlock();
     return before;
@@ -102,9 +104,13 @@ static const struct uffdio_range *range_to_trap(uint32_t request,
 static void note_dma(uint64_t mapped, uint64_t unmapped)
 {
     VhpShared *shared = vhp_gate_lock();
+    bool was_pinned = shared->pinned_bytes;
 
     shared->pinned_bytes += mapped;
     shared->pinned_bytes -= MIN(unmapped, shared->pinned_bytes);
+    if (was_pinned != !!shared->pinned_bytes) {
+        vhp_gate_note_change();
+    }
     vhp_gate_unlock();
 }
 
@@ -151,6 +157,7 @@ static void note_success(uint32_t request, const void *argument)
     case VHOST_VDPA_SET_STATUS:
         /* It maps and unmaps with write(), so its end is not seen. */
         vhp_gate_lock()->vdpa = true;
+        vhp_gate_note_change();
         vhp_gate_unlock();
         break;
     case KVM_MEMORY_ENCRYPT_OP:
@@ -183,7 +190,7 @@ static int set_trap(int fd, unsigned long request, void *argument,
     return ret;
 }
 
-/* For any other request, KVM_RUN among them, it takes no lock. */
+/* Other requests take no lock, and nor does any KVM_RUN after the first. */
 VHP_EXPORT int ioctl(int fd, unsigned long request, ...)
 {
     const struct uffdio_range *range;

@@ -2,10 +2,19 @@
 #include "gate.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include "lib/text.h"
+
+/*
+ * The engine's thread has its own table of descriptors, so no eventfd can wake
+ * it. QEMU does not use this signal, and its default action is to do nothing.
+ */
+#define WAKE_SIGNAL SIGURG
 
 static atomic_bool is_open;
 /* The gate stays open until the engine has gone, since it may hold a claim. */
@@ -17,6 +26,8 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool has_engine;
+    pid_t engine_thread; /* zero unless it listens for WAKE_SIGNAL */
+    bool has_news; /* since the last round began */
     bool in_round;
     uintptr_t claim_start;
     uintptr_t claim_end; /* zero while there is no claim */
@@ -59,6 +70,14 @@ void vhp_gate_unlock(void)
     pthread_mutex_unlock(&gate.lock);
 }
 
+void vhp_gate_note_change(void)
+{
+    if (gate.engine_thread && !gate.has_news) {
+        tgkill(getpid(), gate.engine_thread, WAKE_SIGNAL);
+    }
+    gate.has_news = true;
+}
+
 static void await_change(void)
 {
     pthread_cond_wait(&gate.changed, &gate.lock);
@@ -86,6 +105,8 @@ void vhp_gate_stand_down(const char *reason)
         return;
     }
     vhp_gate_lock();
+    gate.has_news = false;
+    vhp_gate_note_change();
     while (gate.has_engine) {
         await_change();
     }
@@ -140,6 +161,7 @@ void vhp_gate_dismiss_engine(void)
 {
     vhp_gate_lock();
     gate.has_engine = false;
+    gate.engine_thread = 0;
     announce_and_unlock();
 }
 
@@ -150,6 +172,25 @@ void vhp_gate_give_up(const char *reason)
     vhp_gate_dismiss_engine();
 }
 
+int vhp_gate_listen(void)
+{
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, WAKE_SIGNAL);
+    vhp_gate_lock();
+    gate.engine_thread = gettid();
+    vhp_gate_unlock();
+    return signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+bool vhp_gate_take_news(int fd)
+{
+    struct signalfd_siginfo info;
+
+    return read(fd, &info, sizeof(info)) > 0;
+}
+
 bool vhp_gate_begin_round(VhpShared *copy)
 {
     vhp_gate_lock();
@@ -157,6 +198,7 @@ bool vhp_gate_begin_round(VhpShared *copy)
         await_change();
     }
     gate.in_round = true;
+    gate.has_news = false;
     vhp_ram_copy(&copy->map, &shared.map);
     copy->pinned_bytes = shared.pinned_bytes;
     copy->vdpa = shared.vdpa;

@@ -34,6 +34,9 @@ void vhp_gate_stand_down(const char *reason);
 VhpShared *vhp_gate_lock(void);
 void vhp_gate_unlock(void);
 
+/* Wakes the engine for a round. Call it with the lock, after a change. */
+void vhp_gate_note_change(void);
+
 /* These need the lock, and let go of it while they wait. */
 void vhp_gate_await_engine(void);
 void vhp_gate_begin_discard(const void *host, size_t size);
@@ -47,6 +50,13 @@ bool vhp_gate_admit_engine(void);
 void vhp_gate_give_up(const char *reason);
 void vhp_gate_dismiss_engine(void);
 bool vhp_gate_is_standing_down(void);
+
+/*
+ * The first returns a descriptor that becomes readable on a change, or -1. The
+ * second returns whether there has been one.
+ */
+int vhp_gate_listen(void);
+bool vhp_gate_take_news(int fd);
 
 /* Blocks stay as in @copy until the round ends. Returns whether to go on. */
 bool vhp_gate_begin_round(VhpShared *copy);

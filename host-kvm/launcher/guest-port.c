@@ -10,7 +10,7 @@ static void change_session(VhpGuestPort *guest, VhpRound *round, uint64_t id,
     session.epoch = round->inputs.session.epoch + 1;
     round->inputs.session = session;
     vhp_queue_clear(&round->from_driver);
-    round->latest_ms = round->earliest_ms;
+    round->has_news = true;
 }
 
 static void end_session(VhpGuestPort *guest, VhpRound *round)
@@ -18,6 +18,28 @@ static void end_session(VhpGuestPort *guest, VhpRound *round)
     if (guest->port.session) {
         change_session(guest, round, 0, (VhpSession){ 0 });
     }
+}
+
+static unsigned room_for_messages(const VhpGuestPort *guest)
+{
+    size_t unsent = MIN(guest->port.unsent->len, VHP_PORT_ROUND_BYTES);
+
+    return (VHP_PORT_ROUND_BYTES - unsent) / VHP_PORT_MAX_LINE;
+}
+
+/* The guest answers with ALIVE, and then seldom sends that unasked. */
+static void ping(VhpGuestPort *guest)
+{
+    vhp_port_send(&guest->port, VH_PORT_PING, NULL, 0);
+}
+
+void vhp_guest_port_greet(VhpGuestPort *guest)
+{
+    /* After a migration, the guest is still in a session that we do not know.
+     */
+    vhp_port_set_session(&guest->port, UINT64_MAX);
+    ping(guest);
+    vhp_port_set_session(&guest->port, 0);
 }
 
 static void begin_session(VhpGuestPort *guest, VhpRound *round,
@@ -36,17 +58,12 @@ static void begin_session(VhpGuestPort *guest, VhpRound *round,
             .heat = features >> VIRTIO_HUGEPAGE_F_HEAT & 1,
             .heat_on_demand = features >> VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND & 1,
         });
+    if (room_for_messages(guest)) {
+        ping(guest);
+    }
 }
 
-static unsigned room_for_messages(const VhpGuestPort *guest)
-{
-    size_t unsent = MIN(guest->port.unsent->len, VHP_PORT_ROUND_BYTES);
-
-    return (VHP_PORT_ROUND_BYTES - unsent) / VHP_PORT_MAX_LINE;
-}
-
-/* The guest starts anew when it hears of this. If it does not read, it asks
- * again. */
+/* The guest starts a new session when it receives END. */
 static void refuse(VhpGuestPort *guest, VhpRound *round,
                    const VhpPacket *packet)
 {
@@ -72,12 +89,11 @@ static void take_packet(VhpGuestPort *guest, VhpRound *round,
                round->inputs.session.active) {
         g_queue_push_tail(&round->from_driver,
                           g_bytes_new(packet->body, packet->size));
-        round->latest_ms = round->earliest_ms;
+        round->has_news = true;
     }
 }
 
-/* A short message can cost a pass over all frames, so their number counts too.
- */
+/* Even a short message can cost a pass over all frames, so count them. */
 static bool is_full(const VhpRound *round)
 {
     return round->from_driver.length >= VHP_PORT_DEPTH;
@@ -104,6 +120,8 @@ void vhp_guest_port_receive(VhpGuestPort *guest, VhpRound *round,
     /* After a long round, there may be time to read only part of a packet. */
     guest->heard_at_ms = now_ms;
     guest->taken_bytes += size;
+    /* Only a round makes room again. */
+    round->has_news |= guest->taken_bytes == VHP_PORT_ROUND_BYTES;
     g_byte_array_append(guest->port.received, bytes, size);
     take_packets(guest, round, now_ms);
 }
@@ -115,6 +133,17 @@ void vhp_guest_port_forget_connection(VhpGuestPort *guest, VhpRound *round)
     g_byte_array_set_size(guest->port.unsent, 0);
 }
 
+static bool awaits_answer(const VhpGuestPort *guest)
+{
+    return guest->port.session && guest->pinged_at_ms > guest->heard_at_ms;
+}
+
+int64_t vhp_guest_port_due_ms(const VhpGuestPort *guest)
+{
+    return awaits_answer(guest) ? guest->pinged_at_ms + VH_PORT_SILENCE_MS :
+                                  INT64_MAX;
+}
+
 void vhp_guest_port_before_round(VhpGuestPort *guest, VhpRound *round,
                                  int64_t now_ms)
 {
@@ -122,8 +151,14 @@ void vhp_guest_port_before_round(VhpGuestPort *guest, VhpRound *round,
     if (!vhp_guest_port_room(guest, round)) {
         guest->heard_at_ms = now_ms;
     }
-    if (now_ms - guest->heard_at_ms > VH_PORT_SILENCE_MS) {
+    if (now_ms >= vhp_guest_port_due_ms(guest)) {
         end_session(guest, round);
+    } else if (guest->port.session && !awaits_answer(guest) &&
+               now_ms - guest->heard_at_ms > VH_PORT_SILENCE_MS) {
+        guest->pinged_at_ms = now_ms;
+        if (room_for_messages(guest)) {
+            ping(guest);
+        }
     }
     round->driver_room = room_for_messages(guest);
 }

@@ -133,6 +133,7 @@ static void remove_blocks(VhpRamMap *map, const void *host, size_t size)
 
     while ((block = vhp_ram_find(map, host, size))) {
         vhp_ram_remove_block(map, block);
+        vhp_gate_note_change();
     }
 }
 
@@ -168,6 +169,7 @@ static void note_move(VhpRamMap *map, void *host, size_t size, void *target,
     block = block_at(map, host, size);
     if (block && block->size == size && size == new_size) {
         vhp_ram_move_block(map, block, target);
+        vhp_gate_note_change();
     } else {
         remove_blocks(map, host, size);
     }
@@ -224,6 +226,7 @@ static int advise_block(void *host, size_t size, int advice)
         }
         block->mergeable &= advice != MADV_MERGEABLE || !ret;
         is_ram = vhp_ram_is_guest_ram(&shared->map, block);
+        vhp_gate_note_change();
     }
     vhp_gate_unlock();
     if (is_ram) {
@@ -302,6 +305,7 @@ VHP_EXPORT int mlockall(int flags)
 
     if (!ret && vhp_is_watched()) {
         vhp_gate_lock()->locked = true;
+        vhp_gate_note_change();
         vhp_gate_unlock();
     }
     return ret;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* A UNIX socket that never blocks, and connects again. It is for the engine's
- * thread. */
+/* A non-blocking UNIX socket that reconnects, for the engine's thread */
 #ifndef VHP_STREAM_H
 #define VHP_STREAM_H
 
@@ -33,6 +32,12 @@ int vhp_stream_connect_early(VhpStream *stream);
 /* Returns whether the connection is new to the caller. */
 bool vhp_stream_connect_if_due(VhpStream *stream);
 void vhp_stream_hang_up(VhpStream *stream);
+
+/* When to connect again, or INT64_MAX */
+static inline int64_t vhp_stream_due_ms(const VhpStream *stream)
+{
+    return stream->connected ? INT64_MAX : stream->connect_at_ms;
+}
 
 struct pollfd vhp_stream_watch(const VhpStream *stream, bool receiving,
                                const GByteArray *unsent);

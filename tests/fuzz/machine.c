@@ -44,6 +44,13 @@ void fuzz_machine_reset_device(FuzzMachine *machine)
     VhpSession session = { .frame_shift = FAKE_FRAME_SHIFT, .active = true };
 
     vhp_exchange_begin_session(&machine->exchange, &session);
+    vhp_table_forget_heat(&machine->memory.table);
+}
+
+void fuzz_machine_receive(FuzzMachine *machine, GBytes *message)
+{
+    vhp_exchange_note_first_report(&machine->exchange, message);
+    vhp_exchange_receive(&machine->exchange, message);
 }
 
 FuzzMachine *fuzz_machine_new(void)
@@ -61,8 +68,12 @@ FuzzMachine *fuzz_machine_new(void)
 
         frame->host = i / 2 % 3;
         frame->mapped_pages = frame->host == VHP_HOST_UNBACKED ? 0 : FAKE_PAGES;
-        frame->mergeable = frame->exposed = i % 5 == 0;
+        if (i % 5 == 0) {
+            frame->ksm = VHP_KSM_SHOWN;
+            frame->finding.flags = VHP_FOUND_EXPOSED;
+        }
     }
+    memory->context.heat_source = VHP_HEAT_SOURCE_GUEST;
     machine->exchange.table = &memory->table;
     machine->exchange.context = &memory->context;
     fuzz_machine_reset_device(machine);

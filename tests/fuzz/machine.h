@@ -18,6 +18,7 @@ typedef struct FuzzMachine {
 
 FuzzMachine *fuzz_machine_new(void);
 void fuzz_machine_reset_device(FuzzMachine *machine);
+void fuzz_machine_receive(FuzzMachine *machine, GBytes *message);
 void fuzz_machine_free(FuzzMachine *machine);
 
 /* Which of the backend's frames the guest sees at @number, or -1 */

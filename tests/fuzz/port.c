@@ -37,6 +37,7 @@ static void run_round(Rig *rig)
     g_assert(round->inputs.session.active || !round->from_driver.length);
     vhp_exchange_begin_session(exchange, &round->inputs.session);
     for (GList *item = round->from_driver.head; item; item = item->next) {
+        vhp_exchange_note_first_report(exchange, item->data);
         vhp_exchange_receive(exchange, item->data);
     }
     vhp_queue_clear(&round->from_driver);

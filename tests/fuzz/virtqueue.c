@@ -64,8 +64,11 @@ static bool is_well_formed(const uint8_t *message, size_t size)
 static void model_forget(Model *model, bool reported)
 {
     for (size_t i = 0; i < FUZZ_FRAMES; i++) {
-        model->frames[i].guest = reported ? VHP_GUEST_BASE : VHP_GUEST_UNKNOWN;
-        model->frames[i].guest_heat = VHP_HEAT_UNKNOWN;
+        if (model->frames[i].guest != VHP_GUEST_ABSENT) {
+            model->frames[i].guest =
+                reported ? VHP_GUEST_BASE : VHP_GUEST_UNKNOWN;
+        }
+        model->frames[i].heat = VHP_HEAT_UNKNOWN;
     }
     model->reported = reported;
 }
@@ -90,7 +93,8 @@ static void model_receive(Model *model, const uint8_t *message, size_t size)
 
             if (number >= run.first && number < run.end) {
                 model->frames[fuzz_frame_index(number)].guest = run.state;
-                model->frames[fuzz_frame_index(number)].guest_heat = run.heat;
+                model->frames[fuzz_frame_index(number)].heat =
+                    vhp_heat_of_history(run.heat);
                 left--;
             }
         }
@@ -121,10 +125,8 @@ static void compare(const Model *model, const FuzzMachine *machine)
         const VhpFrame *is = &machine->frames[i];
         const VhpFrame *ought = &model->frames[i];
 
-        g_assert(is->guest == ought->guest &&
-                 is->guest_heat == ought->guest_heat);
-        g_assert(is->host == ought->host && is->host_heat == ought->host_heat &&
-                 is->mergeable == ought->mergeable);
+        g_assert(is->guest == ought->guest && is->heat == ought->heat);
+        g_assert(is->host == ought->host && is->ksm == ought->ksm);
     }
 }
 
@@ -147,9 +149,10 @@ static void check_host_map(const Model *model, FuzzMachine *machine)
                 int index = fuzz_frame_index(number);
 
                 g_assert(index >= 0);
-                g_assert(run.state == (model->frames[index].exposed ?
-                                           VHP_HOST_BASE :
-                                           model->frames[index].host));
+                g_assert(run.state ==
+                         (model->frames[index].ksm == VHP_KSM_SHOWN ?
+                              VHP_HOST_BASE :
+                              model->frames[index].host));
             }
         }
     }
@@ -176,7 +179,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             /* A copy of the exact size, so that reading beyond it shows */
             g_autoptr(GBytes) message = g_bytes_new(data, length);
 
-            vhp_exchange_receive(&machine->exchange, message);
+            fuzz_machine_receive(machine, message);
             model_receive(&model, data, length);
             data += length;
         }

@@ -175,7 +175,7 @@ static int collapse_one(FakeKernel *fake, size_t index, bool thp_blocked)
     unmerge(fake, frame);
     frame->pages = FAKE_PAGES;
     frame->zero_pages = 0;
-    frame->huge = true;
+    frame->huge = frame->was_huge = true;
     frame->unmapped = false;
     return 0;
 }
@@ -328,10 +328,31 @@ VhpSupply fake_supply(int64_t spare_bytes)
                         2 * FAKE_RESERVE_BYTES + spare_bytes };
 }
 
+/* Tests change frames directly, so splits are counted by comparison. */
+VhpSigns fake_read_signs(VhpKernel *kernel)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    const VhpHostState *host = &fake->host;
+    VhpSigns signs = { .resident_pages = 1 };
+
+    for (size_t i = 0; i < fake->nr_frames; i++) {
+        FakeFrame *frame = &fake->frames[i];
+
+        fake->machine->splits +=
+            frame->was_huge && !frame->huge && frame->pages;
+        frame->was_huge = frame->huge;
+        signs.resident_pages += frame->unmapped ? 0 : frame->pages;
+    }
+    signs.host = fake->machine->splits << 4 | !host->ksm_off << 3 |
+                 !host->thp_off << 2 | host->shmem_denied << 1 | 1;
+    return signs;
+}
+
 static void fake_read_host(VhpKernel *kernel, VhpHostState *host)
 {
     FakeKernel *fake = (FakeKernel *)kernel;
 
+    fake->host_readings++;
     *host = fake->host;
     host->memory = fake_supply(fake->spare_bytes);
     fake->now_ns += fake->machine->costs.read_host_call;
@@ -383,6 +404,7 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .vacate = fake_vacate,
         .release_scratch = fake_release_scratch,
         .advise = fake_advise,
+        .read_signs = fake_read_signs,
         .read_host = fake_read_host,
         .allowed_nodes = fake_allowed_nodes,
         .read_nodes = fake_read_nodes,

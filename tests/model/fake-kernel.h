@@ -55,6 +55,7 @@ typedef struct FakeNode {
 typedef struct FakeMachine {
     FakeCosts costs;
     FakeNode nodes[FAKE_NODES];
+    uint64_t splits;
     /* How often a vacated huge page is broken up before anybody gets it */
     double loss;
     GRand *rand; /* needed only with a loss */
@@ -66,6 +67,7 @@ typedef struct FakeFrame {
     uint16_t swapped_pages;
     uint8_t node;
     bool huge:1;
+    bool was_huge:1; /* when the signs were last read */
     bool shared:1;
     bool unmapped:1; /* shared memory, between a split and a remap */
     bool pinned:1; /* it will not split */
@@ -97,6 +99,7 @@ struct FakeKernel {
     int64_t most_mappings;
     uint64_t collapse_calls;
     uint64_t thp_blocks;
+    uint64_t host_readings;
     unsigned scratch_pages; /* that the engine holds */
 
     /* Each operation fails this often. GLib's test seed decides when. */
@@ -118,6 +121,9 @@ struct FakeKernel {
 void fake_kernel_init(FakeKernel *fake, size_t nr_frames);
 void fake_kernel_clear(FakeKernel *fake);
 VhpHooks fake_kernel_hooks(FakeKernel *fake);
+
+/* For a daemon that watches the process */
+VhpSigns fake_read_signs(VhpKernel *kernel);
 
 /* 2 GiB, of which so much is above the line for lending */
 VhpSupply fake_supply(int64_t spare_bytes);

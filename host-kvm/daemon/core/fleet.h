@@ -26,6 +26,7 @@ typedef struct VhpFleet {
     GPtrArray *vms;
     VhpHostMemory memory;
     VhpScarcity scarcity[VHP_LINK_MAX_NODES];
+    guint watcher_source; /* core/watcher.c's timer */
 } VhpFleet;
 
 /* In frames, or VHP_UNLIMITED */

@@ -55,7 +55,8 @@ static bool send_grant(VhpVm *vm, const VhpConfig *config,
     VhpLinkNodeGrant items[VHP_LINK_MAX_NODES];
     VhpLinkGrant fixed = {
         .flags = (vm->settings.trust_guest ? 0 : VHP_GRANT_F_DISTRUST) |
-                 (vm->heat ? VHP_GRANT_F_HOST_HEAT : 0),
+                 (vm->heat ? VHP_GRANT_F_HOST_HEAT : 0) |
+                 (vm->watched ? VHP_GRANT_F_WATCHING : 0),
         .gain_us_per_s = config->gain_us_per_s,
         .horizon_seconds = config->horizon_seconds,
         .cold_seconds = config->cold_seconds,

@@ -7,6 +7,7 @@
 #include "core/registry.h"
 #include "io/channel.h"
 #include "lib/link-codec.h"
+#include "lib/signs.h"
 #include "policy/division.h"
 
 typedef struct VhpVm {
@@ -32,6 +33,10 @@ typedef struct VhpVm {
     VhpVmSettings settings;
     VhpClaim claim; /* on the limit */
     GBytes *grant; /* as last sent, or NULL */
+
+    /* core/watcher.c's */
+    bool watched;
+    VhpSigns signs;
 
     /* The observer's: one allocation, while the windows are observed */
     struct VhpHeatMap *heat;

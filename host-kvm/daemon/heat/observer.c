@@ -263,6 +263,9 @@ static void record(VhpObserver *observer, VhpVm *vm)
         }
         if (subject->new_map) {
             vm->heat = g_steal_pointer(&subject->new_map);
+            /* The engine takes heat for a new grant, so the next must be sent.
+             */
+            g_clear_pointer(&vm->grant, g_bytes_unref);
             g_hash_table_remove(observer->failures, &vm->id);
             vhp_round_request(observer->rounds);
         }

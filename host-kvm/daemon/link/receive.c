@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "link/receive.h"
 
+#include "core/watcher.h"
 #include "io/log.h"
 #include "link/query.h"
 
@@ -93,6 +94,7 @@ static const char *handle_report(VhpRounds *rounds, VhpVm *vm,
     }
     if (!vm->entry) {
         vhp_fleet_add(rounds->fleet, vm);
+        vhp_watcher_add(rounds->fleet, vm);
     }
     vhp_round_request(rounds);
     return NULL;

@@ -52,11 +52,6 @@ void timer_del(QEMUTimer *ts)
 {
 }
 
-bool timer_pending(QEMUTimer *ts)
-{
-    return false;
-}
-
 QEMUBH *qemu_bh_new_full(QEMUBHFunc *cb, void *opaque, const char *name,
                          MemReentrancyGuard *reentrancy_guard)
 {
@@ -129,9 +124,8 @@ void vhp_carrier_set_grant(VhpCarrier *carrier, const VhpGrant *grant)
     VhpMemory *memory = &end.machine->memory;
     VhpInputs inputs = { .settings.budget = VHP_LINK_NONE, .grant = *grant };
 
-    vhp_context_note_inputs(&memory->context, &inputs, true);
+    vhp_context_note_inputs(&memory->context, &inputs, false);
     vhp_plan_set_limits(&memory->plan, &inputs, &memory->context);
-    memory->context.budgeted = true;
 }
 
 bool vhp_carrier_has_room(VhpCarrier *carrier, VhpPeer peer)
@@ -144,7 +138,7 @@ void vhp_carrier_post(VhpCarrier *carrier, VhpPeer peer, GBytes *message)
     VhpMemory *memory = &end.machine->memory;
     GBytes *answer;
 
-    vhp_receive_heat(&memory->table, message);
+    vhp_receive_heat(&memory->table, &memory->context, message);
     answer = vhp_answer_query(&memory->table, &memory->plan, &memory->context,
                               message);
     if (answer) {
@@ -208,6 +202,7 @@ bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
     }
     g_assert(!end.dropped || !vhp_link_is_up(link));
     end.on_event(link, CHR_EVENT_CLOSED);
+    vhp_link_update(link);
     /* Being turned away must not end the last grant's lease at once. */
     g_assert(begins_with_welcome(data, size) || end.last_timer_ms);
 
@@ -215,8 +210,7 @@ bool fuzz_device_end(const uint8_t *data, size_t size, GByteArray *said)
     for (size_t i = 0; i < FUZZ_FRAMES; i++) {
         g_assert(frames[i].host == before[i].host &&
                  frames[i].guest == before[i].guest &&
-                 frames[i].guest_heat == before[i].guest_heat &&
-                 frames[i].mergeable == before[i].mergeable);
+                 frames[i].ksm == before[i].ksm);
     }
     vhp_link_free(link);
     fuzz_machine_free(end.machine);

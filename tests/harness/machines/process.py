@@ -90,15 +90,18 @@ class Qemu:
         else:
             self.qmp("qom-set", path="hugepage", property=name, value=value)
 
+    def engine_wakeups(self) -> int:
+        """The kernel's count of how often the engine's thread has slept"""
+        script = f"cat /proc/{self.pid}/task/*/status 2>/dev/null; true"
+        pattern = r"^Name:\tvirtio-hugepage$.*?^voluntary_ctxt_switches:\t(\d+)"
+        return int(re.findall(pattern, self.host.run(["sh", "-c", script]), re.M | re.S)[0])
+
     def await_scans(self, count: int) -> None:
-        """The engine scans once a second. The kernel counts how often its thread has slept."""
+        """An engine at rest does not scan, so this gives it a sign of change each time."""
 
-        def sleeps() -> int:
-            script = f"cat /proc/{self.pid}/task/*/status 2>/dev/null; true"
-            pattern = r"^Name:\tvirtio-hugepage$.*?^voluntary_ctxt_switches:\t(\d+)"
-            return int(re.findall(pattern, self.host.run(["sh", "-c", script]), re.M | re.S)[0])
-
-        await_rounds(sleeps, count, what="the engine's rounds")
+        for _ in range(count):
+            self.host.run([paths.SPLITTER])
+            await_rounds(self.engine_wakeups, 1, what="the engine's rounds")
 
     def rss_mib(self) -> float:
         return kib_field(self.host.read(f"/proc/{self.pid}/status"), "VmRSS") / 1024

@@ -130,6 +130,12 @@ static void test_settled_frames_cost_little(void)
     g_assert_cmpuint(count_heat(&model, COLD, COLD), ==, 100);
     model.cost = 0;
     run(&model, 40);
+    g_assert_cmpuint(model.cost, ==, 8 * 100);
+
+    /* Sweeps get rarer as the heat proves stable. */
+    run(&model, 400);
+    model.cost = 0;
+    run(&model, 160);
     g_assert_cmpuint(model.cost, ==, 10 * 100);
 }
 

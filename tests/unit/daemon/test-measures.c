@@ -21,9 +21,9 @@ static void test_hot_turns_hot(void)
 
         g_assert_cmpuint(after(&history, 7, false, alpha), ==, 0);
         g_assert_cmpuint(after(&history, 1, false, alpha), ==, 1);
-        g_assert_cmpuint(after(&history, 1, true, alpha), >=, VHP_HEAT_RECENT);
+        g_assert_cmpuint(after(&history, 1, true, alpha), >=, VHP_HEAT_USED);
         g_assert_cmpuint(after(&history, 2000, true, alpha), ==, 255);
-        g_assert_cmpuint(after(&history, 7, false, alpha), >=, VHP_HEAT_RECENT);
+        g_assert_cmpuint(after(&history, 7, false, alpha), >=, VHP_HEAT_USED);
         g_assert_cmpuint(after(&history, 1, false, alpha), ==, 1);
     }
 }

@@ -121,24 +121,41 @@ static void read_host_map(void *message, void *opaque)
     }
 }
 
-void fake_vm_run(FakeVm *vm, unsigned seconds)
+static void run_round(FakeVm *vm)
+{
+    VhpRound *round = &vm->round;
+
+    vm->nr_rounds++;
+    vhp_engine_round(vm->engine, vm->host.now_ns / NS_PER_MS, round);
+    g_assert_null(vm->host.claimed);
+    g_assert_cmpuint(round->to_driver.length, <=, round->driver_room);
+    g_assert_cmpint(round->earliest_ms, <=, round->latest_ms);
+
+    vhp_layout_unref(g_steal_pointer(&round->retired_layout));
+    g_queue_foreach(&round->to_driver, read_host_map, vm);
+    vhp_queue_clear(&round->to_driver);
+}
+
+void fake_vm_wait(FakeVm *vm, unsigned seconds)
 {
     int64_t end_ms = vm->host.now_ns / NS_PER_MS + seconds * INT64_C(1000);
     VhpRound *round = &vm->round;
 
-    for (;;) {
-        vhp_engine_round(vm->engine, vm->host.now_ns / NS_PER_MS, round);
-        g_assert_null(vm->host.claimed);
-        g_assert_cmpuint(round->to_driver.length, <=, round->driver_room);
-        g_assert_cmpint(round->earliest_ms, <=, round->latest_ms);
-
-        vhp_layout_unref(g_steal_pointer(&round->retired_layout));
-        g_queue_foreach(&round->to_driver, read_host_map, vm);
-        vhp_queue_clear(&round->to_driver);
-        vm->host.now_ns =
-            MAX(vm->host.now_ns, MIN(round->latest_ms, end_ms) * NS_PER_MS);
-        if (round->latest_ms > end_ms || !seconds) {
-            return;
+    while (round->latest_ms <= end_ms) {
+        vm->host.now_ns = MAX(vm->host.now_ns, round->latest_ms * NS_PER_MS);
+        vm->nr_wakeups++;
+        if (vhp_engine_has_work(vm->engine, vm->host.now_ns / NS_PER_MS,
+                                round)) {
+            run_round(vm);
         }
+    }
+    vm->host.now_ns = MAX(vm->host.now_ns, end_ms * NS_PER_MS);
+}
+
+void fake_vm_run(FakeVm *vm, unsigned seconds)
+{
+    run_round(vm);
+    if (seconds) {
+        fake_vm_wait(vm, seconds);
     }
 }

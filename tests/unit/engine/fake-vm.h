@@ -18,6 +18,8 @@ typedef struct FakeVm {
     uint8_t *told;
     unsigned nr_host_maps;
     uint16_t flags; /* of the last one */
+    unsigned nr_wakeups; /* by a deadline */
+    unsigned nr_rounds;
 } FakeVm;
 
 /* Running, with default settings and no RAM yet */
@@ -43,5 +45,7 @@ void fake_vm_report(FakeVm *vm, uint64_t first, uint32_t count, uint8_t state,
 
 /* Runs one round now, and then all that fall due in @seconds. */
 void fake_vm_run(FakeVm *vm, unsigned seconds);
+/* The same without the first round, as when the carrier has no news */
+void fake_vm_wait(FakeVm *vm, unsigned seconds);
 
 #endif

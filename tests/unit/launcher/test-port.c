@@ -54,18 +54,26 @@ static void tear_down(Rig *rig, const void *unused)
     vhp_port_clear(&rig->guest);
 }
 
-static void assert_told_of_the_end(Rig *rig)
+/* Returns the type of the last packet that the guest has been sent, or 0. */
+static unsigned last_answer(Rig *rig)
 {
     GByteArray *answers = rig->host.port.unsent;
     VhpPacket packet;
+    unsigned type = 0;
 
-    g_assert_false(rig->round.inputs.session.active);
     g_byte_array_append(rig->guest.received, answers->data, answers->len);
     g_byte_array_set_size(answers, 0);
-    g_assert_true(vhp_port_next(&rig->guest, &packet));
-    g_assert_cmpuint(packet.type, ==, VH_PORT_END);
-    g_assert_cmpuint(packet.session, ==, rig->guest.session);
-    g_byte_array_set_size(rig->guest.received, 0);
+    while (vhp_port_next(&rig->guest, &packet)) {
+        g_assert_cmpuint(packet.session, ==, rig->guest.session);
+        type = packet.type;
+    }
+    return type;
+}
+
+static void assert_told_of_the_end(Rig *rig)
+{
+    g_assert_false(rig->round.inputs.session.active);
+    g_assert_cmpuint(last_answer(rig), ==, VH_PORT_END);
 }
 
 static void test_a_flood_arrives_whole_and_in_portions(Rig *rig,
@@ -120,10 +128,21 @@ static void test_a_lost_tail_ends_the_session(Rig *rig, const void *unused)
 
 static void test_silence_ends_the_session(Rig *rig, const void *unused)
 {
-    vhp_guest_port_before_round(&rig->host, &rig->round, VH_PORT_SILENCE_MS);
+    int64_t now_ms = VH_PORT_SILENCE_MS;
+
+    g_assert_cmpuint(last_answer(rig), ==, VH_PORT_PING);
+    vhp_guest_port_before_round(&rig->host, &rig->round, now_ms++);
+    g_assert_cmpuint(last_answer(rig), ==, 0);
+    g_assert_cmpint(vhp_guest_port_due_ms(&rig->host), ==, INT64_MAX);
+
+    vhp_guest_port_before_round(&rig->host, &rig->round, now_ms);
+    g_assert_cmpuint(last_answer(rig), ==, VH_PORT_PING);
+    now_ms += VH_PORT_SILENCE_MS;
+    g_assert_cmpint(vhp_guest_port_due_ms(&rig->host), ==, now_ms);
+    vhp_guest_port_before_round(&rig->host, &rig->round, now_ms - 1);
     g_assert_true(rig->round.inputs.session.active);
-    vhp_guest_port_before_round(&rig->host, &rig->round,
-                                VH_PORT_SILENCE_MS + 1);
+
+    vhp_guest_port_before_round(&rig->host, &rig->round, now_ms);
     vhp_port_send(&rig->guest, VH_PORT_ALIVE, NULL, 0);
     deliver(rig);
     assert_told_of_the_end(rig);

@@ -5,7 +5,7 @@
 
 #include <glib.h>
 
-#include "engine/policy/judge.h"
+#include "engine/policy/classify.h"
 
 #define PAGES 512
 #define SEED 20260101
@@ -26,14 +26,25 @@ static inline VhpContext plain_context(void)
     return context;
 }
 
+static inline VhpVerdict classify(VhpFrame *frame, const VhpContext *context)
+{
+    vhp_frame_classify(frame, 0, context);
+    return frame->finding.verdict;
+}
+
+static inline bool is_active(const VhpFrame *frame)
+{
+    return vhp_found(frame->finding, VHP_FOUND_WANTED | VHP_FOUND_IN_USE);
+}
+
 static inline VhpFrame resident_frame(const VhpContext *context, uint8_t host,
                                       uint8_t guest, uint8_t heat)
 {
     VhpFrame frame = {
-        .mapped_pages = PAGES, .host = host, .guest = guest, .guest_heat = heat
+        .mapped_pages = PAGES, .host = host, .guest = guest, .heat = heat
     };
 
-    vhp_frame_assess(&frame, context);
+    classify(&frame, context);
     return frame;
 }
 

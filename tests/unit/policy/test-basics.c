@@ -270,11 +270,11 @@ static void test_state_follows_its_cause(void)
         { &s.all_static, VHP_STATE_STATIC, true },
     };
 
-    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_SETTLED);
+    g_assert_cmpint(vhp_state_of(&s).state, ==, VHP_STATE_SETTLED);
     for (size_t i = 0; i < G_N_ELEMENTS(causes); i++) {
         *causes[i].flag = !*causes[i].flag;
-        g_assert_cmpint(vhp_standing(&s).state, ==, causes[i].state);
-        g_assert_nonnull(vhp_standing(&s).reason);
+        g_assert_cmpint(vhp_state_of(&s).state, ==, causes[i].state);
+        g_assert_nonnull(vhp_state_of(&s).reason);
         g_assert_cmpint(vhp_inhibited(&s), ==, causes[i].inhibits);
     }
 }
@@ -285,17 +285,17 @@ static void test_settled_names_what_is_left(void)
 
     s.backing.backed = 6;
     s.backing.sparse = 1;
-    g_assert_nonnull(strstr(vhp_standing(&s).reason, "sparse"));
+    g_assert_nonnull(strstr(vhp_state_of(&s).reason, "sparse"));
     s.backing.swapped = 2;
-    g_assert_nonnull(strstr(vhp_standing(&s).reason, "swap"));
+    g_assert_nonnull(strstr(vhp_state_of(&s).reason, "swap"));
     s.backing.left_to_ksm = 3;
-    g_assert_nonnull(strstr(vhp_standing(&s).reason, "KSM"));
-    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_SETTLED);
+    g_assert_nonnull(strstr(vhp_state_of(&s).reason, "KSM"));
+    g_assert_cmpint(vhp_state_of(&s).state, ==, VHP_STATE_SETTLED);
     s.backing.backed--;
-    g_assert_nonnull(strstr(vhp_standing(&s).reason, "KSM"));
-    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_LIMITED);
+    g_assert_nonnull(strstr(vhp_state_of(&s).reason, "KSM"));
+    g_assert_cmpint(vhp_state_of(&s).state, ==, VHP_STATE_LIMITED);
     s.backing.backing_off = 1;
-    g_assert_cmpint(vhp_standing(&s).state, ==, VHP_STATE_PROMOTING);
+    g_assert_cmpint(vhp_state_of(&s).state, ==, VHP_STATE_PROMOTING);
 }
 
 static void test_kvm_watch(void)

@@ -11,8 +11,14 @@ static VhpFrame misaligned(const VhpContext *context)
 
 static void set_heat(VhpFrame *frame, const VhpContext *context, uint8_t heat)
 {
-    frame->guest_heat = heat;
-    vhp_frame_assess(frame, context);
+    frame->heat = heat;
+    classify(frame, context);
+}
+
+static bool should_merge(VhpFrame *frame, const VhpContext *context)
+{
+    classify(frame, context);
+    return vhp_found(frame->finding, VHP_FOUND_SHOULD_MERGE);
 }
 
 static void test_overcommit_is_never_undone(void)
@@ -24,9 +30,9 @@ static void test_overcommit_is_never_undone(void)
         VhpContext context = plain_context();
         VhpFrame frame = random_frame(rand, &context);
         unsigned holes = g_rand_boolean(rand) * g_rand_int_range(rand, 0, 100);
+        bool no_room = g_rand_boolean(rand);
         unsigned gaps;
 
-        context.memory_tight = g_rand_boolean(rand);
         context.credit = g_rand_boolean(rand);
         context.ram_has_history = g_rand_boolean(rand);
         context.ram_pages = g_rand_int_range(rand, 0, 100) * (uint64_t)PAGES;
@@ -38,15 +44,17 @@ static void test_overcommit_is_never_undone(void)
             g_rand_boolean(rand) * g_rand_int_range(rand, 0, 400);
         gaps = holes + frame.zero_pages;
         frame.mapped_pages = PAGES - gaps - frame.swapped_pages;
-        if (vhp_frame_verdict(&frame, &context) != VHP_VERDICT_PROMOTE) {
+        vhp_frame_classify(&frame, no_room ? VHP_FOUND_NO_ROOM : 0, &context);
+        if (frame.finding.verdict != VHP_VERDICT_PROMOTE) {
             continue;
         }
 
         promoted++;
-        g_assert_true(!frame.swapped_pages || frame.in_use);
+        g_assert_true(!frame.swapped_pages ||
+                      vhp_found(frame.finding, VHP_FOUND_ACCESSED));
         g_assert_cmpint(frame.guest, !=, VHP_GUEST_FREE);
         g_assert_true(frame.guest != VHP_GUEST_BOOKED || context.credit);
-        g_assert_true(frame.mapped_pages == PAGES || !context.memory_tight);
+        g_assert_true(frame.mapped_pages == PAGES || !no_room);
         g_assert_true(!holes || frame.history < VHP_HISTORY_RETURNED);
         if (vhp_gaps_of_unknown_history(&frame, &context)) {
             g_assert_cmpuint(gaps, <=, context.max_ptes_none);
@@ -55,7 +63,7 @@ static void test_overcommit_is_never_undone(void)
             g_assert_cmpuint(holes, <=, PAGES / 10);
         }
         if (frame.guest == VHP_GUEST_BASE && gaps) {
-            g_assert_true(vhp_frame_active(&frame));
+            g_assert_true(vhp_found(frame.finding, VHP_FOUND_IN_USE));
             g_assert_cmpint(frame.history, !=, VHP_HISTORY_DISCARDED);
             g_assert_true(!holes || frame.history == VHP_HISTORY_NONE);
         }
@@ -74,24 +82,20 @@ static void test_base_pages_in_use_are_wanted(void)
     VhpFrame driverless = resident_frame(&context, VHP_HOST_BASE,
                                          VHP_GUEST_UNKNOWN, VHP_HEAT_UNKNOWN);
 
-    g_assert_true(vhp_frame_active(&base));
-    g_assert_cmpint(vhp_frame_worth(&base), ==, vhp_frame_worth(&aligned) / 3);
-    g_assert_cmpint(vhp_frame_verdict(&base, &context), ==,
-                    VHP_VERDICT_PROMOTE);
-    g_assert_cmpint(vhp_frame_verdict(&driverless, &context), ==,
-                    VHP_VERDICT_PROMOTE);
+    g_assert_true(is_active(&base));
+    g_assert_cmpint(VHP_RANK_WORTH(base.finding.rank), ==,
+                    VHP_RANK_WORTH(aligned.finding.rank) / 3);
+    g_assert_cmpint(classify(&base, &context), ==, VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(classify(&driverless, &context), ==, VHP_VERDICT_PROMOTE);
     g_assert_true(vhp_frame_displaces(&base, &idle, &context));
     g_assert_true(vhp_frame_displaces(&aligned, &base, &context));
 
     /* With no heat to steer by, KSM keeps what it has. */
     context.ksm_active = true;
     context.heat_source = VHP_HEAT_SOURCE_NONE;
-    base.mergeable = driverless.mergeable = true;
-    base.merged = driverless.merged = true;
-    g_assert_cmpint(vhp_frame_verdict(&base, &context), ==,
-                    VHP_VERDICT_MERGEABLE);
-    g_assert_cmpint(vhp_frame_verdict(&driverless, &context), ==,
-                    VHP_VERDICT_MERGEABLE);
+    base.ksm = driverless.ksm = VHP_KSM_MERGED;
+    g_assert_cmpint(classify(&base, &context), ==, VHP_VERDICT_MERGEABLE);
+    g_assert_cmpint(classify(&driverless, &context), ==, VHP_VERDICT_MERGEABLE);
 }
 
 static void test_idle_frames_come_back_for_free(void)
@@ -102,22 +106,21 @@ static void test_idle_frames_come_back_for_free(void)
     VhpFrame vacant =
         resident_frame(&context, VHP_HOST_HUGE, VHP_GUEST_FREE, VHP_HEAT_COLD);
 
-    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
-                    VHP_VERDICT_UNWANTED);
+    g_assert_cmpint(classify(&idle, &context), ==, VHP_VERDICT_UNWANTED);
     context.ample_nodes = true;
-    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
-                    VHP_VERDICT_PROMOTE);
-    g_assert_false(vhp_frame_wanted(&idle));
+    g_assert_cmpint(classify(&idle, &context), ==, VHP_VERDICT_PROMOTE);
+    g_assert_false(vhp_found(idle.finding, VHP_FOUND_WANTED));
     g_assert_false(vhp_frame_displaces(&idle, &vacant, &context));
 
-    context.ksm_active = context.ksm_runs = idle.mergeable = true;
-    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
-                    VHP_VERDICT_MERGEABLE);
+    context.ksm_active = context.ksm_runs = true;
+    idle.ksm = VHP_KSM_SHOWN;
+    g_assert_cmpint(classify(&idle, &context), ==, VHP_VERDICT_UNWANTED);
+    context.merge = VHP_MERGE_ALL;
+    g_assert_cmpint(classify(&idle, &context), ==, VHP_VERDICT_MERGEABLE);
     context.ksm_active = context.ksm_runs = false;
     idle.mapped_pages--;
     idle.zero_pages++;
-    g_assert_cmpint(vhp_frame_verdict(&idle, &context), ==,
-                    VHP_VERDICT_UNWANTED);
+    g_assert_cmpint(classify(&idle, &context), ==, VHP_VERDICT_UNWANTED);
 }
 
 static VhpVerdict after_scan(VhpFrame *frame, const VhpContext *context,
@@ -126,8 +129,7 @@ static VhpVerdict after_scan(VhpFrame *frame, const VhpContext *context,
     frame->host = VHP_HOST_BASE;
     frame->mapped_pages = mapped;
     frame->zero_pages = zero;
-    vhp_frame_assess(frame, context);
-    return vhp_frame_verdict(frame, context);
+    return classify(frame, context);
 }
 
 /*
@@ -146,8 +148,8 @@ static void test_only_a_split_explains_zero_pages(void)
                     VHP_VERDICT_SPARSE);
 
     frame = whole;
-    vhp_gaps_note_discard(&frame, &context, VHP_HISTORY_DISCARDED);
-    vhp_frame_assess(&frame, &context);
+    vhp_frame_note_discard(&frame, &context, VHP_HISTORY_DISCARDED);
+    classify(&frame, &context);
     g_assert_cmpint(after_scan(&frame, &context, 400, 111), ==,
                     VHP_VERDICT_DISCARDED);
     g_assert_cmpint(after_scan(&frame, &context, 400, 112), ==,
@@ -172,13 +174,14 @@ static void test_all_memory_in_use_is_counted(void)
     };
     VhpBacking sum = { 0 };
 
-    context.ksm_active = frames[0].mergeable = frames[0].merged = true;
+    context.ksm_active = true;
+    frames[0].ksm = VHP_KSM_MERGED;
     frames[1].swapped_pages = 500;
     after_scan(&frames[1], &context, 12, 0);
     after_scan(&frames[2], &context, 100, 0);
     for (size_t i = 0; i < G_N_ELEMENTS(frames); i++) {
-        vhp_backing_count(&sum, vhp_frame_finding(&frames[i], &context), 1,
-                          PAGES);
+        classify(&frames[i], &context);
+        vhp_backing_count(&sum, frames[i].finding, 1, PAGES);
     }
     g_assert_cmpuint(sum.backed, ==, PAGES + PAGES);
     g_assert_cmpuint(sum.aligned, ==, PAGES);
@@ -193,13 +196,13 @@ static void test_use_has_hysteresis(void)
     VhpContext context = plain_context();
     VhpFrame frame = resident_frame(&context, 0, VHP_GUEST_HUGE, 32);
 
-    g_assert_false(vhp_frame_active(&frame));
+    g_assert_false(is_active(&frame));
     set_heat(&frame, &context, 128);
-    g_assert_true(vhp_frame_active(&frame));
+    g_assert_true(is_active(&frame));
     set_heat(&frame, &context, 32);
-    g_assert_true(vhp_frame_active(&frame));
+    g_assert_true(is_active(&frame));
     set_heat(&frame, &context, VHP_HEAT_COLD);
-    g_assert_false(vhp_frame_active(&frame));
+    g_assert_false(is_active(&frame));
 }
 
 static void test_costly_promotions_are_refused(void)
@@ -208,11 +211,9 @@ static void test_costly_promotions_are_refused(void)
     VhpFrame frame = misaligned(&context);
 
     context.estimator.cost_ns[VHP_OP_PROMOTE] = 50000000;
-    g_assert_cmpint(vhp_frame_verdict(&frame, &context), ==,
-                    VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(classify(&frame, &context), ==, VHP_VERDICT_PROMOTE);
     set_heat(&frame, &context, VHP_HEAT_COLD);
-    g_assert_cmpint(vhp_frame_verdict(&frame, &context), ==,
-                    VHP_VERDICT_TOO_COSTLY);
+    g_assert_cmpint(classify(&frame, &context), ==, VHP_VERDICT_TOO_COSTLY);
 }
 
 static void test_flapping_waits_longer(void)
@@ -222,18 +223,17 @@ static void test_flapping_waits_longer(void)
     unsigned tries = 0;
 
     for (int second = 0; second < 1000; second++, context.now_s++) {
-        if (vhp_frame_verdict(&frame, &context) == VHP_VERDICT_PROMOTE) {
-            vhp_frame_tried(&frame, &context);
+        if (classify(&frame, &context) == VHP_VERDICT_PROMOTE) {
+            vhp_frame_note_try(&frame, &context);
             tries++;
         }
     }
     g_assert_cmpuint(tries, ==, 11);
 
     frame.host = VHP_HOST_HUGE;
-    vhp_frame_assess(&frame, &context);
+    classify(&frame, &context);
     frame.host = VHP_HOST_BASE;
-    g_assert_cmpint(vhp_frame_verdict(&frame, &context), ==,
-                    VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(classify(&frame, &context), ==, VHP_VERDICT_PROMOTE);
 }
 
 static void test_rare_splits_never_wait(void)
@@ -243,9 +243,9 @@ static void test_rare_splits_never_wait(void)
         VhpFrame frame = misaligned(&context);
 
         for (int split = 0; split < 20; split++, context.now_s += interval) {
-            g_assert_cmpint(vhp_frame_verdict(&frame, &context), ==,
+            g_assert_cmpint(classify(&frame, &context), ==,
                             VHP_VERDICT_PROMOTE);
-            vhp_frame_tried(&frame, &context);
+            vhp_frame_note_try(&frame, &context);
         }
     }
 }
@@ -262,9 +262,10 @@ static void test_displacing_has_no_cycles(void)
 
         if (vhp_frame_displaces(&a, &b, &context)) {
             displaced++;
-            g_assert_true(!vhp_frame_active(&b) || (b.guest == VHP_GUEST_BASE &&
-                                                    a.guest == VHP_GUEST_HUGE));
-            g_assert_cmpint(vhp_frame_worth(&a), >, vhp_frame_worth(&b));
+            g_assert_true(!is_active(&b) || (b.guest == VHP_GUEST_BASE &&
+                                             a.guest == VHP_GUEST_HUGE));
+            g_assert_cmpint(VHP_RANK_WORTH(a.finding.rank), >,
+                            VHP_RANK_WORTH(b.finding.rank));
         }
     }
     g_assert_cmpuint(displaced, >, 500);
@@ -279,49 +280,45 @@ static void test_map_hides_what_ksm_found(void)
     context.ksm_active = true;
     whole.host = VHP_HOST_HUGE;
     for (int mergeable = 1; mergeable >= 0; mergeable--) {
-        split.mergeable = whole.mergeable = mergeable;
-        vhp_frame_assess(&split, &context);
-        vhp_frame_assess(&whole, &context);
-        g_assert_cmpint(vhp_frame_public_state(&whole), ==, VHP_HOST_BASE);
-        g_assert_cmpint(vhp_frame_public_state(&split), ==, VHP_HOST_BASE);
+        split.ksm = whole.ksm = mergeable ? VHP_KSM_SHOWN : VHP_KSM_TAKEN_BACK;
+        classify(&split, &context);
+        classify(&whole, &context);
+        g_assert_cmpint(vhp_frame_apparent_host(&whole), ==, VHP_HOST_BASE);
+        g_assert_cmpint(vhp_frame_apparent_host(&split), ==, VHP_HOST_BASE);
     }
-    g_assert_cmpint(vhp_frame_verdict(&whole, &context), ==,
-                    VHP_VERDICT_PROMOTE);
-    g_assert_cmpint(vhp_frame_verdict(&split, &context), ==,
-                    VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(classify(&whole, &context), ==, VHP_VERDICT_PROMOTE);
+    g_assert_cmpint(classify(&split, &context), ==, VHP_VERDICT_PROMOTE);
 
-    whole.awaits_unmerge_turn = true;
-    g_assert_cmpint(vhp_frame_verdict(&whole, &context), ==,
-                    VHP_VERDICT_MERGEABLE);
+    whole.ksm = VHP_KSM_LEAVING;
+    g_assert_cmpint(classify(&whole, &context), ==, VHP_VERDICT_MERGEABLE);
 
     /* Neither is forgiven its tries, and both cost the same to take back. */
     whole.tries = split.tries = 3;
-    vhp_frame_assess(&split, &context);
-    vhp_frame_assess(&whole, &context);
+    classify(&split, &context);
+    classify(&whole, &context);
     g_assert_cmpuint(whole.tries, ==, split.tries);
     g_assert_cmpuint(vhp_frame_unmerge_estimate(&whole, &context).cost_ns, ==,
                      vhp_frame_unmerge_estimate(&split, &context).cost_ns);
 
-    context.memory_tight = true;
-    g_assert_cmpint(vhp_frame_verdict(&whole, &context), ==,
-                    VHP_VERDICT_NO_MEMORY);
-    g_assert_cmpint(vhp_frame_verdict(&split, &context), ==,
-                    VHP_VERDICT_NO_MEMORY);
+    vhp_frame_classify(&whole, VHP_FOUND_NO_ROOM, &context);
+    vhp_frame_classify(&split, VHP_FOUND_NO_ROOM, &context);
+    g_assert_cmpint(whole.finding.verdict, ==, VHP_VERDICT_NO_MEMORY);
+    g_assert_cmpint(split.finding.verdict, ==, VHP_VERDICT_NO_MEMORY);
 
     context.merge = VHP_MERGE_ALL;
-    vhp_frame_assess(&whole, &context);
-    g_assert_cmpint(vhp_frame_public_state(&whole), ==, VHP_HOST_HUGE);
+    classify(&whole, &context);
+    g_assert_cmpint(vhp_frame_apparent_host(&whole), ==, VHP_HOST_HUGE);
 }
 
 static void test_map_hides_no_hole(void)
 {
     VhpContext context = plain_context();
-    VhpFrame frame = { .host = VHP_HOST_UNBACKED, .mergeable = true };
+    VhpFrame frame = { .host = VHP_HOST_UNBACKED, .ksm = VHP_KSM_SHOWN };
 
     context.ksm_active = true;
-    vhp_frame_assess(&frame, &context);
-    g_assert_true(frame.exposed);
-    g_assert_cmpint(vhp_frame_public_state(&frame), ==, VHP_HOST_UNBACKED);
+    classify(&frame, &context);
+    g_assert_true(vhp_found(frame.finding, VHP_FOUND_EXPOSED));
+    g_assert_cmpint(vhp_frame_apparent_host(&frame), ==, VHP_HOST_UNBACKED);
 }
 
 static void test_only_cold_frames_merge(void)
@@ -329,24 +326,24 @@ static void test_only_cold_frames_merge(void)
     VhpContext context = plain_context();
     VhpFrame frame = misaligned(&context);
 
-    g_assert_true(vhp_frame_should_merge(&frame, &context));
+    g_assert_true(should_merge(&frame, &context));
     context.ksm_active = true;
-    g_assert_false(vhp_frame_should_merge(&frame, &context));
+    g_assert_false(should_merge(&frame, &context));
 
     set_heat(&frame, &context, VHP_HEAT_COLD);
     context.now_s += context.cold_seconds - 1;
     g_assert_cmpuint(vhp_frame_review_at_s(&frame, &context), ==,
                      context.now_s + 1);
-    g_assert_false(vhp_frame_should_merge(&frame, &context));
+    g_assert_false(should_merge(&frame, &context));
     context.now_s++;
-    g_assert_true(vhp_frame_should_merge(&frame, &context));
+    g_assert_true(should_merge(&frame, &context));
 
     frame.guest = VHP_GUEST_BOOKED;
-    g_assert_false(vhp_frame_should_merge(&frame, &context));
+    g_assert_false(should_merge(&frame, &context));
     context.heat_source = VHP_HEAT_SOURCE_NONE;
-    g_assert_true(vhp_frame_should_merge(&frame, &context));
+    g_assert_true(should_merge(&frame, &context));
     context.merge = VHP_MERGE_OFF;
-    g_assert_false(vhp_frame_should_merge(&frame, &context));
+    g_assert_false(should_merge(&frame, &context));
 }
 
 static void test_only_a_lukewarm_frame_may_stay_merged(void)

@@ -15,7 +15,7 @@ typedef struct Vm {
 static void recount(Vm *vm, VhpFrame *frame)
 {
     vhp_plan_count(&vm->plan, frame->finding, -1);
-    frame->finding = vhp_frame_finding(frame, &vm->context);
+    classify(frame, &vm->context);
     vhp_plan_count(&vm->plan, frame->finding, 1);
 }
 
@@ -38,6 +38,7 @@ static Vm *random_vm(GRand *rand)
     for (int i = 0; i < FRAMES; i++) {
         vm->frames[i] = random_frame(rand, &vm->context);
         vm->frames[i].node = i % NODES;
+        vm->frames[i].finding = (VhpFinding){ 0 };
     }
     survey(vm);
     return vm;
@@ -66,7 +67,7 @@ static unsigned run_round(Vm *vm)
 
 static void assert_nothing_to_gain(const Vm *vm, const VhpFrame *frame)
 {
-    if (vhp_frame_verdict(frame, &vm->context) != VHP_VERDICT_PROMOTE) {
+    if (frame->finding.verdict != VHP_VERDICT_PROMOTE) {
         return;
     }
     g_assert_false(vhp_plan_room(&vm->plan, frame->node));
@@ -149,10 +150,10 @@ static void test_budget_hides_what_ksm_found(void)
         vm->plan.own_budget = 1;
         *secret =
             resident_frame(&vm->context, host, VHP_GUEST_HUGE, VHP_HEAT_COLD);
-        secret->mergeable = true;
-        vhp_frame_assess(secret, &vm->context);
+        secret->ksm = VHP_KSM_SHOWN;
         *lukewarm =
             resident_frame(&vm->context, VHP_HOST_BASE, VHP_GUEST_HUGE, 8);
+        secret->finding = lukewarm->finding = (VhpFinding){ 0 };
         run_round(vm);
         g_assert_cmpint(lukewarm->host, ==, VHP_HOST_HUGE);
     }

@@ -18,8 +18,12 @@
 #include "guest-ram.h"
 #include "worker.h"
 
-/* For what QEMU has no notifier for: pinning, postcopy, KVM's counters */
-#define POLL_INTERVAL_MS 1000
+/*
+ * QEMU has no notifier for pinning, KVM's counters, a backend's merge property
+ * or the end of postcopy. Look at them this long after a round, and repeatedly
+ * only while RAM is incoming.
+ */
+#define POLL_DELAY_MS 1000
 #define FIRST_STATUS_WAIT_MS 50
 
 struct VhpCarrier {
@@ -74,12 +78,19 @@ static uint64_t kvm_huge_frames(unsigned frame_shift)
     return bytes >> frame_shift;
 }
 
-/* KVM's count changes all the time, and can wait for the next scan. */
+/* KVM's count changes all the time, but only zero affects a decision. */
 static bool differ_urgently(const VhpConditions *a, const VhpConditions *b)
 {
     return a->running != b->running || a->incoming != b->incoming ||
            a->dirty_logging != b->dirty_logging || a->pinned != b->pinned ||
-           a->locked != b->locked;
+           a->locked != b->locked || !a->kvm_huge != !b->kvm_huge;
+}
+
+static void schedule_poll(VhpCarrier *carrier)
+{
+    timer_mod_anticipate(carrier->poll_timer,
+                         qemu_clock_get_ms(QEMU_CLOCK_REALTIME) +
+                             POLL_DELAY_MS);
 }
 
 static void update_conditions(VhpCarrier *carrier)
@@ -105,6 +116,9 @@ static void update_conditions(VhpCarrier *carrier)
         kick_locked(box);
     }
     box->inputs.conditions = now;
+    if (now.incoming) {
+        schedule_poll(carrier);
+    }
 }
 
 void vhp_carrier_note_ram_history(VhpCarrier *carrier)
@@ -190,15 +204,21 @@ static void on_run_state(void *opaque, bool running, RunState state)
     update_conditions(opaque);
 }
 
+void vhp_carrier_poll(VhpCarrier *carrier)
+{
+    update_conditions(carrier);
+    vhp_carrier_refresh_layout(carrier);
+}
+
 static void on_poll(void *opaque)
 {
     VhpCarrier *carrier = opaque;
 
-    update_conditions(carrier);
-    /* A backend's merge property changes without a memory transaction. */
-    vhp_carrier_refresh_layout(carrier);
-    timer_mod(carrier->poll_timer,
-              qemu_clock_get_ms(QEMU_CLOCK_REALTIME) + POLL_INTERVAL_MS);
+    vhp_carrier_poll(carrier);
+    /* The link passes KVM's new count on. */
+    if (carrier->after_round) {
+        carrier->after_round(carrier->opaque);
+    }
 }
 
 static void drop_retired_layouts(VhpMailbox *box)
@@ -216,6 +236,7 @@ static void on_round(void *opaque)
     VhpCarrier *carrier = opaque;
 
     drop_retired_layouts(&carrier->box);
+    schedule_poll(carrier);
     if (carrier->after_round) {
         carrier->after_round(carrier->opaque);
     }
@@ -236,6 +257,7 @@ static VhpCarrier *carrier_start(const VhpSettings *settings)
     box->to_main = qemu_bh_new(on_round, carrier);
     /* Now, while QEMU has not changed its user yet */
     box->kernel = vhp_linux_new(warn_of_denied_file);
+    carrier->poll_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_poll, carrier);
     box->inputs.settings = *settings;
     vhp_carrier_set_grant(carrier, NULL);
     ram_claim_set_discard_hook(on_discard, box);
@@ -249,8 +271,7 @@ static VhpCarrier *carrier_start(const VhpSettings *settings)
     memory_listener_register(&carrier->listener, &address_space_memory);
     carrier->run_state_entry =
         qemu_add_vm_change_state_handler(on_run_state, carrier);
-    carrier->poll_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_poll, carrier);
-    on_poll(carrier);
+    vhp_carrier_poll(carrier);
 
     qemu_thread_create(&carrier->thread, "virtio-hugepage", vhp_worker_thread,
                        box, QEMU_THREAD_JOINABLE);
@@ -262,7 +283,6 @@ static void carrier_stop(VhpCarrier *carrier)
     VhpMailbox *box = &carrier->box;
 
     ram_claim_set_discard_hook(NULL, NULL);
-    timer_free(carrier->poll_timer);
     qemu_del_vm_change_state_handler(carrier->run_state_entry);
     memory_listener_unregister(&carrier->listener);
 
@@ -273,6 +293,7 @@ static void carrier_stop(VhpCarrier *carrier)
     }
     qemu_thread_join(&carrier->thread);
 
+    timer_free(carrier->poll_timer);
     qemu_bh_delete(box->to_main);
     drop_retired_layouts(box);
     vhp_layout_unref(box->layout);
@@ -374,6 +395,7 @@ void vhp_carrier_count_bad_buffer(VhpCarrier *carrier)
     QEMU_LOCK_GUARD(&carrier->box.lock);
 
     carrier->box.inputs.bad_buffers++;
+    kick_locked(&carrier->box);
 }
 
 bool vhp_carrier_has_mail(VhpCarrier *carrier, VhpPeer peer)
@@ -399,6 +421,7 @@ bool vhp_carrier_status(VhpCarrier *carrier, VhpStatus *status)
         qemu_cond_timedwait(&box->changed, &box->lock, FIRST_STATUS_WAIT_MS);
     }
     *status = box->status;
+    status->report.kvm_huge = box->inputs.conditions.kvm_huge;
     return box->has_status;
 }
 

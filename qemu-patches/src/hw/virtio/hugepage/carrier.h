@@ -50,11 +50,14 @@ void vhp_carrier_count_bad_buffer(VhpCarrier *carrier);
 bool vhp_carrier_has_mail(VhpCarrier *carrier, VhpPeer peer);
 GBytes *vhp_carrier_take(VhpCarrier *carrier, VhpPeer peer);
 
-/* Returns false, and zeroes, if the first round has not ended yet. */
+/* Returns false if the first round has not ended yet. */
 bool vhp_carrier_status(VhpCarrier *carrier, VhpStatus *status);
 
 /* Call if RAM was loaded, or was in use before the device came. */
 void vhp_carrier_note_ram_history(VhpCarrier *carrier);
+
+/* Looks at all that QEMU has no notifier for. */
+void vhp_carrier_poll(VhpCarrier *carrier);
 
 /* virtio-mem plugs and unplugs blocks without a memory transaction. */
 void vhp_carrier_refresh_layout(VhpCarrier *carrier);

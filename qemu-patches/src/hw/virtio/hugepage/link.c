@@ -15,8 +15,7 @@
 struct VhpLink {
     CharFrontend *chr;
     VhpCarrier *carrier;
-    QEMUTimer *lease_timer;
-    QEMUTimer *report_timer;
+    QEMUTimer *timer;
     QEMUBH *hang_up;
     VhpUplink uplink;
 
@@ -34,7 +33,8 @@ static int64_t now_ms(void)
 static void link_hang_up(VhpLink *link, const char *why)
 {
     trace_virtio_hugepage_link_drop(why);
-    link->open = link->uplink.welcomed = false;
+    link->open = false;
+    vhp_uplink_hang_up(&link->uplink, now_ms());
     qemu_bh_schedule(link->hang_up);
 }
 
@@ -86,44 +86,50 @@ static void link_flush(VhpLink *link)
     }
 }
 
+static void pass_news_to_engine(VhpLink *link)
+{
+    const VhpGrant *grant = &link->uplink.grant;
+    GBytes *message;
+    VhpNews news;
+
+    while ((news = vhp_uplink_next(&link->uplink, now_ms(), &message))) {
+        if (news == VHP_NEWS_GRANT) {
+            trace_virtio_hugepage_grant(grant->terms.flags, grant->budgets[0]);
+            vhp_carrier_set_grant(link->carrier, grant);
+        } else {
+            vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, message);
+        }
+    }
+}
+
 void vhp_link_update(VhpLink *link)
 {
     VhpStatus status;
     GBytes *answer;
+    int64_t due_ms;
 
+    pass_news_to_engine(link);
     while ((answer = vhp_carrier_take(link->carrier, VHP_PEER_DAEMON))) {
         vhp_uplink_answer(&link->uplink, answer);
     }
-    qemu_chr_fe_accept_input(link->chr);
-
-    if (link->uplink.welcomed && !timer_pending(link->report_timer) &&
-        vhp_carrier_status(link->carrier, &status) &&
+    if (link->uplink.welcomed && vhp_carrier_status(link->carrier, &status)) {
         vhp_uplink_report(&link->uplink, vhp_carrier_layout(link->carrier),
-                          &status)) {
-        timer_mod(link->report_timer, now_ms() + VHP_REPORT_INTERVAL_MS);
+                          &status, now_ms());
     }
+    qemu_chr_fe_accept_input(link->chr);
     link_flush(link);
+
+    due_ms = vhp_uplink_due_ms(&link->uplink);
+    if (due_ms == INT64_MAX) {
+        timer_del(link->timer);
+    } else {
+        timer_mod(link->timer, due_ms);
+    }
 }
 
-static void on_report_due(void *opaque)
+static void on_timer(void *opaque)
 {
     vhp_link_update(opaque);
-}
-
-static void on_lease_end(void *opaque)
-{
-    VhpLink *link = opaque;
-
-    vhp_carrier_set_grant(link->carrier, NULL);
-}
-
-static void watch_lease(VhpLink *link)
-{
-    if (link->uplink.lease_ends_ms == INT64_MAX) {
-        timer_del(link->lease_timer);
-    } else {
-        timer_mod(link->lease_timer, link->uplink.lease_ends_ms);
-    }
 }
 
 static int can_read(void *opaque)
@@ -136,36 +142,18 @@ static int can_read(void *opaque)
 static void on_read(void *opaque, const uint8_t *data, int length)
 {
     VhpLink *link = opaque;
-    bool was_welcomed = link->uplink.welcomed;
-    GBytes *message;
-    VhpGrant grant;
-    VhpNews news;
 
-    if (!link->open) {
-        return;
-    }
-    g_byte_array_append(link->uplink.received, data, length);
-    while ((news = vhp_uplink_next(&link->uplink, &grant, &message))) {
-        if (news == VHP_NEWS_GRANT) {
-            trace_virtio_hugepage_grant(grant.terms.flags, grant.budgets[0]);
-            vhp_uplink_note_grant(&link->uplink, &grant, now_ms());
-            watch_lease(link);
-            vhp_carrier_set_grant(link->carrier, &grant);
-        } else {
-            vhp_carrier_post(link->carrier, VHP_PEER_DAEMON, message);
-        }
-    }
-    if (link->uplink.fault || link->uplink.welcomed != was_welcomed) {
+    if (link->open) {
+        g_byte_array_append(link->uplink.received, data, length);
         vhp_link_update(link);
     }
 }
 
-static void forget_connection(VhpLink *link)
+static void stop_writing(VhpLink *link)
 {
     link->open = false;
     qemu_bh_cancel(link->hang_up);
     g_clear_handle_id(&link->write_watch, g_source_remove);
-    vhp_uplink_forget_connection(&link->uplink);
 }
 
 static void on_event(void *opaque, QEMUChrEvent event)
@@ -173,15 +161,17 @@ static void on_event(void *opaque, QEMUChrEvent event)
     VhpLink *link = opaque;
 
     if (event == CHR_EVENT_OPENED) {
-        forget_connection(link);
+        stop_writing(link);
         link->open = true;
         vhp_uplink_greet(&link->uplink, vhp_carrier_frame_shift(link->carrier),
                          qemu_uuid.data, qemu_name);
         link_flush(link);
     } else if (event == CHR_EVENT_CLOSED) {
-        forget_connection(link);
-        vhp_uplink_note_hang_up(&link->uplink, now_ms());
-        watch_lease(link);
+        stop_writing(link);
+        vhp_uplink_hang_up(&link->uplink, now_ms());
+        /* Not at once: the chardev may be in the middle of one of our writes.
+         */
+        timer_mod(link->timer, now_ms());
     }
 }
 
@@ -209,8 +199,7 @@ VhpLink *vhp_link_new(CharFrontend *chr, VhpCarrier *carrier)
 
     link->chr = chr;
     link->carrier = carrier;
-    link->lease_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_lease_end, link);
-    link->report_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_report_due, link);
+    link->timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_timer, link);
     link->hang_up = qemu_bh_new(on_hang_up, link);
     vhp_uplink_init(&link->uplink);
 
@@ -228,10 +217,11 @@ void vhp_link_free(VhpLink *link)
 {
     qemu_chr_fe_set_handlers(link->chr, NULL, NULL, NULL, NULL, NULL, NULL,
                              true);
-    forget_connection(link);
+    stop_writing(link);
     on_hang_up(link);
-    timer_free(link->lease_timer);
-    timer_free(link->report_timer);
+    vhp_uplink_hang_up(&link->uplink, now_ms());
+    pass_news_to_engine(link);
+    timer_free(link->timer);
     qemu_bh_delete(link->hang_up);
     vhp_uplink_clear(&link->uplink);
     g_free(link);

@@ -101,6 +101,7 @@ VirtioHugepageInfo *qmp_query_virtio_hugepage(Error **errp)
         return NULL;
     }
 
+    vhp_carrier_poll(vh->carrier);
     info = g_new0(VirtioHugepageInfo, 1);
     info->promote = vh->settings.promote;
     info->weight = vh->settings.weight;

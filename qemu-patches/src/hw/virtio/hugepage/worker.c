@@ -20,6 +20,11 @@ static const VhpTracer tracer = {
     .reject = trace_virtio_hugepage_reject,
 };
 
+static int64_t now_ms(void)
+{
+    return qemu_clock_get_ms(QEMU_CLOCK_REALTIME);
+}
+
 static bool worker_claim(void *mailbox, void *host, size_t size)
 {
     return ram_claim_try(host, size);
@@ -46,16 +51,16 @@ static bool worker_should_stop(void *mailbox)
     return qatomic_read(&box->quit);
 }
 
-/* A kick ends the wait from @earliest_ms on. False means quit. */
-static bool wait_for_round(VhpMailbox *box, int64_t earliest_ms,
-                           int64_t latest_ms)
+/* Waits until the next round may be due. False means quit. */
+static bool wait_for_round(VhpMailbox *box, VhpRound *round)
 {
     QEMU_LOCK_GUARD(&box->lock);
 
     while (!qatomic_read(&box->quit)) {
-        int64_t until = box->kicked ? earliest_ms : latest_ms;
-        int64_t left = until - qemu_clock_get_ms(QEMU_CLOCK_REALTIME);
+        int64_t left;
 
+        round->has_news = box->kicked;
+        left = vhp_round_due_ms(round) - now_ms();
         if (left <= 0) {
             return true;
         }
@@ -133,10 +138,12 @@ void *vhp_worker_thread(void *mailbox)
     VhpRound *round = g_new0(VhpRound, 1);
     VhpLayout *layout;
 
-    while (wait_for_round(box, round->earliest_ms, round->latest_ms)) {
-        collect_mail(box, round);
-        vhp_engine_round(engine, qemu_clock_get_ms(QEMU_CLOCK_REALTIME), round);
-        deliver_mail(box, round);
+    while (wait_for_round(box, round)) {
+        if (vhp_engine_has_work(engine, now_ms(), round)) {
+            collect_mail(box, round);
+            vhp_engine_round(engine, now_ms(), round);
+            deliver_mail(box, round);
+        }
     }
 
     g_free(round);
