@@ -18,7 +18,7 @@ from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import HOT, HUGE, QtestGuest, Run
 from harness.report import figure, running
 
-IDLE_SECONDS = 40
+IDLE_SECONDS = 62
 SPARSE_GIB = (16, 160, 1024)
 RATE_FRAMES = range(1, 513)
 RATE_TURNS = 3
@@ -39,7 +39,7 @@ def shares_of_a_core(host: Host, parts: dict[str, tuple[int, str]]) -> dict[str,
 def idle(host: Host) -> None:
     daemon = Daemon(host)
     with running(host, memory_mib=8192, **daemon.vm_options("idle")) as vm:
-        time.sleep(20)
+        time.sleep(40)
         shares = shares_of_a_core(
             host, {"the worker": (vm.pid, "virtio-hugepage"), "the daemon": (daemon.pid, "")}
         )
@@ -77,7 +77,7 @@ def sparse(host: Host, gib: int) -> int:
     wait_for(lambda: len(vm.told_huge()) >= 128 and vm.query()["driver"], what="both maps")
     time.sleep(2)
     settled = len(vm.logs())
-    time.sleep(8)
+    vm.await_scans(8)
     trace = vm.logs()[settled:]
     scan_ms = statistics.median(map(int, re.findall(r"cpu_ns=(\d+)", trace))) / 1e6
     added = footprint(host, vm.pid, windows(vm)).anonymous_kib - without

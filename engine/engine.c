@@ -15,7 +15,7 @@
 #define REST_FACTOR 20
 /* How long a round may spend changing pages before it takes new inputs */
 #define SLICE_MS 100
-/* Once its CPU quota is used up, work waits for so much time's worth. */
+/* After the CPU quota is used up, work waits this long for more. */
 #define REFILL_MS 250
 #define NS_PER_MS 1000000
 
@@ -169,7 +169,10 @@ static int64_t act(VhpEngine *engine, const VhpInputs *inputs)
     promoter_ms = vhp_promoter_run(&engine->promoter, memory, inputs, slice_ms);
 
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
-    /* Without quota it only looked for work, which the rest pays for. */
+    /*
+     * A round without quota only looked for work. The rest between rounds pays
+     * for that.
+     */
     if (slice_ms) {
         vhp_quota_charge(&engine->work, share, took_ns, now_ms);
         memory->paced_ns += took_ns;

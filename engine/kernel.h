@@ -76,7 +76,8 @@ typedef struct VhpKernelOps {
                   VhpAdvice advice);
     VhpSigns (*read_signs)(VhpKernel *kernel);
     void (*read_host)(VhpKernel *kernel, VhpHostState *host);
-    /* The nodes that new pages at @start may come from, or UINT64_MAX for any
+    /*
+     * The nodes that new pages at @start may come from, or UINT64_MAX for any
      */
     uint64_t (*allowed_nodes)(VhpKernel *kernel, uint8_t *start);
     /* It sets no bound if those are all the nodes that the host has. */

@@ -59,7 +59,7 @@ static const VhpStray *stray_at(const VhpLayout *layout, guint index)
     return &g_array_index(layout->strays, VhpStray, index);
 }
 
-/* Once, however many ranges have a part of it */
+/* Adds the frame only once, however many ranges have a part of it. */
 static void add_partial_frame(VhpLayout *layout, uint64_t number)
 {
     VhpStray stray = { number, 1, NULL, VHP_OBSTACLE_PARTIAL };

@@ -187,7 +187,10 @@ static void count_shared_pages(VhpMemory *memory, VhpFrame *frame,
 {
     frame->mapped_pages =
         memory->kernel->ops->count_resident(memory->kernel, address);
-    /* Nor do they show swap, but no discard means that the rest is there. */
+    /*
+     * The page tables do not show shared memory in swap either. But without a
+     * discard, all missing pages must be there.
+     */
     frame->swapped_pages =
         frame->history == VHP_HISTORY_WHOLE ?
             memory->context.pages_per_frame - frame->mapped_pages :

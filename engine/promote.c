@@ -9,7 +9,7 @@
 #include "engine/policy/gaps.h"
 #include "engine/policy/outcome.h"
 
-/* With the huge frames among them */
+/* The longest run, including the huge frames within it */
 #define MAX_RUN_FRAMES 32
 
 void vhp_promoter_guard_budget(VhpPromoter *promoter, VhpMemory *memory,

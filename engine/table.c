@@ -125,7 +125,7 @@ static VhpFrame *frame_at(const VhpTable *table, const uint8_t *host)
 static void mark_absent_frames(const VhpTable *table, VhpBlock *block,
                                uint8_t guest_state)
 {
-    g_autofree bool *present = g_new0(bool, block->nr_frames);
+    bool *present = g_new0(bool, block->nr_frames);
 
     for (const VhpView *view = table->views;
          view && view < table->views + table->nr_views; view++) {
@@ -141,6 +141,7 @@ static void mark_absent_frames(const VhpTable *table, VhpBlock *block,
             frame->guest = guest_state;
         }
     }
+    g_free(present);
 }
 
 static bool has_strays(const VhpLayout *layout, const VhpBackend *backend)

@@ -5,7 +5,7 @@
 
 #include "lib/version.h"
 
-/* Until a daemon says otherwise: the engine may have a grant already. */
+/* The lease until a daemon names one. The engine may have a grant already. */
 #define DEFAULT_LEASE_SECONDS 60
 #define MAX_LEASE_SECONDS 86400
 #define REPORT_INTERVAL_MS 250

@@ -23,7 +23,7 @@ bool vhp_text_fail(VhpTextError *error, const char *format, ...)
     vsnprintf(error->cause, sizeof(error->cause), format, arguments);
     va_end(arguments);
 
-    /* It quotes the file, and goes to a terminal. */
+    /* The cause quotes the file, and may be printed on a terminal. */
     g_autofree char *clean = vhp_text_clean(error->cause, SIZE_MAX);
     size_t length = g_strlcpy(error->cause, clean, sizeof(error->cause));
 

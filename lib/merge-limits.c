@@ -8,7 +8,7 @@
 
 #define MIN_RANGES 1024
 #define LINUX_DEFAULT_MAPPINGS 65530
-/* It allows MIN_RANGES. */
+/* The number of mappings that allows MIN_RANGES */
 #define SLOW_RMAP_MAPPINGS 8192
 
 uint64_t vhp_merge_ranges_needed(uint64_t frames)

@@ -11,7 +11,7 @@ typedef struct VhpObstacleWords {
     const char *fix; /* NULL if there is none worth the trouble */
 } VhpObstacleWords;
 
-/* It has words for any value, since a newer device may know more. */
+/* Accepts any value, since a newer device may know more obstacles. */
 VhpObstacleWords vhp_obstacle_words(unsigned obstacle);
 
 /* The one with a fix that has the most @frames, or VHP_OBSTACLE_NONE */

@@ -8,7 +8,7 @@
 
 bool vhp_procfs_can_scan(int pagemap)
 {
-    /* It starts with its own size, and asks for an empty range. */
+    /* A request starts with its own size. This one asks for an empty range. */
     uint64_t request[12] = { sizeof(request) };
 
     return ioctl(pagemap, VHP_PAGEMAP_SCAN, request) >= 0;

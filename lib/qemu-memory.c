@@ -145,7 +145,7 @@ static void add_default_backend(GArray *blocks, const VhpQemuArgs *args)
 {
     const char *given = memory_setting(args, "size", "memory.size");
     const char *amount = given ?: DEFAULT_RAM;
-    /* Only here, a number without a unit means MiB. */
+    /* In this option alone, a number without a unit means MiB. */
     g_autofree char *text = g_strconcat(
         amount, amount[strspn(amount, "0123456789")] ? "" : "M", NULL);
     VhpDeclaredBlock block = {

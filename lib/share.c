@@ -5,7 +5,7 @@
 
 #include "lib/arith.h"
 
-/* So fine that one more level gives no VM more than one more frame */
+/* Levels are fine enough that the next gives a VM at most one more frame. */
 #define LEVEL_SHIFT 14
 #define MAX_LEVEL (VHP_MAX_FRAMES * 100 << LEVEL_SHIFT)
 

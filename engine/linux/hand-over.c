@@ -12,7 +12,10 @@
 /* A collapse needs one page to start from, and stays on that page's node. */
 static uint8_t *new_scratch(size_t frame_size, unsigned node)
 {
-    /* Not bound: on a full node, the fault below would call the OOM killer. */
+    /*
+     * Only prefer the node. If it were bound and full, the fault below would
+     * wake the OOM killer.
+     */
     VhpMemoryPolicy policy = vhp_numa_policy_for_node(MPOL_PREFERRED, node);
     uint8_t *scratch = vhp_pages_map_frame(frame_size);
 

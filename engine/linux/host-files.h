@@ -21,7 +21,7 @@ typedef struct VhpHostReader {
 /* A file that exists but cannot be read counts as a denial. */
 char *vhp_host_text(VhpHostReader *reader, const char *folder,
                     const char *name);
-/* The same without the denial, for a file that we can do without */
+/* Reads a file that we can do without, so a failure is no denial. */
 char *vhp_host_optional_text(VhpHostReader *reader, const char *folder,
                              const char *name);
 /* The number that a file starts with, or VHP_LINK_NONE */

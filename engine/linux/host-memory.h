@@ -12,7 +12,7 @@ char *vhp_host_own_cgroups(VhpHostReader *reader);
 /* Sets limits_hidden, memory, cgroup_room and stall_percent. */
 void vhp_host_read_memory(VhpHostReader *reader, VhpHostState *host);
 
-/* Those nodes together. If their figures are hidden, they have nothing. */
+/* The memory of @nodes together. Nodes that cannot be read have none. */
 VhpSupply vhp_host_read_nodes(VhpHostReader *reader, uint64_t nodes);
 bool vhp_host_has_several_nodes(VhpHostReader *reader);
 

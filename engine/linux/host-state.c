@@ -74,7 +74,7 @@ static bool has_isolated_cpus(VhpHostReader *reader)
     g_autofree char *list = g_strjoin(",", at_boot ?: "", by_cpuset, NULL);
     g_autofree char *stat = NULL;
 
-    /* Without any, that file says "(null)". */
+    /* If no CPU is tickless, nohz_full says "(null)". */
     if (tickless && g_ascii_isdigit(*tickless)) {
         return true;
     }

@@ -161,7 +161,7 @@ static int64_t linux_cpu_ns(VhpKernel *kernel)
     return read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
-/* Without that file, time on a run queue counts as sleep. */
+/* If schedstat cannot be read, time on a run queue counts as sleep. */
 static int64_t linux_slept_ns(VhpKernel *kernel)
 {
     g_autofree char *text =

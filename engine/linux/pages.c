@@ -109,7 +109,7 @@ void vhp_pages_split(uint8_t *start)
 
 uint8_t *vhp_pages_map_frame(size_t frame_size)
 {
-    /* Not accessible yet: under mlockall(), all of it would be filled. */
+    /* Map it inaccessible first, or mlockall() would populate all of it. */
     uint8_t *room = mmap(NULL, 2 * frame_size, PROT_NONE,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     size_t before = -(uintptr_t)room % frame_size;

@@ -17,7 +17,7 @@ void vhp_pages_split(uint8_t *start);
 
 /* Maps one aligned, empty frame of private memory, or returns NULL. */
 uint8_t *vhp_pages_map_frame(size_t frame_size);
-/* It takes NULL too. */
+/* @frame may be NULL. */
 void vhp_pages_unmap_frame(void *frame, size_t frame_size);
 
 #endif

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Derives the VhpContext, under which each frame is classified, from the
- * inputs. */
+/*
+ * Derives the VhpContext, under which each frame is classified, from the
+ * inputs.
+ */
 #ifndef VHP_CONTEXT_H
 #define VHP_CONTEXT_H
 

@@ -12,7 +12,7 @@
 #define NO_LONGER_TIGHT_PERCENT 25
 #define STALL_PERCENT 10
 #define NO_LONGER_STALL_PERCENT 5
-/* Each step changes what KSM sees, so there are few. */
+/* Each step changes what KSM sees, so the steps are large. */
 #define UNMERGED_STEP_PERCENT 25
 
 static uint64_t reserve_of(VhpSupply supply)
@@ -39,7 +39,7 @@ unsigned vhp_supply_unmerged_percent(VhpSupply supply, VhpLevel level)
     if (level == VHP_LEVEL_SHORT) {
         return 0;
     }
-    /* It rounds up, or lending down to the line would call the loan in. */
+    /* Round up. Otherwise lending down to the limit would recall the loan. */
     percent += UNMERGED_STEP_PERCENT - percent % UNMERGED_STEP_PERCENT;
     return supply.total ? vhp_min(percent, 100) : 100;
 }

@@ -108,13 +108,13 @@ static bool is_idle(const VhpFrame *frame)
 void vhp_merge_choose(bool *shown, const VhpFrame *frames, size_t count,
                       size_t max_ranges, unsigned unmerged_percent)
 {
-    /* Those that gain least from a huge page go first. */
+    /* The frames that gain least from a huge page are shown first. */
     static bool (*const may_show[])(const VhpFrame *) = {
         is_idle, has_guest_base_pages, is_lukewarm, is_unbooked
     };
     size_t over = excess(shown, frames, count, unmerged_percent);
 
-    /* Empty frames too, so that all of RAM is one mapping as on stock QEMU. */
+    /* Show even empty frames, so that RAM is one mapping as on stock QEMU. */
     if (!unmerged_percent) {
         memset(shown, true, count * sizeof(*shown));
         return;

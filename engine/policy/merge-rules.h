@@ -55,7 +55,7 @@ VhpMergeChange vhp_merge_change(const VhpFrame *frame, bool shown,
 bool vhp_merge_fits(const VhpMergeScope *scope, size_t max_ranges, int delta,
                     bool mergeable);
 
-/* What is true of the whole VM, for vhp_merge_reason() */
+/* The facts about the whole VM that vhp_merge_reason() needs */
 typedef struct VhpMergeFacts {
     bool has_private_memory;
     bool allowed;

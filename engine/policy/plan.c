@@ -87,7 +87,7 @@ static uint16_t victim_rank(VhpFinding finding)
     return 1 + VHP_RANK_MAX - finding.rank;
 }
 
-/* Another VM could use its part of the budget. */
+/* Such a frame is no demand, so that another VM can use its share. */
 static bool no_budget_would_help(VhpFinding finding)
 {
     switch (finding.verdict) {
@@ -310,7 +310,7 @@ static VhpFrame *ready_candidate(VhpPlan *plan, unsigned id,
     VhpNodePlan *node = &plan->nodes[id];
     VhpFrame *candidate;
 
-    /* Some have been promoted along with a neighbour. */
+    /* Skip candidates that were promoted along with a neighbour. */
     while ((candidate = vhp_shortlist_peek(&node->candidates)) &&
            !is_candidate(candidate->finding)) {
         node->candidates.next++;

@@ -131,7 +131,7 @@ VhpVerdict vhp_plan_verdict(VhpPlan *plan, const VhpFrame *frame,
 /* The nodes where faults and khugepaged must be kept from making huge pages */
 uint64_t vhp_plan_nodes_near_budget(const VhpPlan *plan, bool was_blocked);
 
-/* Those where idle frames may have huge pages */
+/* The nodes where idle frames may have huge pages */
 uint64_t vhp_plan_ample_nodes(const VhpPlan *plan, int64_t now_ms);
 
 #endif

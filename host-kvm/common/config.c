@@ -17,7 +17,7 @@
 /* What vhp_parse_frames() returns goes to the policy as it is. */
 G_STATIC_ASSERT(VHP_MAX_SIZE_BYTES == VHP_MAX_FRAMES * VHP_FRAME_BYTES);
 
-/* Those from KIND_PATTERN on are kept as text. */
+/* Values from KIND_PATTERN on are kept as text. */
 typedef enum Kind {
     KIND_NUMBER,
     KIND_SIZE,

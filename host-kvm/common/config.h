@@ -65,13 +65,17 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(VhpConfig, vhp_config_free)
 /* Every setting in force, as a file that would give the same */
 char *vhp_config_dump(const VhpConfig *config);
 
-/* Reads a value as the [vm] section's @key, which must be a number, size or
- * word. */
+/*
+ * Reads a value as the [vm] section's @key, which must be a number, size or
+ * word.
+ */
 bool vhp_parse_vm_setting(const char *key, const char *text, uint64_t *value,
                           GError **error);
 
-/* Reads "PORT" (on loopback), ":PORT" (on all), "ADDRESS:PORT" or
- * "[ADDRESS]:PORT". */
+/*
+ * Reads "PORT" (on loopback), ":PORT" (on all), "ADDRESS:PORT" or
+ * "[ADDRESS]:PORT".
+ */
 bool vhp_parse_address(const char *text, struct sockaddr_storage *address,
                        GError **error);
 

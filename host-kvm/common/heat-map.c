@@ -16,7 +16,7 @@
  */
 #define USED_FRAMES_TO_FLUSH 4
 
-/* With the daemon's own part, a small VM takes under 1% of a CPU. */
+/* This keeps observer and daemon under 1% of a CPU for a small VM. */
 #define BASE_PERMILLE 4
 #define FRAMES_PER_PERMILLE 2048
 #define FOLLOW_UP_SAVED_MS (2 * 3600 * 1000)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The configuration's [vm] sections: which VMs they select, and what they set
+/*
+ * The configuration's [vm] sections: which VMs they select, and what they set
  */
 #ifndef VHP_RULES_H
 #define VHP_RULES_H

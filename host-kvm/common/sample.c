@@ -162,7 +162,7 @@ bool vhp_sample_ask(int fd, VhpSample *sample, GError **error)
     return true;
 }
 
-/* It takes the target's frames from *@room. */
+/* Subtracts the target's frames from *@room. */
 static bool read_target(VhpSample *sample, GVariant *item, size_t *room)
 {
     g_autoptr(GVariant) addresses = NULL, asked = NULL;

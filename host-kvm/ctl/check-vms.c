@@ -50,7 +50,8 @@ static bool is_poorly_backed(JsonObject *vm)
     return percent >= 0 && percent < WELL_BACKED_PERCENT;
 }
 
-/* What doctor says of one VM. VMs with the same text and fix share a finding.
+/*
+ * What doctor says of one VM. VMs with the same text and fix share a finding.
  */
 typedef struct Diagnosis {
     VhpResult result;

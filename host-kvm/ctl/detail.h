@@ -8,7 +8,7 @@
 /* An indented line with a label. It frees @owned. */
 void vhp_print_row(const char *label, char *owned, const char *unit);
 
-/* Its memory in use, its share, and what would help next */
+/* Prints the VM's memory in use, its share, and the next step. */
 void vhp_print_detail(JsonObject *vm);
 
 #endif

@@ -31,7 +31,7 @@ typedef enum VhpResult {
 void vhp_exam_note(VhpExam *exam, VhpResult result, VhpAdvice fix,
                    const char *format, ...) G_GNUC_PRINTF(4, 5);
 
-/* The same for some VMs, whose names are added to the finding */
+/* Notes a finding about some VMs, and adds their names to it. */
 void vhp_exam_note_vms(VhpExam *exam, VhpResult result, VhpAdvice fix,
                        const GPtrArray *vms, const char *format, ...)
     G_GNUC_PRINTF(5, 6);

@@ -219,7 +219,7 @@ static GString *render_top(JsonObject *status, Screen *screen, size_t width)
     return render(status, table, vms->len);
 }
 
-/* Without a terminal, it is zero by zero. */
+/* Returns zeros if the output is not a terminal. */
 static struct winsize screen_size(void)
 {
     struct winsize size;
@@ -261,7 +261,10 @@ static void show_status(const VhpCtl *ctl, JsonObject *status, Screen *screen)
     }
 }
 
-/* With --json it goes to standard error, so that every line is a status. */
+/*
+ * With --json, the message goes to standard error, so that every line of output
+ * is a status.
+ */
 static void show_absence(const VhpCtl *ctl, const GError *cause)
 {
     g_autofree char *clean = vhp_text_clean(cause->message, SIZE_MAX);

@@ -304,7 +304,7 @@ void vhp_carrier_start(void)
     }
 }
 
-/* With these, QEMU soon changes its user, its root or its standard error. */
+/* Whether QEMU will soon change its user, its root or its standard error */
 static bool drops_access(const VhpQemuArgs *args)
 {
     return vhp_qemu_has(args, "chroot") || vhp_qemu_has(args, "daemonize") ||

@@ -130,7 +130,7 @@ static void note_vfio_unmap(const struct vfio_iommu_type1_dma_unmap *unmap)
     }
 }
 
-/* Only after success, which shows that @argument can be read. */
+/* Call it only after success, which proves that @argument is readable. */
 static void note_success(uint32_t request, const void *argument)
 {
     switch (request) {
@@ -155,13 +155,13 @@ static void note_success(uint32_t request, const void *argument)
         note_dma(0, ((const uint64_t *)argument)[IOMMUFD_UNMAP_LENGTH]);
         break;
     case VHOST_VDPA_SET_STATUS:
-        /* It maps and unmaps with write(), so its end is not seen. */
+        /* vDPA maps and unmaps with write(), so we never see it unpin. */
         vhp_gate_lock()->vdpa = true;
         vhp_gate_note_change();
         vhp_gate_unlock();
         break;
     case KVM_MEMORY_ENCRYPT_OP:
-        /* Without an argument, it only asks what the host can do. */
+        /* Without an argument, the request only probes the host. */
         if (argument) {
             vhp_gate_stand_down("the guest is confidential");
         }

@@ -11,7 +11,7 @@
 
 void vhp_environment_add(const char *library, const char *options);
 
-/* It keeps whatever the user or a wrapper has put in LD_PRELOAD. */
+/* Leaves what the user or a wrapper has put in LD_PRELOAD. */
 void vhp_environment_remove(void);
 
 #endif

@@ -10,7 +10,10 @@
 #include "options.h"
 #include "program.h"
 
-/* Not its children: a script may well run a privileged helper. */
+/*
+ * Only this process is followed, since a script's children may be privileged
+ * helpers.
+ */
 static pid_t wrapper;
 static VhpRunOptions wrapped;
 

@@ -35,7 +35,8 @@ static void ping(VhpGuestPort *guest)
 
 void vhp_guest_port_greet(VhpGuestPort *guest)
 {
-    /* After a migration, the guest is still in a session that we do not know.
+    /*
+     * After a migration, the guest is still in a session that we do not know.
      */
     vhp_port_set_session(&guest->port, UINT64_MAX);
     ping(guest);

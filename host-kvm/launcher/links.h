@@ -12,8 +12,8 @@
 char *vhp_qemu_named_by(const char *path);
 
 /*
- * The same for the links on the way from @path to the launcher. It prefers the
- * first QEMU that exists.
+ * Returns the QEMU that a link between @path and the launcher names. The first
+ * QEMU that exists is preferred.
  */
 char *vhp_qemu_behind(const char *path);
 

@@ -23,7 +23,8 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
                            GError **error);
 
 /* The text is quoted as for a shell. */
-/* Says why the library cannot be loaded. Under --merge off, QEMU must not run.
+/*
+ * Says why the library cannot be loaded. Under --merge off, QEMU must not run.
  */
 bool vhp_go_on_without_library(const char *objection,
                                const VhpRunOptions *options);

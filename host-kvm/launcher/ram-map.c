@@ -5,8 +5,10 @@
 #include <sys/mman.h>
 
 #define MIB (UINT64_C(1) << 20)
-/* Every PC and Q35 puts this much RAM below its PCI hole, unless it is told
- * otherwise. */
+/*
+ * Every PC and Q35 puts this much RAM below its PCI hole, unless it is told
+ * otherwise.
+ */
 #define MIN_LOW_MEMORY (2048 * MIB)
 
 static bool overlaps(const VhpRamBlock *block, const void *host, size_t size)
@@ -15,7 +17,7 @@ static bool overlaps(const VhpRamBlock *block, const void *host, size_t size)
            (uintptr_t)block->host < (uintptr_t)host + size;
 }
 
-/* The same as vhp_ram_find(), by index; or nr_blocks */
+/* Returns the index of vhp_ram_find()'s block, or nr_blocks. */
 static size_t index_of(const VhpRamMap *map, const void *host, size_t size)
 {
     size_t i = 0;
@@ -200,7 +202,8 @@ VhpLayout *vhp_ram_layout(const VhpRamMap *map, unsigned frame_shift)
         }
         vhp_layout_add_backend(layout, &backend);
         if (!map->finder.has_kvm) {
-            /* A QEMU that has moved a block off a frame has done so to match.
+            /*
+             * A QEMU that has moved a block off a frame has done so to match.
              */
             next += ((uintptr_t)block->host - next) % frame_size;
             vhp_layout_add_range(layout, next, block->size, block->host);

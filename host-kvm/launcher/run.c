@@ -14,7 +14,7 @@
 #include "program.h"
 
 #define NAME VHP_LAUNCHER_NAME
-/* As env(1) has them, apart from any status of QEMU's own */
+/* The exit statuses of env(1), which differ from any of QEMU's */
 #define EXIT_USAGE 125
 #define EXIT_CANNOT_RUN 126
 #define EXIT_NOT_FOUND 127

@@ -24,8 +24,8 @@ typedef struct VhpStream {
 } VhpStream;
 
 /*
- * For a socket that may be out of reach later. Failing here delays nothing, and
- * returns the errno.
+ * Connects now, in case the socket is out of reach later. Returns 0 or an
+ * errno. A failure does not delay the next try.
  */
 int vhp_stream_connect_early(VhpStream *stream);
 

@@ -8,7 +8,7 @@
 #include "gate.h"
 #include "interpose.h"
 
-/* It only ends the wait if a new thread has taken the same ID. */
+/* This limit is reached only if a new thread has taken the same ID. */
 #define REAP_WAIT_MS 10000
 
 static struct {

@@ -5,7 +5,8 @@
 
 #include <stdbool.h>
 
-/* Call it at most once. The thread takes no signals. Returns an error number.
+/*
+ * Call it at most once. The thread takes no signals. Returns an error number.
  */
 int vhp_thread_start(void (*run)(void));
 

@@ -8,7 +8,8 @@
 /* Notes in each look whether its frame is huge, split, or has no memory. */
 void vhp_classify_frames(int pagemap, VhpTarget *target);
 
-/* Makes KVM drop its mappings of the huge frames whose looks ask for a flush.
+/*
+ * Makes KVM drop its mappings of the huge frames whose looks ask for a flush.
  */
 void vhp_flush_frames(int pagemap, const VhpTarget *target);
 

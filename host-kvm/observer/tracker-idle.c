@@ -135,7 +135,8 @@ static void write_marks(const Idle *idle)
             marks[i + 1].pfn / PAGES_PER_WORD == word) {
             continue;
         }
-        /* A page that cannot be marked reads as used, which is the safe side.
+        /*
+         * A page that cannot be marked reads as used, which is the safe side.
          */
         G_GNUC_UNUSED ssize_t written = pwrite(
             idle->bitmap, &bits, sizeof(bits), (off_t)(word * sizeof(bits)));

@@ -30,7 +30,8 @@ typedef struct VhpTrackerOps {
      */
     bool (*start)(void *tracker, const GArray *processes, uint32_t window_ms,
                   GError **error);
-    /* Marks the frames that were used, and adds the kernel's time to *@cpu_ns.
+    /*
+     * Marks the frames that were used, and adds the kernel's time to *@cpu_ns.
      */
     bool (*finish)(void *tracker, const GArray *processes, uint64_t *cpu_ns,
                    GError **error);

@@ -72,7 +72,8 @@ static void read_answers(Rig *rig)
     g_byte_array_set_size(answers, 0);
     for (; lines; lines--) {
         g_assert(vhp_port_next(&rig->guest, &packet));
-        g_assert(packet.type == VH_PORT_MESSAGE || packet.type == VH_PORT_END);
+        g_assert(packet.type == VH_PORT_MESSAGE || packet.type == VH_PORT_END ||
+                 packet.type == VH_PORT_PING);
     }
     g_assert(!rig->guest.received->len);
 }

@@ -52,7 +52,7 @@ static void compact(void *opaque)
         compactor->failure = errno;
         return;
     }
-    /* This fails where there are no nodes to choose from, which is no harm. */
+    /* mbind() fails on a kernel without NUMA, which does no harm. */
     syscall(SYS_mbind, scratch, size, MPOL_PREFERRED, &nodes,
             VHP_LINK_MAX_NODES + 1, 0);
 

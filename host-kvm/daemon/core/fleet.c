@@ -37,7 +37,10 @@ static void choose_domain(const VhpFleet *fleet, VhpVm *vm)
     }
 }
 
-/* As when a VM migrates within the host. The one that came first gets it. */
+/*
+ * Gives a leaving VM's domain label to the oldest VM with the same name and
+ * UUID, as after a migration within the host.
+ */
 static void pass_on_domain(const VhpFleet *fleet, const VhpVm *leaver)
 {
     VhpVm *heir = NULL;

@@ -22,7 +22,10 @@ typedef struct VhpFleet {
     VhpOptions options;
     VhpConfig *config;
     VhpRegistry *registry;
-    /* Those that have reported, by pid, so that a restart breaks ties alike */
+    /*
+     * The VMs that have reported, sorted by pid. A restarted daemon therefore
+     * breaks ties in the same way.
+     */
     GPtrArray *vms;
     VhpHostMemory memory;
     VhpScarcity scarcity[VHP_LINK_MAX_NODES];

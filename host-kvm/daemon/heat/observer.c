@@ -149,7 +149,7 @@ static int compare_sizes(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-/* Those that have waited longest, with the smallest first */
+/* Returns the VMs that have waited longest, with the smallest first. */
 static GPtrArray *choose_vms(const VhpObserver *observer, int64_t now_ms)
 {
     GPtrArray *chosen = g_ptr_array_new();
@@ -182,7 +182,8 @@ static VhpHeatMap *new_map(const VhpObserver *observer, const VhpVm *vm)
     return map;
 }
 
-/* Adds the VM's next frames to the sample. Returns how much of @room is left.
+/*
+ * Adds the VM's next frames to the sample. Returns how much of @room is left.
  */
 static uint32_t add_vm(VhpObserver *observer, VhpVm *vm, uint32_t room,
                        int64_t now_ms)
@@ -263,7 +264,8 @@ static void record(VhpObserver *observer, VhpVm *vm)
         }
         if (subject->new_map) {
             vm->heat = g_steal_pointer(&subject->new_map);
-            /* The engine takes heat for a new grant, so the next must be sent.
+            /*
+             * The engine takes heat for a new grant, so the next must be sent.
              */
             g_clear_pointer(&vm->grant, g_bytes_unref);
             g_hash_table_remove(observer->failures, &vm->id);

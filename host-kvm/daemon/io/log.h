@@ -7,7 +7,10 @@
 
 void vhp_log_init(void);
 
-/* For what a peer can cause at will: beyond a rate, it is only counted. */
+/*
+ * Logs an event that a peer can cause at will. Beyond a rate limit, such events
+ * are only counted.
+ */
 void vhp_log_peer(const char *format, ...) G_GNUC_PRINTF(1, 2);
 
 #endif

@@ -7,7 +7,7 @@
 
 typedef struct VhpLinkServer VhpLinkServer;
 
-/* It owns every VM, also before that has reported and joined the fleet. */
+/* The server owns every VM, even one that has not reported yet. */
 VhpLinkServer *vhp_link_server_new(VhpRounds *rounds, VhpPoller *poller,
                                    GError **error);
 void vhp_link_server_free(VhpLinkServer *server);

@@ -53,13 +53,11 @@ uint64_t vhp_default_cpu_permille(unsigned host_cpus);
 /* Shares the limit among the VMs, and each VM's budget among its nodes. */
 void vhp_division_share(VhpDivision *division);
 
-/* For each node, unless no VM is starved and no node is scarce */
+/* Call it for each node while a VM is starved or a node is scarce. */
 void vhp_division_ease(const VhpDivision *division, unsigned node,
                        VhpScarcity *scarcity, const VhpFreeMemory *free_memory);
 
-/*
- * For each VM. It adds to @terms, and returns how many @items it has filled in.
- */
+/* Call it for each VM. Adds to @terms, and returns the number of @items. */
 size_t vhp_division_grant(const VhpDivision *division, const VhpVmShare *vm,
                           VhpLinkGrant *terms,
                           VhpLinkNodeGrant items[VHP_LINK_MAX_NODES]);

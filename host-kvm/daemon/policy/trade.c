@@ -148,7 +148,10 @@ static bool looked_in_vain(const VhpParty *receiver)
 static void judge_donor(VhpRecord *donor, uint64_t taken, bool arrived,
                         int64_t now_ms)
 {
-    /* Only what arrives counts, or a donor could pretend its debt away. */
+    /*
+     * Count only the pages that arrive. Otherwise a donor could clear its debt
+     * by reporting pages that it never gave.
+     */
     donor->credited = vhp_excess(donor->credited, taken);
     if (!arrived) {
         /* Either may be at fault, so the next try prefers another donor. */

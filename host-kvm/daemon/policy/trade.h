@@ -42,7 +42,7 @@ void vhp_trade_follow(VhpParty *donor, VhpParty *receiver,
 /* Whatever @party is in the middle of counts against it. */
 void vhp_trade_abandon(VhpParty *party, int64_t now_ms);
 
-/* So many of its lost pages have turned up. */
+/* Notes that @frames of the party's lost pages have turned up. */
 void vhp_trade_forgive(VhpParty *party, uint64_t frames, int64_t now_ms);
 
 #endif

@@ -20,7 +20,8 @@ class Layers(unittest.TestCase):
 
     def test_a_lower_part_uses_a_higher_one(self):
         self.assertEqual(
-            problems(lib__a_c='#include "engine/b.h"', engine__b_h=""), "lib/a must not use engine/b"
+            problems(lib__a_c='#include "engine/b.h"', engine__b_h=""),
+            "lib/a must not use engine/b",
         )
 
     def test_a_lower_folder_uses_a_higher_one(self):

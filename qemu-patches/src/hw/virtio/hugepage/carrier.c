@@ -255,7 +255,7 @@ static VhpCarrier *carrier_start(const VhpSettings *settings)
     qemu_mutex_init(&box->lock);
     qemu_cond_init(&box->changed);
     box->to_main = qemu_bh_new(on_round, carrier);
-    /* Now, while QEMU has not changed its user yet */
+    /* Open the host's files now, before QEMU changes its user. */
     box->kernel = vhp_linux_new(warn_of_denied_file);
     carrier->poll_timer = timer_new_ms(QEMU_CLOCK_REALTIME, on_poll, carrier);
     box->inputs.settings = *settings;

@@ -154,7 +154,7 @@ static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
 {
     VirtIOHugepage *vh = VIRTIO_HUGEPAGE(vdev);
 
-    /* No error: the host's side works without a driver. */
+    /* This is no error, because the host's side works without a driver. */
     if (!virtio_has_feature(features, VIRTIO_F_VERSION_1)) {
         warn_report("no driver can use virtio-hugepage on a legacy transport: "
                     "add -global virtio-mmio.force-legacy=false");

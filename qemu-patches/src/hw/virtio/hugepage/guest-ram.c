@@ -26,7 +26,7 @@ static int note_pmem_backend(Object *device, void *opaque)
     return 0;
 }
 
-/* Not video RAM, flash, or a backend behind a PCI BAR */
+/* Returns NULL for video RAM, flash, and a backend behind a PCI BAR. */
 static HostMemoryBackend *main_memory_backend(MemoryRegion *mr)
 {
     DeviceMemoryState *hotplug = current_machine->device_memory;

@@ -29,7 +29,7 @@ static int64_t now_ms(void)
     return qemu_clock_get_ms(QEMU_CLOCK_REALTIME);
 }
 
-/* Later, because the chardev may be calling us at this moment. */
+/* Disconnects later, because the chardev may be calling us right now. */
 static void link_hang_up(VhpLink *link, const char *why)
 {
     trace_virtio_hugepage_link_drop(why);
@@ -169,7 +169,8 @@ static void on_event(void *opaque, QEMUChrEvent event)
     } else if (event == CHR_EVENT_CLOSED) {
         stop_writing(link);
         vhp_uplink_hang_up(&link->uplink, now_ms());
-        /* Not at once: the chardev may be in the middle of one of our writes.
+        /*
+         * Not at once: the chardev may be in the middle of one of our writes.
          */
         timer_mod(link->timer, now_ms());
     }

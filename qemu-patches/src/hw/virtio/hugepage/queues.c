@@ -9,7 +9,7 @@
 
 #define MESSAGE_SIZE sizeof(struct virtio_hugepage_msg)
 
-/* Not with virtio_error(): a guest could fill the host's log that way. */
+/* Avoid virtio_error(), with which a guest could fill the host's log. */
 static void virtio_hugepage_reject_buffer(VirtIOHugepage *vh, VirtQueue *vq,
                                           VirtQueueElement *elem,
                                           const char *why)
