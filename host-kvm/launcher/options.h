@@ -22,13 +22,13 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(VhpRunOptions, vhp_run_options_clear)
 bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
                            GError **error);
 
-/* The text is quoted as for a shell. */
 /*
  * Says why the library cannot be loaded. Under --merge off, QEMU must not run.
  */
 bool vhp_go_on_without_library(const char *objection,
                                const VhpRunOptions *options);
 
+/* The text is quoted as for a shell. */
 char *vhp_run_options_to_text(const VhpRunOptions *options);
 bool vhp_run_options_from_text(VhpRunOptions *options, const char *text,
                                GError **error);

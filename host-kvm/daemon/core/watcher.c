@@ -39,9 +39,9 @@ static gboolean on_tick(void *opaque)
 void vhp_watcher_add(VhpFleet *fleet, VhpVm *vm)
 {
     /* An engine that names no release scans by itself. */
-    vm->watched = vm->release && vhp_peer_is_one_vm(&vm->peer) &&
-                  vhp_signs_are_known(read_signs(
-                      fleet, vm, vhp_signs_read_host(read_file, fleet)));
+    vm->watched =
+        vm->release && vhp_signs_are_known(read_signs(
+                           fleet, vm, vhp_signs_read_host(read_file, fleet)));
     if (vm->watched && !fleet->watcher_source) {
         fleet->watcher_source =
             g_timeout_add(VHP_SIGNS_INTERVAL_MS, on_tick, fleet);
