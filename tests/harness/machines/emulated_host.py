@@ -54,6 +54,7 @@ def _root_file_system(
     for path in (
         *launcher,
         paths.HOSTPROBE,
+        paths.SPLITTER,
         paths.APPARMOR_RULES,
         guest.image,
         guest_root,
