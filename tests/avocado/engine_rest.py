@@ -21,7 +21,7 @@ class EngineRest(VmTest):
 
     def test_engines_sleep_until_a_split(self):
         # Nothing else splits huge pages on a host of our own.
-        daemon = Daemon(self.use_emulated_host(memory_mib=1024))
+        daemon = Daemon(self.use_emulated_host(memory_mib=1024, stock_qemu=True))
         vms = [
             self.qtest_guest(carrier=carrier, **daemon.vm_options(carrier))
             for carrier in ("device", "launcher")
@@ -32,6 +32,8 @@ class EngineRest(VmTest):
             wait_for(vm.query, lambda now: now.get("host-huge", 0) >= len(FRAMES), what="a scan")
             vm.await_scans(2)
 
+        # The last sign takes two ticks to arrive and to be served.
+        time.sleep(3)
         before = [vm.engine_wakeups() for vm in vms]
         time.sleep(WINDOW_SECONDS)
         wakeups = [vm.engine_wakeups() - start for vm, start in zip(vms, before, strict=True)]

@@ -99,9 +99,12 @@ class Qemu:
     def await_scans(self, count: int) -> None:
         """An engine at rest does not scan, so this gives it a sign of change each time."""
 
-        for _ in range(count):
+        def wakeups_after_a_sign() -> int:
             self.host.run([paths.SPLITTER])
-            await_rounds(self.engine_wakeups, 1, what="the engine's rounds")
+            return self.engine_wakeups()
+
+        for _ in range(count):
+            await_rounds(wakeups_after_a_sign, 1, what="the engine's rounds")
 
     def rss_mib(self) -> float:
         return kib_field(self.host.read(f"/proc/{self.pid}/status"), "VmRSS") / 1024
