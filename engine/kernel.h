@@ -3,8 +3,8 @@
  * All that the engine asks of the host's kernel. linux/ has the real one, and
  * the unit tests a model. Only the engine's thread calls it.
  *
- * Each address is that of a frame, in this process. Each int is 0 or a negative
- * errno.
+ * Each address is that of a frame, in the VM's process. Each int is 0 or a
+ * negative errno.
  */
 #ifndef VHP_KERNEL_H
 #define VHP_KERNEL_H

@@ -192,7 +192,8 @@ static void count_shared_pages(VhpMemory *memory, VhpFrame *frame,
      * discard, all missing pages must be there.
      */
     frame->swapped_pages =
-        frame->history == VHP_HISTORY_WHOLE ?
+        frame->history == VHP_HISTORY_WHOLE &&
+                !memory->context.discards_unseen ?
             memory->context.pages_per_frame - frame->mapped_pages :
             0;
     frame->host = frame->mapped_pages || frame->swapped_pages ?

@@ -71,7 +71,7 @@ static void queue_message(VhpUplink *uplink, GBytes *message)
 }
 
 void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
-                      const uint8_t uuid[16], const char *name)
+                      const uint8_t uuid[16], const char *name, uint32_t pid)
 {
     g_autoptr(GBytes) message = NULL;
     VhpLinkHello hello = {
@@ -79,6 +79,7 @@ void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
         .version = VHP_LINK_VERSION,
         .frame_shift = frame_shift,
         .release = VHP_VERSION,
+        .pid = pid,
     };
 
     memcpy(hello.uuid, uuid, sizeof(hello.uuid));

@@ -40,9 +40,9 @@ void vhp_uplink_clear(VhpUplink *uplink);
 /* Ends the connection, and starts the lease. */
 void vhp_uplink_hang_up(VhpUplink *uplink, int64_t now_ms);
 
-/* Begins a connection. @name may be NULL. */
+/* Begins a connection. @name may be NULL. @pid is as in VhpLinkHello. */
 void vhp_uplink_greet(VhpUplink *uplink, unsigned frame_shift,
-                      const uint8_t uuid[16], const char *name);
+                      const uint8_t uuid[16], const char *name, uint32_t pid);
 
 /* Whether the grant came over this connection, and has not lapsed */
 static inline bool vhp_uplink_is_granted(const VhpUplink *uplink)

@@ -70,6 +70,9 @@ typedef struct VhpLinkHello {
     char name[256];
     /* Of the engine, such as "0.3.0". Release 0.2.0 leaves it empty. */
     char release[32];
+    /* The VM's process, if that is not the sender. Only an operator may say. */
+    uint32_t pid;
+    uint32_t reserved;
 } VhpLinkHello;
 
 typedef struct VhpLinkWelcome {
@@ -119,6 +122,7 @@ typedef enum VhpLevel {
 typedef enum VhpCarrierKind {
     VHP_CARRIER_DEVICE = 0,
     VHP_CARRIER_LAUNCHER = 1,
+    VHP_CARRIER_ATTACH = 2,
 } VhpCarrierKind;
 
 /* Why a frame of guest RAM can never be promoted */
@@ -253,7 +257,8 @@ typedef struct VhpLinkGrant {
     uint8_t max_unmerged_percent; /* of its RAM, that heat may keep from KSM */
     uint8_t reserved;
     uint16_t cpu_permille; /* of one CPU, for changing pages */
-    /* For a launcher, each as 1 + its value. These outlast the lease. */
+    /* For a launcher or attach, each as 1 + its value. These outlast the lease.
+     */
     uint8_t merge; /* VhpMerge */
     uint8_t promote;
     /* Only to be shown. */

@@ -30,6 +30,7 @@ static const Shape hello_shape = SHAPE(VhpLinkHello,
     FIELD(VhpLinkHello, magic),
     FIELD(VhpLinkHello, version),
     FIELD(VhpLinkHello, frame_shift),
+    FIELD(VhpLinkHello, pid),
 );
 
 static const Shape welcome_shape = SHAPE(VhpLinkWelcome,

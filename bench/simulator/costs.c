@@ -81,8 +81,8 @@ static void time_huge_pages(Bench *bench, FakeCosts *costs)
 
     costs->scan_call = time_scans(bench, 1);
     costs->scan_huge = time_scans(bench, FRAMES);
-    vhp_pagemap_locate(bench->start, bench->frame_size, bench->frames, FRAMES,
-                       &node);
+    vhp_pagemap_locate(0, bench->start, bench->frame_size, bench->frames,
+                       FRAMES, &node);
     costs->locate = lap(bench, FRAMES);
     if (!vhp_pages_advise(bench->start, size, VHP_ADVICE_MERGEABLE) &&
         !vhp_pages_advise(bench->start, size, VHP_ADVICE_UNMERGEABLE)) {

@@ -10,6 +10,7 @@ typedef void VhpDeniedFunc(const char *path);
 
 typedef struct VhpHostReader {
     const char *root; /* of /proc and /sys */
+    char *process; /* such as "proc/123", or NULL for our own */
     VhpDeniedFunc *on_denied; /* may be NULL */
     unsigned denials;
     /* From vhp_host_hold_files() */
@@ -17,6 +18,11 @@ typedef struct VhpHostReader {
     char *held_cgroup;
     bool holding;
 } VhpHostReader;
+
+static inline const char *vhp_host_process(const VhpHostReader *reader)
+{
+    return reader->process ?: "proc/self";
+}
 
 /* A file that exists but cannot be read counts as a denial. */
 char *vhp_host_text(VhpHostReader *reader, const char *folder,

@@ -34,9 +34,11 @@ static uint64_t cgroup_room(VhpHostReader *reader, const char *group)
 char *vhp_host_own_cgroups(VhpHostReader *reader)
 {
     unsigned denials_before = reader->denials;
-    char *text = vhp_host_text(reader, "proc/self", "cgroup") ?:
-                     vhp_host_text(reader, "proc/thread-self", "cgroup");
+    char *text = vhp_host_text(reader, vhp_host_process(reader), "cgroup");
 
+    if (!text && !reader->process) {
+        text = vhp_host_text(reader, "proc/thread-self", "cgroup");
+    }
     if (text) {
         reader->denials = denials_before;
     }

@@ -6,7 +6,7 @@
 #include "engine/linux/host-files.h"
 #include "engine/policy/inputs.h"
 
-/* The text of /proc/self/cgroup, or NULL */
+/* The text of the process's cgroup file, or NULL */
 char *vhp_host_own_cgroups(VhpHostReader *reader);
 
 /* Sets limits_hidden, memory, cgroup_room and stall_percent. */

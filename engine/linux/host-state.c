@@ -101,9 +101,22 @@ static uint64_t max_mappings(VhpHostReader *reader)
                    vhp_merge_mappings_bearable(system.release));
 }
 
+static bool is_thp_disabled(VhpHostReader *reader)
+{
+    g_autofree char *status = NULL;
+    uint64_t enabled;
+
+    if (!reader->process) {
+        return prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1;
+    }
+    status = vhp_host_text(reader, reader->process, "status");
+    return vhp_procfs_field(status, "THP_enabled", &enabled) && !enabled;
+}
+
 void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
 {
-    uint64_t merged = vhp_host_number(reader, "proc/self", "ksm_merging_pages");
+    uint64_t merged =
+        vhp_host_number(reader, vhp_host_process(reader), "ksm_merging_pages");
     g_autofree char *shmem =
         vhp_host_text(reader, VHP_THP_FOLDER, "shmem_enabled");
     g_autofree char *defrag = vhp_host_text(reader, VHP_THP_FOLDER, "defrag");
@@ -112,7 +125,7 @@ void vhp_host_read_state(VhpHostReader *reader, VhpHostState *host)
 
     host->max_ptes_none = max_ptes_none == VHP_LINK_NONE ? 0 : max_ptes_none;
     host->shmem_denied = vhp_procfs_chose(shmem, "deny");
-    host->thp_disabled = prctl(PR_GET_THP_DISABLE, 0, 0, 0, 0) == 1;
+    host->thp_disabled = is_thp_disabled(reader);
     host->thp_off = host->thp_disabled ?
                         "transparent huge pages are disabled for this process" :
                         why_thp_is_off(reader);
@@ -134,7 +147,8 @@ VhpSigns vhp_host_read_signs(VhpHostReader *reader)
 {
     return (VhpSigns){
         vhp_signs_read_host(read_sign_file, reader),
-        vhp_signs_read_resident(read_sign_file, reader, "proc/self"),
+        vhp_signs_read_resident(read_sign_file, reader,
+                                vhp_host_process(reader)),
     };
 }
 

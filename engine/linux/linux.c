@@ -21,6 +21,7 @@
 typedef struct Linux {
     VhpKernel kernel;
     VhpHostReader reader;
+    pid_t pid; /* 0 for our own process */
     int pagemap;
     char *cannot_scan;
     bool has_several_nodes;
@@ -44,12 +45,13 @@ static void linux_locate(VhpKernel *kernel, uint8_t *start, VhpFrame *frames,
 
     if (!self->probed) {
         self->must_locate =
-            self->has_several_nodes ||
+            self->has_several_nodes || self->pid ||
             vhp_pagemap_misreads_zero_page(self->pagemap, frame_size);
         self->probed = true;
     }
     if (self->must_locate) {
-        vhp_pagemap_locate(start, frame_size, frames, count, last_node);
+        vhp_pagemap_locate(self->pid, start, frame_size, frames, count,
+                           last_node);
     }
 }
 
@@ -195,19 +197,16 @@ static const VhpKernelOps linux_ops = {
     .slept_ns = linux_slept_ns,
 };
 
-VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
+static VhpKernel *open_kernel(Linux *self)
 {
-    Linux *self = g_new0(Linux, 1);
-
-    self->reader = (VhpHostReader){ .root = "/", .on_denied = on_denied };
-    vhp_host_hold_files(&self->reader);
     self->has_several_nodes = vhp_host_has_several_nodes(&self->reader);
-    self->pagemap = vhp_pagemap_open(&self->cannot_scan);
+    self->pagemap =
+        vhp_pagemap_open(vhp_host_process(&self->reader), &self->cannot_scan);
     self->kernel = (VhpKernel){
         .ops = &linux_ops,
         .frame_shift = vhp_host_frame_shift(&self->reader),
         .page_size = vhp_page_size(),
-        .merges_all = prctl(PR_GET_MEMORY_MERGE, 0, 0, 0, 0) == 1,
+        .merges_all = !self->pid && prctl(PR_GET_MEMORY_MERGE, 0, 0, 0, 0) == 1,
         .cannot_scan = self->cannot_scan,
     };
     if (vhp_kernel_frame_size(&self->kernel) / vhp_page_size() >
@@ -218,6 +217,27 @@ VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
     return &self->kernel;
 }
 
+VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied)
+{
+    Linux *self = g_new0(Linux, 1);
+
+    self->reader = (VhpHostReader){ .root = "/", .on_denied = on_denied };
+    vhp_host_hold_files(&self->reader);
+    return open_kernel(self);
+}
+
+VhpKernel *vhp_linux_new_for(pid_t pid)
+{
+    Linux *self = g_new0(Linux, 1);
+
+    self->pid = pid;
+    self->reader = (VhpHostReader){
+        .root = "/",
+        .process = g_strdup_printf("proc/%d", pid),
+    };
+    return open_kernel(self);
+}
+
 void vhp_linux_free(VhpKernel *kernel)
 {
     Linux *self = (Linux *)kernel;
@@ -226,6 +246,7 @@ void vhp_linux_free(VhpKernel *kernel)
         close(self->pagemap);
     }
     vhp_host_release_files(&self->reader);
+    g_free(self->reader.process);
     g_free(self->cannot_scan);
     g_free(self);
 }

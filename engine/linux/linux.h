@@ -3,6 +3,8 @@
 #ifndef VHP_LINUX_H
 #define VHP_LINUX_H
 
+#include <sys/types.h>
+
 #include "engine/kernel.h"
 #include "engine/linux/host-state.h"
 
@@ -11,6 +13,13 @@
  * no longer be opened. It never fails: see cannot_scan.
  */
 VhpKernel *vhp_linux_new(VhpDeniedFunc *on_denied);
+
+/*
+ * For another process. Its operations read that process, but the caller must
+ * replace all those that touch pages or memory policies.
+ */
+VhpKernel *vhp_linux_new_for(pid_t pid);
+
 void vhp_linux_free(VhpKernel *kernel);
 
 /* The size of a transparent huge page, as a power of two */

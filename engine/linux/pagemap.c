@@ -45,13 +45,14 @@ G_STATIC_ASSERT(_IOC_SIZE(VHP_PAGEMAP_SCAN) == sizeof(ScanRequest));
 #define ENTRY_PRESENT (UINT64_C(1) << 63)
 #define ENTRY_EXCLUSIVE (UINT64_C(1) << 56)
 
-int vhp_pagemap_open(char **reason)
+int vhp_pagemap_open(const char *process, char **reason)
 {
-    int fd = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    g_autofree char *path = g_strdup_printf("/%s/pagemap", process);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
 
     if (fd < 0) {
-        *reason = g_strdup_printf("cannot open /proc/self/pagemap: %s",
-                                  g_strerror(errno));
+        *reason =
+            g_strdup_printf("cannot open %s: %s", path, g_strerror(errno));
     } else if (!vhp_procfs_can_scan(fd)) {
         *reason = g_strdup("the host kernel lacks PAGEMAP_SCAN (Linux 6.7)");
         close(fd);
@@ -159,8 +160,8 @@ bool vhp_pagemap_misreads_zero_page(int pagemap, size_t frame_size)
     return frame.host == VHP_HOST_HUGE;
 }
 
-void vhp_pagemap_locate(uint8_t *start, size_t frame_size, VhpFrame *frames,
-                        size_t count, uint8_t *last_node)
+void vhp_pagemap_locate(pid_t pid, uint8_t *start, size_t frame_size,
+                        VhpFrame *frames, size_t count, uint8_t *last_node)
 {
     void *pages[VHP_SCAN_BATCH];
     int nodes[VHP_SCAN_BATCH];
@@ -169,7 +170,7 @@ void vhp_pagemap_locate(uint8_t *start, size_t frame_size, VhpFrame *frames,
     for (size_t i = 0; i < count; i++) {
         pages[i] = start + i * frame_size;
     }
-    if (syscall(SYS_move_pages, 0, count, pages, NULL, nodes, 0)) {
+    if (syscall(SYS_move_pages, pid, count, pages, NULL, nodes, 0)) {
         return;
     }
     for (size_t i = 0; i < count; i++) {

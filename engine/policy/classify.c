@@ -123,6 +123,13 @@ static void update_history(VhpFrame *frame, VhpFinding before,
     }
     if (frame->mapped_pages == context->pages_per_frame) {
         frame->history = VHP_HISTORY_WHOLE;
+    } else if (context->discards_unseen &&
+               frame->history == VHP_HISTORY_WHOLE &&
+               vhp_frame_gaps(frame, context) > frame->zero_pages) {
+        /* Only a discard makes holes. Remember it, in case they are read. */
+        frame->history = frame->host == VHP_HOST_UNBACKED ?
+                             VHP_HISTORY_RETURNED :
+                             VHP_HISTORY_DISCARDED;
     }
     if (vhp_frame_is_back_from_ksm(frame) && !is(frame, VHP_FOUND_EXPOSED)) {
         frame->ksm = VHP_KSM_WITHHELD;

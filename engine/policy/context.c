@@ -68,6 +68,7 @@ void vhp_context_note_inputs(VhpContext *context, const VhpInputs *inputs,
     context->heat_source = heat_source(inputs, driver_reported);
     context->merge = inputs->settings.merge;
     context->ram_has_history = conditions->ram_has_history;
+    context->discards_unseen = conditions->discards_unseen;
 }
 
 void vhp_context_note_host(VhpContext *context, const VhpHostState *host,

@@ -156,6 +156,7 @@ typedef struct VhpContext {
     bool ksm_runs;
     bool rationed; /* a budget or a soft budget applies */
     bool ram_has_history; /* see VhpConditions */
+    bool discards_unseen;
     uint32_t heat_needed_until_s;
     bool inhibited; /* nothing may be promoted: see state.h */
 } VhpContext;

@@ -105,6 +105,9 @@ VhpVerdict vhp_gaps_verdict(const VhpFrame *frame, const VhpContext *context)
         return sparse_unless(!has_holes && (is_dense(gaps, context) ||
                                             may_undo_split(frame, context)));
     }
+    if (context->discards_unseen && has_holes) {
+        return VHP_VERDICT_UNKNOWN_HISTORY;
+    }
     return vhp_gaps_of_unknown_history(frame, context) ?
                unknown_verdict(context, gaps) :
                sparse_unless(is_dense(gaps, context));

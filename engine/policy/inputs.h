@@ -26,6 +26,8 @@ typedef struct VhpConditions {
     bool incoming; /* a migration or a snapshot is filling or watching RAM */
     /* RAM was in use before the engine came, so a hole may be a balloon's. */
     bool ram_has_history;
+    /* The carrier hears of no discard, so any hole may be a balloon's. */
+    bool discards_unseen;
     bool dirty_logging;
     bool pinned; /* by VFIO or vDPA, say */
     bool locked; /* by mlock() */

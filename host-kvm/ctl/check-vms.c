@@ -103,6 +103,9 @@ static Diagnosis diagnose_unlinked(const VhpExam *exam, JsonObject *vm)
     bool launched = g_str_equal(vhp_json_text(vm, "carrier"), "launcher");
     VhpFix fix = launched ? VHP_FIX_CONNECT_LAUNCHER : VHP_FIX_CONNECT_DEVICE;
 
+    if (g_str_equal(vhp_json_text(vm, "carrier"), "attach")) {
+        fix = VHP_FIX_NONE;
+    }
     if (exam->status) {
         return say(VHP_WARN, vhp_fix(fix),
                    "some VMs are not connected to the daemon, so they get no "

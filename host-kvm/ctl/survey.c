@@ -6,6 +6,7 @@
 #include "host.h"
 #include "lib/qemu-args.h"
 #include "mappings.h"
+#include "processes.h"
 #include "lib/obstacle.h"
 #include "steps.h"
 
@@ -15,23 +16,24 @@ static bool has_qemus_name(const char *name)
            g_str_equal(name, "qemu-kvm") || g_str_equal(name, "kvm");
 }
 
-static bool looks_like_qemu(const char *root, int pid, const char *file)
+static bool looks_like_vmm(const char *root, int pid, const char *file)
 {
     g_autofree char *text =
         vhp_procfs_read(root, NULL, "proc/%d/%s", pid, file);
 
-    return text && vhp_mappings_look_like_qemu(text);
+    return text &&
+           (vhp_mappings_use_kvm(text) || vhp_mappings_look_like_qemu(text));
 }
 
 /* Another user's mappings cannot be read, but the command line can. */
-static bool is_qemu(const char *root, int pid, const char *comm,
-                    const char *cmdline)
+static bool is_vmm(const char *root, int pid, const char *comm,
+                   const char *cmdline)
 {
     g_autofree char *program = g_path_get_basename(cmdline);
 
     return has_qemus_name(comm) || has_qemus_name(program) ||
-           (looks_like_qemu(root, pid, "maps") &&
-            looks_like_qemu(root, pid, "smaps"));
+           (looks_like_vmm(root, pid, "maps") &&
+            looks_like_vmm(root, pid, "smaps"));
 }
 
 static void describe_obstacle(JsonObject *vm, const char *status,
@@ -55,62 +57,6 @@ static void describe_obstacle(JsonObject *vm, const char *status,
     vhp_json_set_text(vm, "fix", words.fix);
 }
 
-static bool runs_engine_thread(const char *root, int pid)
-{
-    g_autofree char *folder = g_strdup_printf("%s/proc/%d/task", root, pid);
-    g_autoptr(GDir) tasks = g_dir_open(folder, 0, NULL);
-    const char *task;
-
-    while (tasks && (task = g_dir_read_name(tasks))) {
-        g_autofree char *name = vhp_procfs_read(folder, NULL, "%s/comm", task);
-
-        if (!g_strcmp0(name, "virtio-hugepage")) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/*
- * The device keeps QEMU's pagemap open. The launcher's thread does too, but in
- * a descriptor table of its own, which /proc/PID/fd does not show.
- */
-static bool holds_pagemap(const char *root, int pid)
-{
-    g_autofree char *folder = g_strdup_printf("%s/proc/%d/fd", root, pid);
-    g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
-    const char *number;
-
-    while (descriptors && (number = g_dir_read_name(descriptors))) {
-        g_autofree char *link = g_build_filename(folder, number, NULL);
-        g_autofree char *file = g_file_read_link(link, NULL);
-
-        if (file && g_pattern_match_simple("/proc/*/pagemap", file)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/*
- * QEMU names the device's thread only with -name debug-threads=on, and the
- * launcher's library stays mapped after it has stood down for the device. So
- * look for the device first. @smaps is NULL for another user's process.
- */
-static const char *carrier_of(const char *root, int pid, const char *smaps,
-                              const VhpQemuArgs *args)
-{
-    if (smaps ? holds_pagemap(root, pid) :
-                vhp_qemu_has_device(args, "virtio-hugepage")) {
-        return "device";
-    }
-    if (!runs_engine_thread(root, pid)) {
-        return NULL;
-    }
-    return !smaps || strstr(smaps, "/libvirtio-hugepage-run.so") ? "launcher" :
-                                                                   "device";
-}
-
 static void describe_vm(JsonObject *vm, const char *root, int pid,
                         const char *status, const char *cmdline, size_t size)
 {
@@ -129,7 +75,10 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
     }
     vhp_json_set_text(vm, "name", name);
     vhp_json_set_figure(vm, "pid", pid);
-    vhp_json_set_text(vm, "carrier", carrier_of(root, pid, smaps, args));
+    vhp_json_set_text(vm, "carrier",
+                      vhp_process_carrier(root, pid, smaps, args) ?:
+                          vhp_process_is_attached(root, pid)      ? "attach" :
+                                                                    NULL);
     json_object_set_boolean_member(vm, "balloon",
                                    vhp_qemu_has_device(args, "virtio-balloon"));
     json_object_set_boolean_member(vm, "mergeable", ram.mergeable);
@@ -156,7 +105,7 @@ static void survey_process(const char *root, int pid, JsonArray *vms,
         return;
     }
     g_file_get_contents(path, &cmdline, &size, NULL);
-    if (is_qemu(root, pid, comm, cmdline ?: "")) {
+    if (is_vmm(root, pid, comm, cmdline ?: "")) {
         describe_vm(vhp_json_append(vms), root, pid, status, cmdline ?: "",
                     size);
     } else {
@@ -164,33 +113,9 @@ static void survey_process(const char *root, int pid, JsonArray *vms,
     }
 }
 
-static int compare_pids(const void *a, const void *b)
-{
-    return *(const int *)a - *(const int *)b;
-}
-
-static GArray *list_pids(const char *root)
-{
-    g_autofree char *proc = g_build_filename(root, "proc", NULL);
-    g_autoptr(GDir) dir = g_dir_open(proc, 0, NULL);
-    GArray *pids = g_array_new(false, false, sizeof(int));
-    const char *entry;
-    uint64_t number;
-
-    while (dir && (entry = g_dir_read_name(dir))) {
-        if (vhp_parse_number(entry, 1, INT_MAX, &number, NULL)) {
-            int pid = (int)number;
-
-            g_array_append_val(pids, pid);
-        }
-    }
-    g_array_sort(pids, compare_pids);
-    return pids;
-}
-
 void vhp_survey_processes(const char *root, JsonArray *vms, GHashTable *others)
 {
-    g_autoptr(GArray) pids = list_pids(root);
+    g_autoptr(GArray) pids = vhp_list_pids(root);
 
     for (guint i = 0; i < pids->len; i++) {
         survey_process(root, g_array_index(pids, int, i), vms, others);

@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach service : ['virtio-hugepaged.service.in', 'virtio-hugepage-observer@.service.in']
+foreach service : [
+  'virtio-hugepaged.service.in',
+  'virtio-hugepage-attach.service.in',
+  'virtio-hugepage-observer@.service.in',
+]
   configure_file(
     input: service,
     output: '@BASENAME@',
@@ -30,5 +34,5 @@ install_data('hugepagectl.bash',
   rename: 'hugepagectl',
   install_dir: data_dir / 'bash-completion/completions',
 )
-install_man('hugepagectl.1', 'virtio-hugepage-run.1',
+install_man('hugepagectl.1', 'virtio-hugepage-attach.1', 'virtio-hugepage-run.1',
   'virtio-hugepaged.conf.5', 'virtio-hugepaged.8')

@@ -232,6 +232,7 @@ static bool wait_for_events(VhpEngine *engine)
          (int)CLAMP(until_ms - vhp_now_ms(), 0, INT_MAX));
 
     vhp_daemon_socket_serve(&carrier.daemon, round, &watches[0]);
+    vhp_no_merge_set(round->inputs.settings.merge == VHP_MERGE_OFF);
     vhp_port_socket_serve(&carrier.port, round, &watches[1]);
     round->has_news |=
         watches[2].revents && vhp_gate_take_news(carrier.gate_fd);

@@ -20,6 +20,7 @@ AGENT = "guest-driver/agent"
 DAEMON = "host-kvm/daemon"
 HARNESS = "tests/harness"
 SHARED = ("include", "lib")
+CARRIED = (*SHARED, "engine", "host-kvm/common", "host-kvm/carrier")
 
 # What each part may use beside itself
 PARTS: dict[str, tuple[str, ...]] = {
@@ -31,7 +32,9 @@ PARTS: dict[str, tuple[str, ...]] = {
     DAEMON: (*SHARED, "host-kvm/common"),
     "host-kvm/observer": (*SHARED, "host-kvm/common"),
     "host-kvm/ctl": (*SHARED, "host-kvm/common"),
-    "host-kvm/launcher": (*SHARED, "engine", "host-kvm/common"),
+    "host-kvm/carrier": (*SHARED, "engine", "host-kvm/common"),
+    "host-kvm/launcher": CARRIED,
+    "host-kvm/attach": CARRIED,
     MODULE: ("include",),
     AGENT: SHARED,
     HARNESS: (),
@@ -86,7 +89,7 @@ def read_sources() -> dict[Path, str]:
 
 def includes(path: Path, sources: dict[Path, str]) -> Iterator[tuple[str, Path | None]]:
     """Each as it is written, and the file if it is ours"""
-    folders = (path.parent, part_of(path), "", "include", "host-kvm/common")
+    folders = (path.parent, part_of(path), "", "include", "host-kvm/common", "host-kvm/carrier")
     for written in re.findall(r'^#include (["<].*[">])', sources[path], re.MULTILINE):
         candidates = (Path(folder, written[1:-1]) for folder in folders)
         yield written, next((file for file in candidates if file in sources), None)

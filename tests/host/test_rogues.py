@@ -68,6 +68,11 @@ class Floods(Rogues):
         super().setUp()
         self.begin("--limit=256M")
 
+    def test_only_an_operator_may_speak_for_another_process(self):
+        with self.assertRaises(ConnectionError):
+            self.rogue_link().greet(link.Hello(name=b"rogue", pid=os.getpid()))
+        self.until(lambda: "may speak for another process" in self.log())
+
     def test_bytes_are_read_at_a_bounded_rate(self):
         peer = self.rogue().link.socket
         room = 2 * peer.getsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF)

@@ -126,7 +126,13 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
         return false;
     }
 
-    if (vm->report.carrier != VHP_CARRIER_LAUNCHER &&
+    if (vm->report.carrier == VHP_CARRIER_ATTACH &&
+        json_object_has_member(request, "merge")) {
+        return vhp_fail(error,
+                        "KSM cannot be steered from outside the VM's "
+                        "process: that takes the launcher or the device");
+    }
+    if (vm->report.carrier == VHP_CARRIER_DEVICE &&
         (json_object_has_member(request, "merge") ||
          json_object_has_member(request, "promote"))) {
         return vhp_fail(error, "merge and promote are properties of this VM's "

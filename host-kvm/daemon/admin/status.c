@@ -14,7 +14,7 @@ static const char *const states[] = { "settled",   "promoting", "capped",
                                       "starved",   "paused",    "disabled",
                                       "pinned",    "static",    "unsupported",
                                       "no-driver", "limited" };
-static const char *const carriers[] = { "device", "launcher" };
+static const char *const carriers[] = { "device", "launcher", "attach" };
 static const char *const sources[] = { "vm", "config", "override", "share" };
 static const char *const levels[] = { NULL, "ample", "saving", "short" };
 static const char *const merges[] = { "cold", "all", "off" };

@@ -128,7 +128,7 @@ bool vhp_fleet_has_match(const VhpFleet *fleet, const VhpRule *rule,
     for (guint i = 0; i < fleet->vms->len; i++) {
         const VhpVm *vm = fleet->vms->pdata[i];
 
-        if ((!launched || vm->report.carrier == VHP_CARRIER_LAUNCHER) &&
+        if ((!launched || vm->report.carrier != VHP_CARRIER_DEVICE) &&
             vhp_rule_selects(rule, vm->cgroup, vm->name, vm->uuid)) {
             return true;
         }

@@ -42,7 +42,7 @@ void vhp_fleet_remove(VhpFleet *fleet, VhpVm *vm);
 /* Finds the one VM with this uuid, name or pid. */
 VhpVm *vhp_fleet_find(const VhpFleet *fleet, const char *text, GError **error);
 
-/* Whether the rule selects any VM; with @launched, any of the launcher's */
+/* Whether the rule selects any VM; with @launched, any without the device */
 bool vhp_fleet_has_match(const VhpFleet *fleet, const VhpRule *rule,
                          bool launched);
 

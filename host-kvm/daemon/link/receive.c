@@ -39,6 +39,13 @@ static const char *handle_hello(const VhpFleet *fleet, VhpVm *vm,
     if (hello.frame_shift != VHP_FRAME_SHIFT) {
         return "its huge pages are not of 2 MiB";
     }
+    if (hello.pid) {
+        if (!vhp_peer_is_operator(&vm->peer) || hello.pid > INT_MAX) {
+            return "only root and the daemon's user may speak for another "
+                   "process";
+        }
+        vm->peer.pid = (pid_t)hello.pid;
+    }
     vm->name = vhp_text_clean(hello.name, sizeof(hello.name));
     vm->uuid = format_uuid(hello.uuid);
     vm->release = *hello.release ?

@@ -25,7 +25,7 @@ static bool has_flag(const VhpLinkReport *report, uint32_t flag)
 static VhpStep by_carrier(const VhpLinkReport *report, VhpStep for_device,
                           VhpStep for_launcher)
 {
-    return report->carrier == VHP_CARRIER_LAUNCHER ? for_launcher : for_device;
+    return report->carrier == VHP_CARRIER_DEVICE ? for_device : for_launcher;
 }
 
 bool vhp_lacks_heat(const VhpLinkReport *report)
@@ -135,6 +135,9 @@ static VhpStep step_for_no_memory(const VhpLinkReport *report)
 
 static VhpStep step_for_driver(const VhpLinkReport *report)
 {
+    if (report->carrier == VHP_CARRIER_ATTACH) {
+        return VHP_STEP_NONE;
+    }
     /* On a legacy transport, the state's reason has the fix. */
     if (has_flag(report, VHP_REPORT_F_DRIVER | VHP_REPORT_F_LEGACY_TRANSPORT)) {
         return VHP_STEP_NONE;
@@ -162,6 +165,9 @@ static VhpStep step_for_ksm(const VhpLinkReport *report, const VhpVmFacts *vm,
     bool guest_has_heat =
         has_flag(report, VHP_REPORT_F_DRIVER) && vm->trusts_guest;
 
+    if (report->carrier == VHP_CARRIER_ATTACH) {
+        return VHP_STEP_NONE;
+    }
     /* With merge=off, the engine is taking the frames back already. */
     if (report->merge == VHP_MERGE_OFF || step_for_reading(report)) {
         return step_for_reading(report);

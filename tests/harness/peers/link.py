@@ -52,13 +52,14 @@ class Record:
 
 @dataclass
 class Hello(Record):
-    FORMAT = "<IHH16s256s32s"
+    FORMAT = "<IHH16s256s32sI4x"
     magic: int = MAGIC
     version: int = VERSION
     frame_shift: int = 21
     uuid: bytes = b""
     name: bytes = b""
     release: bytes = b""
+    pid: int = 0
 
 
 @dataclass

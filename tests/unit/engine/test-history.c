@@ -67,6 +67,29 @@ static void test_a_frame_that_is_used_again_forgets(void)
     g_assert_cmpuint(huge_after(vm, 10), ==, FRAMES);
 }
 
+/* The model asserts that no ballooned frame is collapsed. */
+static void test_a_carrier_that_sees_no_discards(void)
+{
+    g_autoptr(FakeVm) vm = fake_vm_new(FRAMES);
+    FakeFrame *frames = vm->host.frames;
+
+    vm->round.inputs.conditions.ram_has_history = true;
+    vm->round.inputs.conditions.discards_unseen = true;
+    fake_fill(&vm->host, 0, FRAMES, true);
+    frames[0] = (FakeFrame){ .pages = FAKE_PAGES - 1, .ballooned = true };
+    g_assert_cmpuint(huge_after(vm, 2), ==, FRAMES - 1);
+
+    frames[1].huge = false;
+    frames[1].pages--;
+    frames[1].ballooned = true;
+    split_all(vm, 2, FRAMES - 2, 1);
+    g_assert_cmpuint(huge_after(vm, 10), ==, FRAMES - 2);
+
+    /* A migration reads the hole that we saw appear. */
+    frames[1].zero_pages = 1;
+    g_assert_cmpuint(huge_after(vm, 300), ==, FRAMES - 2);
+}
+
 static void test_returned_frames(void)
 {
     g_autoptr(FakeVm) vm = whole_vm();
@@ -285,5 +308,7 @@ int main(int argc, char **argv)
     g_test_add_func("/history/old-heat", test_old_heat_is_forgotten);
     g_test_add_func("/history/growth",
                     test_a_frame_that_fills_is_no_longer_cold);
+    g_test_add_func("/history/unseen-discards",
+                    test_a_carrier_that_sees_no_discards);
     return g_test_run();
 }

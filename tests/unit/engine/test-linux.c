@@ -92,7 +92,7 @@ static void test_the_huge_zero_page_is_no_memory(void)
 
     /* What a scan says of it before Linux 6.16 */
     frame = (VhpFrame){ .host = VHP_HOST_HUGE, .mapped_pages = 512 };
-    vhp_pagemap_locate(start, size, &frame, 1, &node);
+    vhp_pagemap_locate(0, start, size, &frame, 1, &node);
     g_assert_cmpint(frame.host, ==, VHP_HOST_UNBACKED);
     vhp_pages_unmap_frame(start, size);
     vhp_linux_free(kernel);

@@ -164,7 +164,7 @@ static void on_event(void *opaque, QEMUChrEvent event)
         stop_writing(link);
         link->open = true;
         vhp_uplink_greet(&link->uplink, vhp_carrier_frame_shift(link->carrier),
-                         qemu_uuid.data, qemu_name);
+                         qemu_uuid.data, qemu_name, 0);
         link_flush(link);
     } else if (event == CHR_EVENT_CLOSED) {
         stop_writing(link);

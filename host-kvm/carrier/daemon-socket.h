@@ -11,6 +11,7 @@ typedef struct VhpDaemonSocket {
     /* Set these, and the stream's address, before vhp_daemon_socket_init(). */
     uint8_t uuid[16];
     char *name;
+    uint32_t pid; /* of the VM, or 0 if that is our own process */
     unsigned frame_shift;
     VhpSettings own_settings; /* which the daemon may override */
 

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "daemon-socket.h"
 
-#include "no-merge.h"
-
 /* Messages for the engine. The rest wait in the socket. */
 #define MAX_WAITING 32
 
@@ -35,7 +33,6 @@ static void take_settings(const VhpDaemonSocket *daemon, VhpInputs *inputs)
     if (terms->promote) {
         inputs->settings.promote = terms->promote - 1;
     }
-    vhp_no_merge_set(inputs->settings.merge == VHP_MERGE_OFF);
 }
 
 static void take_news(VhpDaemonSocket *daemon, VhpRound *round)
@@ -65,7 +62,7 @@ struct pollfd vhp_daemon_socket_prepare(VhpDaemonSocket *daemon,
 
     if (vhp_stream_connect_if_due(&daemon->stream)) {
         vhp_uplink_greet(&daemon->uplink, daemon->frame_shift, daemon->uuid,
-                         daemon->name);
+                         daemon->name, daemon->pid);
     }
     while (round->to_daemon.length) {
         vhp_uplink_answer(&daemon->uplink, g_queue_pop_head(&round->to_daemon));

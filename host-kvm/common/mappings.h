@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* Reads QEMU's blocks of memory from smaps, and adds up those of guest RAM. */
+/* Finds guest RAM in another process's smaps. The text is not trusted. */
 #ifndef VHP_MAPPINGS_H
 #define VHP_MAPPINGS_H
 
@@ -23,7 +23,24 @@ typedef struct VhpRamUsage {
  */
 bool vhp_mappings_look_like_qemu(const char *maps_or_smaps);
 
-/* @mountinfo may be empty. */
+/* Whether the process has a vCPU of KVM's */
+bool vhp_mappings_use_kvm(const char *maps_or_smaps);
+
+typedef struct VhpRamMapping {
+    uint64_t start;
+    VhpRamUsage usage;
+    uint64_t inode; /* zero for anonymous memory */
+    uint64_t offset;
+    bool shared;
+    bool hugetlb;
+    bool no_thp; /* some of it has MADV_NOHUGEPAGE */
+} VhpRamMapping;
+
+/* Returns VhpRamMappings, oldest first. @mountinfo may be empty. */
+GArray *vhp_mappings_find_ram(const char *smaps, const char *mountinfo,
+                              const VhpQemuArgs *args);
+
+/* The sum over those mappings */
 VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
                                    const VhpQemuArgs *args);
 

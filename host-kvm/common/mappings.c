@@ -7,11 +7,14 @@
 #include "lib/guest-ram.h"
 #include "lib/procfs.h"
 
-/* One of QEMU's blocks. Advice may have cut it into several mappings. */
+/* One block of memory. Advice may have cut it into several mappings. */
 typedef struct Block {
     uint64_t start;
     uint64_t end;
     VhpRamUsage usage;
+    uint64_t inode;
+    bool no_thp;
+    bool is_libc; /* the heap or the stack */
     char device[24]; /* of its file, as mountinfo writes it */
     uint64_t offset; /* in its file */
     VhpBlockFacts facts;
@@ -47,6 +50,9 @@ static bool read_heading(const char *line, Block *block, bool *is_guard)
         .start = g_ascii_strtoull(start, NULL, 16),
         .end = g_ascii_strtoull(end, NULL, 16),
         .offset = g_ascii_strtoull(offset, NULL, 16),
+        .inode = g_ascii_strtoull(inode, NULL, 10),
+        .is_libc = g_str_has_suffix(line, "[heap]") ||
+                   g_str_has_suffix(line, "[stack]"),
         .facts.is_file = !g_str_equal(inode, "0"),
         .writable = g_str_has_prefix(access, "rw-"),
         .read_only = g_str_has_prefix(access, "r--"),
@@ -80,6 +86,8 @@ static void read_detail(const char *line, Block *block)
         block->unforked = data && strstr(line, " dc");
         block->advised = data && (strstr(line, " hg") || strstr(line, " ht") ||
                                   (block->unforked && strstr(line, " nh")));
+        block->no_thp = strstr(line, " nh");
+        block->writable &= data;
         block->hugetlb = strstr(line, " ht");
         block->usage.mergeable = strstr(line, " mg");
         block->facts.is_named_file &= !block->hugetlb;
@@ -101,16 +109,32 @@ static Block *last_of(GArray *blocks)
     return blocks->len ? &g_array_index(blocks, Block, blocks->len - 1) : NULL;
 }
 
-static void add_mapping(GArray *blocks, const Block *mapping)
+typedef bool Filter(const Block *mapping);
+
+static bool may_be_qemus_block(const Block *mapping)
+{
+    return !mapping->read_only &&
+           (mapping->has_flags ? mapping->advised || mapping->unforked :
+                                 mapping->writable);
+}
+
+/* Other VMMs do not mark guest RAM, so any large mapping of data counts. */
+static bool may_be_any_vmms_ram(const Block *mapping)
+{
+    return mapping->writable && !mapping->is_libc &&
+           mapping->end - mapping->start >= VHP_MIN_RAM_BYTES;
+}
+
+static void add_mapping(GArray *blocks, const Block *mapping, Filter *accepts)
 {
     Block *last = last_of(blocks);
 
-    if (mapping->read_only ||
-        (mapping->has_flags ? !mapping->advised && !mapping->unforked :
-                              !mapping->writable)) {
+    if (!accepts(mapping)) {
         return;
     }
-    if (last && last->end && last->end == mapping->start) {
+    if (last && last->end && last->end == mapping->start &&
+        last->inode == mapping->inode) {
+        last->no_thp |= mapping->no_thp;
         last->end = mapping->end;
         add_usage(&last->usage, &mapping->usage);
     } else {
@@ -118,7 +142,7 @@ static void add_mapping(GArray *blocks, const Block *mapping)
     }
 }
 
-static GArray *read_blocks(const char *text)
+static GArray *read_blocks(const char *text, Filter *accepts)
 {
     GArray *blocks = g_array_new(false, false, sizeof(Block));
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
@@ -130,19 +154,19 @@ static GArray *read_blocks(const char *text)
             read_detail(*line, &mapping);
             continue;
         }
-        add_mapping(blocks, &mapping);
+        add_mapping(blocks, &mapping, accepts);
         if (is_guard && blocks->len && last_of(blocks)->end == next.start) {
             last_of(blocks)->guarded = true;
         }
         mapping = next;
     }
-    add_mapping(blocks, &mapping);
+    add_mapping(blocks, &mapping, accepts);
     return blocks;
 }
 
 bool vhp_mappings_look_like_qemu(const char *maps_or_smaps)
 {
-    g_autoptr(GArray) blocks = read_blocks(maps_or_smaps);
+    g_autoptr(GArray) blocks = read_blocks(maps_or_smaps, may_be_qemus_block);
 
     for (guint i = 0; i < blocks->len; i++) {
         const Block *block = &g_array_index(blocks, Block, i);
@@ -153,6 +177,11 @@ bool vhp_mappings_look_like_qemu(const char *maps_or_smaps)
         }
     }
     return false;
+}
+
+bool vhp_mappings_use_kvm(const char *maps_or_smaps)
+{
+    return strstr(maps_or_smaps, " anon_inode:kvm-vcpu");
 }
 
 /* A memfd's file system is mounted nowhere. */
@@ -167,7 +196,7 @@ static bool is_on_disk(const Block *block, const char *mountinfo)
 
 /*
  * A file is judged by its offset. Stock QEMU maps it at any page boundary, but
- * both carriers put that right.
+ * the launcher and our QEMU put that right.
  */
 static VhpObstacle obstacle_of(const Block *block, const VhpRamFinder *finder,
                                const char *mountinfo)
@@ -186,12 +215,15 @@ static VhpObstacle obstacle_of(const Block *block, const VhpRamFinder *finder,
                VHP_OBSTACLE_NONE;
 }
 
-VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
-                                   const VhpQemuArgs *args)
+GArray *vhp_mappings_find_ram(const char *smaps, const char *mountinfo,
+                              const VhpQemuArgs *args)
 {
     g_auto(VhpRamFinder) finder = vhp_ram_finder_new(args);
-    g_autoptr(GArray) blocks = read_blocks(smaps);
-    VhpRamUsage ram = { 0 };
+    bool is_other_vmm =
+        vhp_mappings_use_kvm(smaps) && !vhp_mappings_look_like_qemu(smaps);
+    g_autoptr(GArray) blocks = read_blocks(
+        smaps, is_other_vmm ? may_be_any_vmms_ram : may_be_qemus_block);
+    GArray *found = g_array_new(false, false, sizeof(VhpRamMapping));
 
     /* Linux maps from the top down, so the last block was made first. */
     for (guint i = blocks->len; i--;) {
@@ -202,11 +234,32 @@ VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
     }
     for (guint i = blocks->len; i--;) {
         Block *block = &g_array_index(blocks, Block, i);
+        VhpRamMapping ram = {
+            .start = block->start,
+            .usage = block->usage,
+            .inode = block->inode,
+            .offset = block->offset,
+            .shared = !block->private,
+            .hugetlb = block->hugetlb,
+            .no_thp = block->no_thp,
+        };
 
-        if (vhp_is_guest_ram(&finder, &block->facts)) {
-            block->usage.obstacle = obstacle_of(block, &finder, mountinfo);
-            add_usage(&ram, &block->usage);
+        if (is_other_vmm || vhp_is_guest_ram(&finder, &block->facts)) {
+            ram.usage.obstacle = obstacle_of(block, &finder, mountinfo);
+            g_array_append_val(found, ram);
         }
     }
-    return ram;
+    return found;
+}
+
+VhpRamUsage vhp_mappings_guest_ram(const char *smaps, const char *mountinfo,
+                                   const VhpQemuArgs *args)
+{
+    g_autoptr(GArray) found = vhp_mappings_find_ram(smaps, mountinfo, args);
+    VhpRamUsage sum = { 0 };
+
+    for (guint i = 0; i < found->len; i++) {
+        add_usage(&sum, &g_array_index(found, VhpRamMapping, i).usage);
+    }
+    return sum;
 }
