@@ -16,7 +16,14 @@
 
 #define VH_AGENT_DEVICE		"virtio-hugepage"
 /* The agent and the module come together, and the agent refuses another version. */
-#define VH_AGENT_VERSION	2
+#define VH_AGENT_VERSION	3
+
+/*
+ * poll() on this file returns POLLPRI when there is a new survey, when the guest's
+ * memory or the state's flags have changed, and when frames have been booked for
+ * promotions that wait. Reading the file from its start clears that.
+ */
+#define VH_AGENT_NEWS		"/sys/class/misc/" VH_AGENT_DEVICE "/news"
 
 /* Host huge pages are scarce, and huge allocations get booked frames. */
 #define VH_STATE_PLACING	(1 << 0)
@@ -32,6 +39,8 @@ struct vh_agent_state {
 	__u64 sequence; /* of the newest survey; 0 if there is none */
 	__u64 booked;
 	__u64 demand; /* lately taken for huge pages; it halves every 4 s */
+	/* How often processes have gained base pages or lost huge pages */
+	__u64 mapping_changes;
 };
 
 #define VH_RANGE_HUGE		(1 << 0)
@@ -89,8 +98,7 @@ struct vh_agent_range {
 
 /*
  * The ranges of the last heat sample that have a quarter of their pages mapped
- * and not foreign, by PID and address. Surveys are made only while somebody
- * asks for the state, so the first comes a sample later.
+ * and not foreign, by PID and address. A survey is made only on request.
  */
 struct vh_agent_survey {
 	__u64 ranges; /* in: the address of an array */
@@ -125,13 +133,16 @@ struct vh_agent_prefault {
 	__u32 pages;
 };
 
-/* Frames for each node. After 10 s without advice, the driver decides alone. */
+/* Frames for each node. 10 s after the next advice was due, the driver decides alone. */
 struct vh_agent_advice {
 	__u32 wanted; /* for promotions that wait */
 	__u32 prezero; /* to keep booked and zeroed for page faults */
 	__u32 preback; /* to book on host base pages, for the host to promote */
-	__u32 reserved;
+	__u32 interval_ms; /* until the next advice, at most */
 };
+
+#define VH_AGENT_MIN_INTERVAL_MS	2000
+#define VH_AGENT_MAX_INTERVAL_MS	3600000
 
 #define VH_AGENT_IOCTL		0xb7
 #define VH_AGENT_STATE		_IOR(VH_AGENT_IOCTL, 0xe0, struct vh_agent_state)
@@ -141,6 +152,8 @@ struct vh_agent_advice {
 #define VH_AGENT_PROCESS	_IOWR(VH_AGENT_IOCTL, 0xe3, struct vh_agent_process)
 #define VH_AGENT_PREFAULT	_IOW(VH_AGENT_IOCTL, 0xe4, struct vh_agent_prefault)
 #define VH_AGENT_ADVISE		_IOW(VH_AGENT_IOCTL, 0xe5, struct vh_agent_advice)
+/* Asks for one survey, so many ms after the last one began. The earliest request wins. */
+#define VH_AGENT_REQUEST	_IOW(VH_AGENT_IOCTL, 0xe6, __u32)
 
 /*
  * In a VM without the device, /dev/virtio-hugepage-relay stands for one, from

@@ -113,6 +113,7 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
     if (!error) {
         vhp_range_promoted(turn->process, range);
         vhp_backoff_clear(&agent->starved);
+        agent->needs_survey = true;
         agent->promoted_at_ms = system_now_ms();
         return OUTCOME_SETTLED;
     }
@@ -200,6 +201,7 @@ static void split(Agent *agent, const VhpTurn *turn, int pidfd)
         back_off(agent, range);
     } else {
         vhp_range_split(turn->process, range, agent->guest.now_ms);
+        agent->needs_survey = true;
     }
 }
 

@@ -123,6 +123,11 @@ int driver_advise(struct vh_agent_advice advice)
     return ask(VH_AGENT_ADVISE, &advice);
 }
 
+int driver_request_survey(uint32_t interval_ms)
+{
+    return ask(VH_AGENT_REQUEST, &interval_ms);
+}
+
 int process_open(uint32_t pid)
 {
     long pidfd = syscall(SYS_pidfd_open, pid, 0);

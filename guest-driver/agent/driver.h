@@ -17,6 +17,7 @@ int driver_describe(uint32_t pid, struct vh_agent_process *process);
 int driver_prefault(const struct vh_agent_process *process,
                     VhpAddressSpan piece);
 int driver_advise(struct vh_agent_advice advice);
+int driver_request_survey(uint32_t interval_ms);
 
 /* @pidfd must have been opened before the range was last inspected. */
 int range_collapse(int pidfd, const VhpRange *range);

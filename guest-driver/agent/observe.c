@@ -6,6 +6,8 @@
 #include "driver.h"
 #include "lib/arith.h"
 
+#define FADED_AFTER_SECONDS 1000
+
 bool agent_describe(VhpProcess *process, struct vh_agent_process *layout)
 {
     if (driver_describe(process->pid, layout) ||
@@ -39,9 +41,16 @@ static void apply_program(Agent *agent, VhpProcess *process)
     free(mappings.all);
 }
 
-bool agent_may_promote(const Agent *agent)
+/* Rounds come at any time, but measurements fade once for each second. */
+static void fade_measurements(Agent *agent)
 {
-    return agent->new_survey || agent->left_waiting;
+    int64_t seconds = (agent->guest.now_ms - agent->faded_at_ms) / 1000;
+
+    agent->faded_at_ms += seconds * 1000;
+    for (seconds = vhp_min(seconds, FADED_AFTER_SECONDS); seconds; seconds--) {
+        vhp_estimator_forget(&agent->guest.estimator);
+        vhp_reserve_fade(&agent->reserve);
+    }
 }
 
 static void read_guest(Agent *agent, uint64_t booked_frames)
@@ -60,15 +69,22 @@ int agent_begin_round(Agent *agent)
     int error = driver_read_state(&state);
 
     if (error) {
-        /* A driver that is loaded again counts its surveys from the start. */
-        agent->sequence = 0;
+        agent->has_driver = false;
         return error;
     }
+    /* A survey that was made before the agent came may be minutes old. */
+    if (!agent->has_driver) {
+        agent->sequence = state.sequence;
+    }
+    agent->needs_survey |=
+        !agent->has_driver || state.mapping_changes != agent->mapping_changes;
+    agent->has_driver = true;
+    agent->mapping_changes = state.mapping_changes;
 
     guest->now_ms = system_now_ms();
     guest->driver_flags = state.flags;
     vhp_guest_note_memory(guest, system_memory());
-    vhp_estimator_forget(&guest->estimator);
+    fade_measurements(agent);
 
     agent->new_survey =
         state.sequence && state.sequence != agent->sequence &&
@@ -76,9 +92,7 @@ int agent_begin_round(Agent *agent)
     for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
         apply_program(agent, &agent->tracker.processes[i]);
     }
-    if (agent_may_promote(agent) || !agent->sequence) {
-        read_guest(agent, state.booked);
-    }
+    read_guest(agent, state.booked);
     vhp_reserve_note(&agent->reserve, state.demand, agent->busy_percent);
 
     agent->cpu_from_ns = system_own_cpu_ns();

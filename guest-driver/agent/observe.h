@@ -8,8 +8,6 @@
 /* Takes in the driver's news. Returns 0 or a negative errno. */
 int agent_begin_round(Agent *agent);
 void agent_end_round(Agent *agent);
-/* Between surveys, judging all ranges again would find nothing new. */
-bool agent_may_promote(const Agent *agent);
 
 bool agent_has_time(const Agent *agent);
 

@@ -92,8 +92,10 @@ static void prefault_process(Agent *agent, EagerProcess **old, uint32_t pid)
     }
 }
 
-static bool has_eager_rows(const VhpAgentSettings *settings)
+bool agent_has_eager_rows(const Agent *agent)
 {
+    const VhpAgentSettings *settings = &agent->settings;
+
     for (size_t i = 0; i < settings->count; i++) {
         if (vhp_profile_has(&settings->programs[i].profile, VHP_POLICY_EAGER)) {
             return true;
@@ -105,7 +107,7 @@ static bool has_eager_rows(const VhpAgentSettings *settings)
 /* A process that has touched nothing yet is in no survey, so this lists all. */
 void agent_prefault(Agent *agent)
 {
-    DIR *all = has_eager_rows(&agent->settings) ? opendir("/proc") : NULL;
+    DIR *all = agent_has_eager_rows(agent) ? opendir("/proc") : NULL;
     EagerProcess *old = agent->eager;
     const struct dirent *item;
     uint64_t pid;

@@ -5,6 +5,7 @@
 
 #include "state.h"
 
+bool agent_has_eager_rows(const Agent *agent);
 void agent_prefault(Agent *agent);
 void agent_forget_prefaults(Agent *agent);
 

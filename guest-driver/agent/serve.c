@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
-/* The service: one round a second, until it is told to stop. */
+/* The service: a round for each event, until it is told to stop. */
 #include <err.h>
 #include <errno.h>
 #include <signal.h>
@@ -9,11 +9,15 @@
 #include "agent.h"
 #include "commands.h"
 #include "driver.h"
+#include "events.h"
 #include "files.h"
 #include "observe.h"
+#include "policy/schedule.h"
 #include "prefault.h"
 
 #define BUSY_PAUSE_MS 150
+/* How late a survey may be. The advice stays valid for longer than this. */
+#define SURVEY_GRACE_MS 5000
 #define REMIND_AFTER_MS (INT64_C(6) * 3600 * 1000)
 
 /* Names each setting that keeps memory in use from huge pages, but rarely. */
@@ -36,24 +40,48 @@ static void report_obstacles(Agent *agent, const VhpProcess *process)
     }
 }
 
-static void run_round(Agent *agent)
+static void act(Agent *agent)
 {
-    for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
-        report_obstacles(agent, &agent->tracker.processes[i]);
-    }
     if (agent->new_survey || agent->guest.level != VHP_GUEST_AMPLE) {
         agent_split(agent);
     }
     if (agent->guest.level != VHP_GUEST_AMPLE) {
         agent->left_waiting = 0;
-    } else {
-        if (agent_may_promote(agent)) {
-            agent_promote(agent);
-        }
-        agent_prefault(agent);
+        return;
     }
-    driver_advise(vhp_reserve_advice(&agent->guest, &agent->reserve,
-                                     agent->left_waiting));
+    /* Between surveys, judging all ranges again would find nothing new. */
+    if (agent->new_survey || agent->left_waiting) {
+        agent_promote(agent);
+    }
+    agent_prefault(agent);
+}
+
+static void run_round(Agent *agent)
+{
+    struct vh_agent_advice advice;
+    /* The driver makes no surveys in a guest with isolated CPUs, for one. */
+    bool is_overdue = agent->guest.now_ms - agent->advised_at_ms >=
+                      agent->survey_ms + SURVEY_GRACE_MS;
+
+    for (size_t i = 0; agent->new_survey && i < agent->tracker.count; i++) {
+        report_obstacles(agent, &agent->tracker.processes[i]);
+    }
+    act(agent);
+
+    /* In a shortage, splits depend on which huge pages are cold. */
+    if (agent->needs_survey || agent->guest.level == VHP_GUEST_SHORT) {
+        agent->survey_ms = VHP_SURVEY_SOON_MS;
+    } else if (agent->new_survey || is_overdue) {
+        agent->survey_ms = vhp_next_survey_ms(&agent->guest, &agent->tracker,
+                                              agent->survey_ms);
+    }
+    agent->needs_survey = false;
+    advice =
+        vhp_reserve_advice(&agent->guest, &agent->reserve, agent->left_waiting);
+    advice.interval_ms = agent->survey_ms;
+    driver_advise(advice);
+    agent->advised_at_ms = agent->guest.now_ms;
+    driver_request_survey(agent->survey_ms);
 }
 
 static const char *state_text(const Agent *agent, int error)
@@ -87,26 +115,33 @@ static void reload(Agent *agent, const char *config)
     }
 }
 
-/* While promotions get on, the driver readies the next frames in a moment. */
-static struct timespec pause_after_round(const Agent *agent)
+/* How long to sleep if no event comes */
+static int timeout_ms(const Agent *agent, const Events *events)
 {
-    bool busy = agent->left_waiting && agent->sequence &&
-                system_now_ms() - agent->promoted_at_ms < ROUND_MS;
-    int64_t pause_ms = busy ? BUSY_PAUSE_MS : ROUND_MS;
+    VhpGuestLevel level = agent->guest.level;
 
-    return (struct timespec){ pause_ms / 1000, pause_ms % 1000 * 1000000 };
+    if (!agent->has_driver) {
+        return VHP_SURVEY_WATCHING_MS;
+    }
+    /* Promotions that are getting on may only be waiting for the rate limit. */
+    if (agent->left_waiting &&
+        system_now_ms() - agent->promoted_at_ms < ROUND_MS) {
+        return BUSY_PAUSE_MS;
+    }
+    /* The driver says nothing if it finds no frame for the new promotions. */
+    if (agent->left_waiting && !agent->supply.asked) {
+        return ROUND_MS;
+    }
+    if (level == VHP_GUEST_SHORT || agent_has_eager_rows(agent) ||
+        (level == VHP_GUEST_TIGHT && events->stalls < 0)) {
+        return ROUND_MS;
+    }
+    return (int)agent->survey_ms + SURVEY_GRACE_MS;
 }
 
-int command_serve(Agent *agent, const Options *options)
+static int serve(Agent *agent, const Options *options, Events *events)
 {
     const char *told = NULL;
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
 
     for (;;) {
         int error = agent_begin_round(agent);
@@ -125,13 +160,26 @@ int command_serve(Agent *agent, const Options *options)
             agent_end_round(agent);
         }
 
-        struct timespec pause = pause_after_round(agent);
-        int received = sigtimedwait(&signals, NULL, &pause);
+        Wakeup wakeup = events_wait(events, timeout_ms(agent, events));
 
-        if (received == SIGHUP) {
+        if (wakeup.signal == SIGHUP) {
             reload(agent, options->config);
-        } else if (received > 0) {
+        } else if (wakeup.signal) {
+            /* This ends the lease of the last advice early. */
+            driver_advise((struct vh_agent_advice){ 0 });
             return EXIT_SUCCESS;
         }
+        agent->needs_survey |= wakeup.signal || wakeup.settings_changed;
     }
+}
+
+int command_serve(Agent *agent, const Options *options)
+{
+    Events events;
+    int status;
+
+    events_open(&events);
+    status = serve(agent, options, &events);
+    events_close(&events);
+    return status;
 }

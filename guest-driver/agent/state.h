@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
- * The agent's state. It has one thread, and runs a round each second: observe.h
- * takes in the driver's survey, then act.h and prefault.h carry out what
- * policy/ decides.
+ * The agent's state. It has one thread, which sleeps until events.h has news
+ * and then runs a round: observe.h takes in the driver's survey, and act.h and
+ * prefault.h carry out what policy/ decides.
  */
 #ifndef AGENT_STATE_H
 #define AGENT_STATE_H
@@ -12,6 +12,7 @@
 #include "policy/supply.h"
 #include "system.h"
 
+/* The most CPU time of one round, and the period of work that has to poll */
 #define ROUND_MS 1000
 
 typedef struct EagerProcess {
@@ -27,7 +28,16 @@ typedef struct Agent {
 
     VhpGuest guest;
     VhpTracker tracker;
+    /* Whether the driver answered the last round, and what it said */
+    bool has_driver;
     uint64_t sequence;
+    uint64_t mapping_changes;
+    /* The interval between surveys, and a reason to make it the shortest */
+    uint32_t survey_ms;
+    bool needs_survey;
+    int64_t advised_at_ms;
+    /* The time up to which old measurements have been faded */
+    int64_t faded_at_ms;
     VhpReserve reserve;
     CpuTimes cpu_times;
     unsigned busy_percent;

@@ -14,6 +14,7 @@
 #include "profile-file.h"
 
 #define SURVEY_PATIENCE_MS 120000
+#define POLL_US 500000
 
 static VhpProcess *find_process(Agent *agent, uint64_t space, uint32_t pid)
 {
@@ -44,6 +45,7 @@ static VhpProcess *watch(Agent *agent, const Options *options,
             warnx("cannot use " DRIVER_PATH ": %s", driver_error_text(error));
             return NULL;
         }
+        driver_request_survey(VH_AGENT_MIN_INTERVAL_MS);
         error = driver_describe(options->pid, layout);
         agent_end_round(agent);
         if (error || (space && layout->space != space)) {
@@ -60,7 +62,7 @@ static VhpProcess *watch(Agent *agent, const Options *options,
             warnx("the driver takes no samples; see its state in sysfs");
             return NULL;
         }
-        usleep(samples < options->samples ? ROUND_MS * 1000 : 0);
+        usleep(samples < options->samples ? POLL_US : 0);
     }
     return find_process(agent, space, options->pid);
 }

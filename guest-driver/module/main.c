@@ -12,22 +12,20 @@
  * port, and its open file stands for the device (relay-file.c).
  *
  * There is one page allocator to hook, so there is one device, and each part keeps
- * its state to itself. A part uses only those above it:
+ * its state to itself. A layer uses only those listed before it:
  *
- *   compat/     all that differs between kernels
- *   base/       the table of frames, the worker, isolated CPUs, page table walks
- *   pool/       booked frames, and giving them back
- *   transport/  the exchange of maps, over the virtqueues or the relay
- *   scan/       what each frame holds, and what each node needs
- *   place/      the hooks in the page allocator
- *   booking/    which free frames to book, and for how long
- *   compact/    moving pages, to empty a frame or to realign a huge page
- *   agent/      the agent's character device
- *   heat/       which frames are in use
+ *   kernel/      differences between kernels, page table access, isolated CPUs
+ *   frames/      the table of frames, its scan, the maps, the pool, the worker
+ *   options/     matching offsets and the adaptive time-out, both off by default
+ *   allocator/   the hooks in the page allocator, and giving memory back to it
+ *   heat/        which frames are in use, and the surveys for the agent
+ *   jobs/        booking, compaction, realigning and recycling, and their order
+ *   interfaces/  the virtqueues, the relay, the agent's device and sysfs
  *
- * One worker runs all jobs (round.c). The locks, outermost first:
+ * Two works run all jobs (frames/worker.h). The locks, outermost first:
  *
- *   vh_lock_memory()     keeps memory online while the worker looks at it
+ *   vh_lock_memory()     keeps memory online; under vh_lock() it is only tried
+ *   vh_lock()            the table of frames, and the jobs' state
  *   vh_reservation_lock  reservations; taken inside the page allocator
  *   the pool's lock      the lists of booked frames; likewise
  */
@@ -36,14 +34,13 @@
 #include <linux/module.h>
 #include <linux/virtio_config.h>
 
-#include "base/worker.h"
-#include "parts.h"
-#include "place/hooks.h"
-#include "pool/hotplug.h"
-#include "relay-file.h"
-#include "round.h"
-#include "sysfs.h"
-#include "transport/queues.h"
+#include "allocator/hooks.h"
+#include "allocator/hotplug.h"
+#include "interfaces/parts.h"
+#include "interfaces/queues.h"
+#include "interfaces/relay-file.h"
+#include "interfaces/sysfs.h"
+#include "jobs/round.h"
 #include "virtio_hugepage.h"
 
 static unsigned int virtio_id = VIRTIO_ID_HUGEPAGE;
@@ -86,15 +83,14 @@ static int start_device(struct virtio_device *vdev)
 
 	ret = vh_queues_start(vdev);
 	if (!ret)
-		vh_worker_start(vh_run_round, vh_stand_in);
+		vh_start_jobs();
 	return ret;
 }
 
 static void stop_device(struct virtio_device *vdev)
 {
-	vh_worker_stop();
+	vh_stop_jobs();
 	vh_queues_stop(vdev);
-	vh_end_jobs();
 }
 
 static int vh_probe(struct virtio_device *vdev)

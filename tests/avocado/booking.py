@@ -39,14 +39,6 @@ class Booking(VmTest):
         vm.workload.do("alloc heap 256 huge", "hot heap")
         self.await_coverage(vm, 0.95)
 
-    def test_neighbouring_frames_are_claimed_together(self):
-        vm = self.boot(**strain.vm_options())
-        Probe(vm).split(range(256, 512))
-        with strain.counting_calls(vm, "start_isolate_page_range") as claims:
-            vm.load_driver()
-            scenarios.await_bookings(vm, 128)
-        self.assertLess(claims["start_isolate_page_range"], vm.driver_figure("bookings") / 2)
-
     def test_pinned_and_locked_heaps_are_left_alone(self):
         vm = self.boot(**strain.vm_options())
         probe, heaps = scenarios.scatter_host_pages(vm), ("pin", "lock")
@@ -108,8 +100,7 @@ class Booking(VmTest):
             return "unregister_ftrace_function" in vm.shell.run("cat /proc/[0-9]*/stack; true")
 
         wait_for(is_held_up, what="the redirect's removal")
-        rounds = vm.driver_figure("rounds")
-        wait_for(lambda: vm.driver_figure("rounds") > rounds + 2, what="more rounds")
+        vm.await_rounds(3)
         vm.qmp("device_del", id="hugepage")
         wait_for(lambda: '"hugepage"' not in vm.hmp("info pci"), what="the unplug")
         self.assertTrue(is_held_up())

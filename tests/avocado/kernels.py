@@ -34,19 +34,19 @@ class Kernels(VmTest):
         vm.qmp("pmemsave", val=frame * FRAME_BYTES, size=FRAME_BYTES, filename=str(dump))
         return dump.read_bytes() == bytes(FRAME_BYTES)
 
-    def check_bookings_are_zeroed(self, vm):
+    def unzeroed_bookings(self, vm, parameters):
         """Seen from the host, since a fault may clear the frame again and hide a leak."""
         vm.workload.do("alloc secret 128 huge")
         secret = set(vm.workload.frames("secret")) - {None}
         vm.workload.do("free secret")
         self.assertFalse(self.is_zeroed(vm, min(secret)))
 
-        vm.load_driver("realign=0 booking_timeout=600")
         vm.trace_bookings()
+        vm.load_driver(f"realign=0 booking_timeout=600 {parameters}")
         scenarios.book_scattered_frames(vm, 150)
         reused = secret & set(vm.traced_bookings())
         self.assertTrue(reused)
-        self.assertEqual([frame for frame in reused if not self.is_zeroed(vm, frame)], [])
+        return [frame for frame in reused if not self.is_zeroed(vm, frame)]
 
     def charged_huge_mib(self, vm):
         stat = vm.shell.run(f"cat {CGROUP}/memory.stat")
@@ -74,7 +74,10 @@ class Kernels(VmTest):
             # Or the kernel would clear each frame for us.
             append="init_on_alloc=0",
         )
-        self.check_bookings_are_zeroed(vm)
+        # A huge page fault clears its page itself. Base pages at matching offsets rely on us.
+        self.assertNotEqual(self.unzeroed_bookings(vm, "offsets=0"), [])
+        vm.unload_driver()
+        self.assertEqual(self.unzeroed_bookings(vm, "offsets=1"), [])
         self.assertEqual(vm.driver_state()["mode"], "redirect")
 
         vm.shell.run(
@@ -84,6 +87,10 @@ class Kernels(VmTest):
         self.check_heap_on_node(vm, 1)
         self.check_heap_on_node(vm, 0)
         vm.unload_driver()
+
+    def test_init_on_alloc_gets_zeroed_frames(self):
+        vm = self.boot(device="promote=off", prealloc=True, driver=False, append="init_on_alloc=1")
+        self.assertEqual(self.unzeroed_bookings(vm, ""), [])
 
     def test_6_1(self):
         self.check_pool("6.1.")

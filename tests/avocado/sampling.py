@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The heat sampler costs little, and takes nothing from reclaim or from an isolated CPU."""
 
+import time
+
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
@@ -12,7 +14,7 @@ WANTS_HEAT = "budget=1000M"
 # Longer than heat lasts that is not renewed
 COOLING_SECONDS = 30
 # The module calls it once for each sample.
-SAMPLE = "vh_walk_processes"
+SAMPLE = "vh_begin_walk"
 
 
 class Sampling(VmTest):
@@ -51,17 +53,37 @@ class Sampling(VmTest):
     def test_heat_is_sampled_only_when_it_is_needed(self):
         vm = self.boot(prealloc=True)
         vm.workload.do("alloc heap 64 huge", "hot heap", "alloc idle 512 huge")
+        Agent(vm)
 
         def in_use_mib():
             return vm.query()["in-use"]["aligned"] >> 20
 
         # Memory whose heat is unknown counts as in use.
-        vm.await_rounds(COOLING_SECONDS)
+        vm.await_rounds(12)
+        with strain.counting_calls(vm, SAMPLE) as calls:
+            vm.await_rounds(COOLING_SECONDS)
+        # These are for the agent's surveys.
+        self.assertLessEqual(calls[SAMPLE], 3)
         self.assertGreaterEqual(in_use_mib(), 512)
         vm.set("budget", 1022 << 20)
         wait_for(in_use_mib, lambda mib: 60 <= mib < 128, what="the idle memory to cool")
         vm.set_parameter("sample_heat", 0)
         wait_for(in_use_mib, lambda mib: mib >= 512, what="heat to be unknown again")
+
+    def test_stable_heat_is_sampled_less_often(self):
+        vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True))
+        vm.workload.do("alloc heap 128 huge", "hot heap")
+
+        def samples_in_16_seconds():
+            with strain.counting_calls(vm, SAMPLE) as calls:
+                time.sleep(16)
+            return calls[SAMPLE]
+
+        self.assertGreaterEqual(samples_in_16_seconds(), 5)
+        wait_for(samples_in_16_seconds, (2).__eq__, seconds=120, what="a sample in 8 s")
+        self.assertGreaterEqual(vm.query()["in-use"]["aligned"], 120 << 20)
+        vm.workload.do("cold heap")
+        wait_for(lambda: vm.query()["in-use"]["aligned"] < 32 << 20, what="the heap to cool")
 
     def test_a_process_whose_mmap_lock_is_busy_stays_hot(self):
         vm = self.boot(device=WANTS_HEAT)

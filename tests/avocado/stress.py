@@ -22,15 +22,12 @@ class Stress(VmTest):
     timeout = 4 * 3600
 
     def watch_rounds(self, vm, seconds):
-        """Returns the longest time without a round."""
-        start = last_at = time.monotonic()
-        last, longest = vm.driver_figure("rounds"), 0
-        while time.monotonic() - start < seconds:
-            last = wait_for(
-                lambda: vm.driver_figure("rounds"), last.__lt__, seconds=30, what="a round"
-            )
-            longest = max(longest, time.monotonic() - last_at)
-            last_at = time.monotonic()
+        """Returns the longest time that a round took to come."""
+        end, longest = time.monotonic() + seconds, 0
+        while (start := time.monotonic()) < end:
+            vm.run_round(seconds=30)
+            longest = max(longest, time.monotonic() - start)
+            time.sleep(1)
         return longest
 
     def test(self):
@@ -66,7 +63,7 @@ class Stress(VmTest):
                 vm.load_driver()
             how = ("rmmod", "device_del")[lap % 2]
             self.log.info(
-                "Rounds %.1f s apart at most; %s in %.1f s", longest, how, removed - start
+                "A round within %.1f s; %s in %.1f s", longest, how, removed - start
             )
             self.assertEqual(vm.kernel_trouble(), [])
             if lap and time.monotonic() > end:

@@ -15,14 +15,17 @@
 typedef VhpEstimate Model(const VhpGuest *guest, const VhpReserve *reserve,
                           uint32_t nth);
 
+void vhp_reserve_fade(VhpReserve *reserve)
+{
+    reserve->expected_milliframes =
+        reserve->expected_milliframes * (FADE_DIVISOR - 1) / FADE_DIVISOR;
+}
+
 void vhp_reserve_note(VhpReserve *reserve, uint64_t demand,
                       unsigned busy_percent)
 {
-    uint64_t faded =
-        reserve->expected_milliframes * (FADE_DIVISOR - 1) / FADE_DIVISOR;
-
-    reserve->expected_milliframes =
-        vhp_max(faded, vhp_min(demand, MAX_RESERVE) * 1000);
+    reserve->expected_milliframes = vhp_max(
+        reserve->expected_milliframes, vhp_min(demand, MAX_RESERVE) * 1000);
     reserve->busy_percent = vhp_min(busy_percent, 100);
 }
 

@@ -15,7 +15,8 @@ typedef struct VhpReserve {
     unsigned busy_percent; /* of all CPUs */
 } VhpReserve;
 
-/* Call about once a second. It remembers a burst for some minutes. */
+/* Call once for each second. A burst is remembered for some minutes. */
+void vhp_reserve_fade(VhpReserve *reserve);
 void vhp_reserve_note(VhpReserve *reserve, uint64_t demand,
                       unsigned busy_percent);
 

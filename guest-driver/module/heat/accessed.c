@@ -4,9 +4,6 @@
 
 #include "heat/accessed.h"
 
-/* Used in each of the last six samples: Ingens's "frequently accessed" */
-#define LONG_HOT 0xfc
-
 /* Neighbouring entries mostly share these. */
 struct cursor {
 	struct vh_frame *frame;
@@ -55,7 +52,8 @@ static bool should_clear(const struct vh_table_sample *sample, const struct vh_f
 {
 	if (sample->isolated)
 		return false;
-	return sample->recheck || (frame->history & LONG_HOT) != LONG_HOT;
+	return sample->recheck || vh_frame_temperature(frame) < VHP_HEAT_HOT ||
+	       !(frame->history & VH_JUST_USED);
 }
 
 static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void *entry,

@@ -8,12 +8,12 @@
 #ifndef VIRTIO_HUGEPAGE_ACCESSED_H
 #define VIRTIO_HUGEPAGE_ACCESSED_H
 
-#include "base/frames.h"
+#include "frames/frames.h"
 
 struct vh_table_sample {
 	/* From the caller */
 	u8 user;
-	/* Clear the bits of frames that have long been hot, too. */
+	/* Clear the bits of hot frames, too. */
 	bool recheck;
 	/* The process runs on an isolated CPU, whose TLB cannot be flushed. */
 	bool isolated;

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/mm.h>
 
+#include "frames/frames.h"
 #include "heat/cache.h"
-#include "pool/hotplug.h"
-#include "pool/reservation.h"
 
 /* Odd, so that every page has its turn, and neighbours are not next */
 #define OFFSET_STEP		13
@@ -18,13 +17,6 @@
 /* A frame's heat is unknown if so many probes hit pages whose use cannot be seen. */
 #define OPAQUE_FROM		(VH_CACHE_PROBES / 4)
 #define OPAQUE_UNTIL		1
-
-static unsigned long nr_samples;
-
-bool vh_cache_use_is_known(void)
-{
-	return nr_samples >= 2;
-}
 
 static struct page *probed_page(const struct vh_frame *frame, unsigned int probe)
 {
@@ -150,7 +142,7 @@ static bool is_pinned(struct page *page)
 
 static void look_for_pins(struct vh_frame *frame)
 {
-	unsigned int probes = frame->state == VIRTIO_HUGEPAGE_GUEST_BASE ? VH_CACHE_PROBES : 1;
+	unsigned int probes = frame->content <= VH_BASE_PAGES ? VH_CACHE_PROBES : 1;
 
 	while (probes--) {
 		if (is_pinned(probed_page(frame, probes)))
@@ -158,7 +150,10 @@ static void look_for_pins(struct vh_frame *frame)
 	}
 }
 
-/* Finds may be rare, so each lasts. But one alone may be a backup, and only keeps it warm. */
+/*
+ * Finds may be rare, so each counts for several samples. A single find may come from a
+ * backup, so it only keeps the frame from being cold.
+ */
 static void note_use(struct vh_frame *frame, bool found)
 {
 	if (found) {
@@ -168,19 +163,16 @@ static void note_use(struct vh_frame *frame, bool found)
 	if (!frame->hot_samples_left)
 		return;
 	frame->hot_samples_left--;
-	if (found || frame->found_again)
-		frame->history |= VH_JUST_USED;
-	else
-		frame->history = max_t(u8, frame->history, VH_JUST_USED >> 1);
+	frame->touched |= found || frame->found_again;
 }
 
-static void renew_probes(void)
+void vh_sample_cache(void)
 {
 	struct vh_frame *frame;
 
 	vh_for_each_frame(frame) {
 		/* The scan's word on the frame may be older than an offlining. */
-		bool readable = vh_frame_may_hold_data(frame) && pfn_to_online_page(frame->pfn);
+		bool readable = frame->content != VH_ABSENT && pfn_to_online_page(frame->pfn);
 		bool found = end_probes(frame);
 
 		/* Probes that find use stay, since few of the frame's pages may have any. */
@@ -191,29 +183,19 @@ static void renew_probes(void)
 		frame->unseen_samples_left -= !!frame->unseen_samples_left;
 		if (readable)
 			look_for_pins(frame);
-		if (readable && frame->state == VIRTIO_HUGEPAGE_GUEST_BASE && !vh_frame_reserved(frame))
+		if (readable && frame->content <= VH_BASE_PAGES && !vh_frame_reserved(frame))
 			start_probes(frame);
 		else
 			frame->opaque = false;
 	}
-	nr_samples++;
-}
-
-void vh_sample_cache(void)
-{
-	vh_lock_memory();
-	if (!vh_memory_is_changing())
-		renew_probes();
-	vh_unlock_memory();
 }
 
 void vh_stop_sampling_cache(void)
 {
 	struct vh_frame *frame;
 
-	vh_lock_memory();
-	vh_for_each_frame(frame)
+	vh_for_each_frame(frame) {
 		end_probes(frame);
-	vh_unlock_memory();
-	nr_samples = 0;
+		frame->hot_samples_left = 0;
+	}
 }

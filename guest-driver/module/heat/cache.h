@@ -10,18 +10,16 @@
  * The flags of a much used folio have nowhere left to go, so we borrow its
  * PG_referenced until the next sample. Its other flags keep it from reclaim.
  *
- * All of this runs in the worker, with the memory locked.
+ * All of this runs under vh_lock(), with the memory locked.
  */
 #ifndef VIRTIO_HUGEPAGE_CACHE_H
 #define VIRTIO_HUGEPAGE_CACHE_H
 
 #include <linux/types.h>
 
-/* Call once a sample, after the frames' histories have moved on. */
+/* Call once a sample, after the walk. It sets "touched" in the frames that were used. */
 void vh_sample_cache(void);
 /* Gives back what was borrowed. */
 void vh_stop_sampling_cache(void);
-/* The first sample only sets the probes. */
-bool vh_cache_use_is_known(void);
 
 #endif

@@ -2,48 +2,60 @@
 #include <linux/module.h>
 #include <linux/sched.h>
 
-#include "agent/survey.h"
-#include "base/credit.h"
+#include "frames/worker.h"
 #include "heat/cache.h"
 #include "heat/heat.h"
+#include "heat/survey.h"
 #include "heat/walk.h"
-#include "scan/scan.h"
-#include "transport/maps.h"
 
 static bool sample_heat = true;
-module_param(sample_heat, bool, 0644);
+module_param_cb(sample_heat, &vh_bool_ops, &sample_heat, 0644);
 MODULE_PARM_DESC(sample_heat, "Sample which memory is in use (default Y)");
 
 #define SAMPLE_PERIOD		(2 * HZ)
-/* As in Ingens, memory that has long been hot is checked in one sample of five. */
-#define RECHECK_EVERY		5
+/* As in Ingens, memory that has long been hot is checked in one period of five. */
+#define RECHECK_AFTER		(5 * SAMPLE_PERIOD)
 #define CPU_PERCENT		2
 #define CREDIT_WINDOW_NS	(300 * NSEC_PER_SEC)
 
-/* The worker's */
+/* Under vh_lock() */
 static struct {
-	/* Since sampling last began */
+	struct vh_switch continuous;
+	/* The samples since sampling became continuous, and the stable ones in a row */
 	unsigned long count;
+	unsigned long stable;
+	/* When the last sample began, and how many periods it covers */
 	unsigned long sampled_at;
+	unsigned long periods;
+	unsigned long rechecked_at;
 	struct vh_credit credit;
+	struct vh_walk walk;
 } samples;
 
 int vh_heat_init(void)
 {
-	samples.count = 0;
-	/* Full, once it is topped up */
+	memset(&samples, 0, sizeof(samples));
+	samples.sampled_at = jiffies - SAMPLE_PERIOD;
+	samples.rechecked_at = jiffies - RECHECK_AFTER;
+	/* The first top-up cuts this down to a full credit. */
 	samples.credit = (struct vh_credit){ CREDIT_WINDOW_NS, ktime_get_ns() };
 	return 0;
 }
 
+static void end_continuous_sampling(void)
+{
+	if (samples.count)
+		vh_stop_sampling_cache();
+	samples.continuous.is_on = false;
+	samples.count = 0;
+	samples.stable = 0;
+}
+
 void vh_stop_sampling_heat(void)
 {
-	if (!samples.count)
-		return;
-	samples.count = 0;
-	vh_stop_sampling_cache();
-	vh_forget_processes();
-	vh_survey_publish(NULL);
+	end_continuous_sampling();
+	vh_abandon_walk(&samples.walk);
+	vh_survey_drop();
 }
 
 bool vh_heat_sampled(void)
@@ -53,66 +65,107 @@ bool vh_heat_sampled(void)
 
 u8 vh_frame_heat(const struct vh_frame *frame)
 {
-	bool unseen_use = frame->unseen_samples_left ||
-			  (frame->state == VIRTIO_HUGEPAGE_GUEST_BASE &&
-			   (frame->opaque || frame->partly_reserved || !vh_cache_use_is_known()));
+	/* The first samples come too quickly to have seen much use of page cache. */
+	bool unseen_use = frame->unseen_samples_left || frame->content == VH_PARTLY_RESERVED ||
+			  (frame->content == VH_BASE_PAGES &&
+			   (frame->opaque || samples.count < VH_FIRST_SAMPLES));
 
-	if (!samples.count || !vh_frame_may_hold_data(frame) || frame->hugetlb ||
-	    (unseen_use && !(frame->history & VH_LATELY_USED)))
-		return VIRTIO_HUGEPAGE_HEAT_UNKNOWN;
-	return max_t(u8, frame->history, VIRTIO_HUGEPAGE_HEAT_COLD);
-}
-
-static bool heat_is_needed(void)
-{
-	return READ_ONCE(sample_heat) && (vh_host_wants_heat() || vh_scarce() || vh_survey_wanted());
+	if (!samples.count || frame->content == VH_ABSENT || frame->content == VH_HUGETLB ||
+	    (unseen_use && !vh_lately_used(frame->history)))
+		return VHP_HEAT_UNKNOWN;
+	return max_t(u8, frame->history, VHP_HEAT_COLD);
 }
 
 static bool sample_is_due(void)
 {
-	vh_top_up(&samples.credit, ktime_get_ns(), CPU_PERCENT, CREDIT_WINDOW_NS);
-	return samples.credit.left_ns > 0 &&
-	       (!samples.count || time_after_eq(jiffies, samples.sampled_at + SAMPLE_PERIOD));
+	unsigned int gap = VH_FIRST_GAP;
+
+	if (!vh_survey_is_due()) {
+		if (!samples.continuous.is_on)
+			return false;
+		gap = vh_sample_gap(samples.count, samples.stable);
+	}
+	return vh_is_due(samples.sampled_at + gap * SAMPLE_PERIOD / VH_USUAL_GAP);
 }
 
-/* A frame cools with time, also when the quota makes samples rare. */
-static void update_histories(const struct vh_walk *walk, unsigned long periods)
+static void begin_sample(void)
 {
+	bool recheck = time_after_eq(jiffies, samples.rechecked_at + RECHECK_AFTER);
+	unsigned long now = jiffies;
+
+	samples.periods = clamp_t(unsigned long, (now - samples.sampled_at) / SAMPLE_PERIOD, 1,
+				  VHP_HEAT_SAMPLES);
+	samples.sampled_at = now;
+	if (recheck)
+		samples.rechecked_at = now;
+	vh_begin_walk(&samples.walk, recheck, vh_survey_begin(now));
+}
+
+/* Returns whether the sample is much like the last one. */
+static bool update_histories(void)
+{
+	unsigned long since = samples.sampled_at - samples.periods * SAMPLE_PERIOD;
+	unsigned long flipped = 0, used = 0;
 	struct vh_frame *frame;
 
 	vh_for_each_frame(frame) {
-		/* Use that two samples in a row have found has gone on between them. */
-		u8 gap = frame->history & VH_JUST_USED ? ~(U8_MAX >> periods) : 0;
+		/* What a frame holds may be younger than the time that the sample covers. */
+		unsigned int periods = time_after(frame->changed_at, since) ? 1 : samples.periods;
+		bool was_warm = vh_frame_temperature(frame) >= VHP_HEAT_WARM;
 
-		/* What could not be looked at stays as hot as it was. */
-		if (frame->touched || !test_bit(frame->user, walk->missed))
-			frame->history >>= periods;
-		if (frame->touched)
-			frame->history |= VH_JUST_USED | gap;
-		else if (!frame->history)
+		/* A frame keeps its heat if its process could not be walked. */
+		if (frame->touched || !test_bit(frame->user, samples.walk.missed)) {
+			flipped += frame->touched != !!(frame->history & VH_JUST_USED);
+			frame->history = vh_history_add(frame->history, frame->touched, periods);
+		}
+		if (frame->hot_samples_left)
+			frame->history = max_t(u8, frame->history, VH_JUST_USED >> 1);
+		if (!frame->history)
 			frame->user_is_isolated = false;
+		/* Only a scan counts the huge pages that need a frame to move to. */
+		if (frame->misaligned && !was_warm && vh_frame_temperature(frame) >= VHP_HEAT_WARM)
+			vh_kick();
+		used += frame->touched;
 		frame->touched = false;
 	}
+	return vh_sample_is_stable(flipped, used);
 }
 
-void vh_sample_heat(void)
+static void end_sample(void)
 {
-	struct vh_walk walk = { .recheck = samples.count % RECHECK_EVERY == 0 };
-	unsigned long start = jiffies, periods = (start - samples.sampled_at) / SAMPLE_PERIOD;
-	u64 runtime_ns = READ_ONCE(current->se.sum_exec_runtime);
+	if (!samples.continuous.is_on) {
+		update_histories();
+		return;
+	}
+	vh_sample_cache();
+	samples.stable = update_histories() ? samples.stable + 1 : 0;
+	samples.count++;
+}
 
-	if (!heat_is_needed()) {
+void vh_sample_heat(bool needed, bool memory_changed)
+{
+	struct vh_stopwatch start = vh_start_stopwatch();
+
+	if (!READ_ONCE(sample_heat)) {
 		vh_stop_sampling_heat();
 		return;
 	}
-	if (!sample_is_due())
+	if (!vh_linger(&samples.continuous, needed))
+		end_continuous_sampling();
+	if (memory_changed)
+		samples.stable = 0;
+	if (!samples.walk.under_way && !sample_is_due())
+		return;
+	if (!vh_has_credit(&samples.credit, CPU_PERCENT, CREDIT_WINDOW_NS))
 		return;
 
-	vh_walk_processes(&walk);
-	update_histories(&walk, samples.count ? clamp(periods, 1UL, 8UL) : 1);
-	vh_sample_cache();
-
-	samples.count++;
-	samples.sampled_at = start;
-	samples.credit.left_ns -= READ_ONCE(current->se.sum_exec_runtime) - runtime_ns;
+	if (!samples.walk.under_way)
+		begin_sample();
+	vh_walk_processes(&samples.walk);
+	if (!samples.walk.under_way)
+		end_sample();
+	samples.credit.left_ns -= vh_read_stopwatch(start);
+	/* Asking whether the next sample is due also sets its deadline. */
+	if (samples.walk.under_way || sample_is_due())
+		vh_kick();
 }

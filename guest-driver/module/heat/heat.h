@@ -2,17 +2,23 @@
 /*
  * Samples which frames are in use, from the accessed bits in every process's
  * page tables. cache.c adds the kernel's own accesses, as for read(2).
+ *
+ * Sampling is continuous only while the host or a job needs heat. Otherwise there is
+ * just one sample for each survey that the agent requests.
  */
-#ifndef VIRTIO_HUGEPAGE_HEAT_H
-#define VIRTIO_HUGEPAGE_HEAT_H
+#ifndef VIRTIO_HUGEPAGE_SAMPLING_H
+#define VIRTIO_HUGEPAGE_SAMPLING_H
 
-#include "base/frames.h"
+#include "frames/frames.h"
 
 int vh_heat_init(void);
-/* The worker calls it each round. It samples if that is due, and if anybody needs it. */
-void vh_sample_heat(void);
+
+/* Call these two under vh_lock(), with the memory locked. */
+void vh_sample_heat(bool needed, bool memory_changed);
 /* Gives back what sampling holds. Heat is then unknown. */
 void vh_stop_sampling_heat(void);
+
+/* Whether the frames' histories are up to date */
 bool vh_heat_sampled(void);
 /* As the host is told it */
 u8 vh_frame_heat(const struct vh_frame *frame);

@@ -95,7 +95,6 @@ def book_scattered_frames(vm: Vm, frames: int, seconds: float = 60) -> Probe:
         seconds=seconds,
         what="the host map",
     )
-    rounds = vm.driver_figure("rounds")
-    wait_for(lambda: vm.driver_figure("rounds") > rounds, seconds=seconds, what="a round")
+    vm.run_round(seconds)
     await_bookings(vm, frames, seconds)
     return probe

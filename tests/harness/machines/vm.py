@@ -2,6 +2,7 @@
 """A guest with our workload, with or without the device."""
 
 import re
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from harness.base import paths
 from harness.base.channel import Workload
 from harness.base.paths import Kernel
-from harness.base.waiting import await_rounds, wait_for
+from harness.base.waiting import wait_for
 from harness.machines import initramfs, saved
 from harness.machines.host import Host, LocalHost
 from harness.machines.launcher import CARRIER, PORT_NAME, Launch
@@ -18,6 +19,7 @@ from harness.machines.process import device_args, kib_field
 
 SYSFS = "/sys/bus/virtio/drivers/virtio_hugepage/virtio*/hugepage"
 RELAY_SYSFS = "/sys/class/misc/virtio-hugepage-relay/hugepage"
+PARAMETERS = "/sys/module/virtio_hugepage/parameters"
 TRACING = "/sys/kernel/tracing"
 # Linux turns THP off in a guest that is much smaller.
 SMALL_MIB = 640
@@ -143,11 +145,29 @@ class Vm(Machine):
             self.shell.run(f"for f in {self._sysfs}/{name}; do read -r n <$f; done; echo $n")
         )
 
+    def run_round(self, seconds: float = 120) -> None:
+        """Has the driver run a round, which it does after any write to a parameter."""
+        before, path = self.driver_figure("rounds"), f"{PARAMETERS}/pool_percent"
+        self.shell.run(f"read -r n <{path}; echo $n >{path}")
+        wait_for(
+            lambda: self.driver_figure("rounds") > before,
+            seconds=seconds,
+            pause=0.1,
+            what="a round of the driver",
+        )
+
     def await_rounds(self, count: int) -> None:
-        await_rounds(lambda: self.driver_figure("rounds"), count, what="the driver's rounds")
+        """Gives the driver a round in each of `count` seconds, even if it is at rest.
+
+        Use it before asserting that nothing happened. A sleep alone lets a stalled driver pass.
+        """
+        start = time.monotonic()
+        for done in range(1, count + 1):
+            time.sleep(max(0, start + done - time.monotonic()))
+            self.run_round()
 
     def set_parameter(self, name: str, value: object) -> None:
-        self.shell.run(f"echo {value} >/sys/module/virtio_hugepage/parameters/{name}")
+        self.shell.run(f"echo {value} >{PARAMETERS}/{name}")
 
     def trace_bookings(self) -> None:
         """Starts a new trace."""

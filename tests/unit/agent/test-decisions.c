@@ -2,6 +2,7 @@
 /* Verdicts, queues, the tracker and the reserve of frames */
 #include "guest.h"
 #include "policy/reserve.h"
+#include "policy/schedule.h"
 #include "policy/supply.h"
 
 #define RANGES 64
@@ -496,9 +497,45 @@ static void test_reserve(Fixture *f, gconstpointer unused)
     f->guest = usual_guest();
     g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).preback, ==, 0);
     for (int second = 0; second < 300; second++) {
-        vhp_reserve_note(&reserve, 0, 0);
+        vhp_reserve_fade(&reserve);
     }
+    vhp_reserve_note(&reserve, 0, 0);
     g_assert_cmpuint(vhp_reserve_advice(&f->guest, &reserve, 0).prezero, ==, 0);
+}
+
+static uint32_t next_survey_ms(Fixture *f, uint32_t last_ms)
+{
+    return vhp_next_survey_ms(&f->guest, &f->tracker, last_ms);
+}
+
+static void test_surveys_become_rare(Fixture *f, gconstpointer unused)
+{
+    for (int i = 0; i < RANGES; i++) {
+        f->seen[i].flags = i ? VH_RANGE_HUGE : 0;
+        f->seen[i].used = 0;
+    }
+    watch(f, 2);
+    g_assert_cmpuint(next_survey_ms(f, 8000), ==, 2000);
+    watch(f, 1);
+    g_assert_cmpuint(next_survey_ms(f, 8000), ==, 16000);
+    g_assert_cmpuint(next_survey_ms(f, 32000), ==, 32000);
+
+    f->seen[0].used = 100;
+    watch(f, 1);
+    g_assert_cmpuint(next_survey_ms(f, 32000), ==, 2000);
+
+    /* Steady use that is too little for a promotion tells nothing new. */
+    f->guest.rules.used_percent = 50;
+    watch(f, 7);
+    assert_verdict(f, 0, UNUSED);
+    g_assert_cmpuint(next_survey_ms(f, 2000), ==, 4000);
+
+    f->seen[0].flags = VH_RANGE_HUGE;
+    watch(f, 1);
+    g_assert_cmpuint(next_survey_ms(f, 32000), ==, 128000);
+    g_assert_cmpuint(next_survey_ms(f, 128000), ==, 128000);
+    f->tracker.ranges[0].added = 1;
+    g_assert_cmpuint(next_survey_ms(f, 128000), ==, 32000);
 }
 
 int main(int argc, char **argv)
@@ -523,5 +560,6 @@ int main(int argc, char **argv)
     ADD(freed_parts_go_back);
     ADD(snapshots_end_promotion);
     ADD(reserve);
+    ADD(surveys_become_rare);
     return g_test_run();
 }

@@ -2,7 +2,7 @@
 /* When the driver takes host huge pages for scarce */
 #include <glib.h>
 
-#include "scan/census.h"
+#include "frames/census.h"
 
 static void test_whole_frames_decide(void)
 {

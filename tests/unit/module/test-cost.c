@@ -2,7 +2,7 @@
 /* Which of the worker's rounds it must rest for */
 #include <glib.h>
 
-#include "base/cost.h"
+#include "frames/cost.h"
 
 #define QUICK 1000
 #define SLOW 1000000

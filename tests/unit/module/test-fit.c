@@ -2,7 +2,7 @@
 /* Runs of frames, next-fit, and the offsets of VMAs and their parts */
 #include <glib.h>
 
-#include "place/fit.h"
+#include "options/fit.h"
 
 #define FRAMES 256
 

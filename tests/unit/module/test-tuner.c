@@ -2,7 +2,7 @@
 /* The booking time-out follows GEMINI's Algorithm 1. */
 #include <glib.h>
 
-#include "booking/tuner.h"
+#include "options/tuner.h"
 
 #define INITIAL_MS 30000
 

@@ -2,9 +2,9 @@
 /* Compaction's ranking, quota and back-off */
 #include <glib.h>
 
-#include "base/credit.h"
-#include "compact/victim.h"
-#include "scan/census.h"
+#include "frames/census.h"
+#include "frames/credit.h"
+#include "jobs/victim.h"
 
 #define SECOND_NS 1000000000LL
 

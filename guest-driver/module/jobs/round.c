@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "allocator/hooks.h"
+#include "allocator/hotplug.h"
+#include "allocator/redirect.h"
+#include "allocator/yield.h"
+#include "frames/advice.h"
+#include "frames/cost.h"
+#include "frames/instance.h"
+#include "frames/maps.h"
+#include "frames/pool.h"
+#include "frames/scan.h"
+#include "frames/watch.h"
+#include "frames/worker.h"
+#include "heat/heat.h"
+#include "jobs/book.h"
+#include "jobs/claim.h"
+#include "jobs/compact.h"
+#include "jobs/realign.h"
+#include "jobs/recycle.h"
+#include "jobs/round.h"
+#include "options/offsets.h"
+#include "options/timeout.h"
+
+#define MIN_REST		(HZ / 50)
+/* Rounds rest this many times as long as their scan and their messages take. */
+#define REST_FACTOR		20
+
+static u64 peak_round_ns;
+
+static bool is_placing(void)
+{
+	return vh_can_claim() && !vh_broken() && (vh_scarce() || vh_recycling());
+}
+
+u32 vh_state_flags(void)
+{
+	u32 flags = 0;
+
+	if (vh_scarce() && vh_can_claim() && vh_can_redirect() && !vh_broken())
+		flags |= VH_STATE_PLACING;
+	if (vh_host_promoting())
+		flags |= VH_STATE_HOST_PROMOTING;
+	if (vh_can_recycle())
+		flags |= VH_STATE_RECYCLING;
+	return flags;
+}
+
+static bool huge_pages_wait(void)
+{
+	int nid;
+
+	for_each_node_state(nid, N_MEMORY) {
+		if (vh_needs(nid)->to_realign)
+			return true;
+	}
+	return vh_promotions_waiting();
+}
+
+/* Returns whether it has moved pages or has work left, either of which calls for a scan. */
+static bool book_and_move(void)
+{
+	bool more = vh_book(vh_recycling());
+
+	if (vh_recycling())
+		more |= vh_recycle();
+	if (!vh_scarce())
+		return more;
+	/* Before the first sample of heat, every frame looks cold. */
+	if (!more && vh_heat_sampled())
+		more = vh_compact();
+	if (vh_redirect_is_on() || !vh_can_redirect())
+		more |= vh_realign();
+	vh_list_runs();
+	return more;
+}
+
+static void tend_frames(void)
+{
+	unsigned long bookings = vh_events(VH_BOOKINGS);
+	bool changed = false, booked;
+
+	vh_lock();
+	if (is_placing() && vh_try_lock_memory()) {
+		vh_keep_floor(huge_pages_wait());
+		changed = vh_expire_bookings();
+		if (vh_has_credit(NULL, 0, 0))
+			changed |= book_and_move();
+		vh_pool_set_watermarks();
+		vh_unlock_memory();
+	}
+	/* A round may have ended placing while a claim was under way. */
+	if (!is_placing())
+		changed |= vh_yield_all();
+	vh_update_hooks(is_placing());
+	vh_unlock();
+
+	booked = vh_events(VH_BOOKINGS) != bookings;
+	if (booked && vh_promotions_waiting())
+		vh_notify_agent();
+	if (booked || changed)
+		vh_kick();
+}
+
+static bool jobs_need_heat(void)
+{
+	return vh_scarce() && vh_can_claim() &&
+	       (vh_has_misaligned_pages() || vh_compaction_is_needed() ||
+		vh_timeout_signal() != VH_SIGNAL_NONE);
+}
+
+/* Returns the CPU time of all but the heat sample, which has its own cap. */
+static u64 exchange_maps(bool memory_changed)
+{
+	struct vh_stopwatch start = vh_start_stopwatch();
+	u64 took_ns;
+
+	vh_receive_host_map();
+	if (!vh_host_known() || vh_broken() || !vh_try_lock_memory())
+		return vh_read_stopwatch(start);
+	vh_scan();
+	vh_update_recycling();
+	vh_tune_timeout(vh_scarce() && vh_can_redirect());
+	took_ns = vh_read_stopwatch(start);
+
+	vh_sample_heat(vh_host_wants_heat() || jobs_need_heat(), memory_changed);
+	vh_unlock_memory();
+
+	start = vh_start_stopwatch();
+	vh_send_guest_map(vh_frame_heat);
+	return took_ns + vh_read_stopwatch(start);
+}
+
+static void end_jobs(void)
+{
+	vh_lock_memory();
+	vh_lock();
+	vh_timeout_pause();
+	vh_stop_sampling_heat();
+	vh_yield_all();
+	vh_unlock();
+	vh_unlock_memory();
+}
+
+static unsigned long run_round(void)
+{
+	bool memory_changed = vh_watch_begin_round();
+	u32 flags = vh_state_flags();
+	u64 took_ns;
+
+	vh_lock();
+	took_ns = vh_typical_cost(&peak_round_ns, exchange_maps(memory_changed));
+	vh_update_hooks(is_placing());
+	if (is_placing())
+		vh_queue_tending();
+	else if (vh_yield_all())
+		vh_kick();
+	vh_unlock();
+
+	vh_count(VH_ROUNDS);
+	if (memory_changed || flags != vh_state_flags())
+		vh_notify_agent();
+	if (vh_broken()) {
+		vh_worker_retire();
+		end_jobs();
+	}
+	return max_t(unsigned long, MIN_REST, nsecs_to_jiffies(took_ns * REST_FACTOR));
+}
+
+void vh_start_jobs(void)
+{
+	static const struct vh_works works = { .round = run_round, .tend = tend_frames };
+
+	vh_worker_start(&works);
+}
+
+void vh_stop_jobs(void)
+{
+	vh_worker_stop();
+	end_jobs();
+}
