@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 
 from harness.base.paths import Kernel
-from harness.loads import fragmentation, scenarios, strain
+from harness.loads import fragmentation, scenarios, schedule, strain
 from harness.loads.agent import Agent
 from harness.machines.host import Host
 from harness.machines.probe import Probe
@@ -140,5 +140,48 @@ def promoted(host: Host) -> None:
         follow("a 4 GiB heap of base pages", Probe(vm).coverage, 0.95, 120)
 
 
+def rest(host: Host) -> None:
+    with running(host) as vm:
+        agent = Agent(vm)
+        vm.workload.do("alloc heap 128 huge", "hot heap")
+        time.sleep(45)
+        with schedule.tracing(vm, agent.pid) as activity:
+            time.sleep(128)
+        figure(
+            "module and agent at rest, in 128 s",
+            f"{activity.wakeups} wake-ups; the module ran for {sum(activity.slices_ms):.0f} ms",
+        )
+
+
+def slices(host: Host) -> None:
+    with running(host, **strain.vm_options()) as vm:
+        scenarios.allocate_heap(vm)
+        probe = scenarios.scatter_host_pages(vm)
+        vm.load_driver("realign=0 reserve_mib=0")
+        with schedule.tracing(vm) as activity:
+            vm.set_parameter("reserve_mib", 512)
+            vm.set_parameter("realign", 1)
+            follow("a heap that is realigned", probe.coverage, 0.95, 30)
+        times = sorted(activity.slices_ms)
+        median, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
+        figure(
+            "the module's slices: median, p99, longest",
+            f"{median:.1f}, {p99:.1f}, {times[-1]:.1f} ms",
+        )
+
+
 if __name__ == "__main__":
-    run_parts(swap, cache, numa, interrupts, pinned, workers, burst, reused, cached, promoted)
+    run_parts(
+        swap,
+        cache,
+        numa,
+        interrupts,
+        pinned,
+        workers,
+        burst,
+        reused,
+        cached,
+        promoted,
+        rest,
+        slices,
+    )

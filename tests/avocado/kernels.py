@@ -41,8 +41,9 @@ class Kernels(VmTest):
         vm.workload.do("free secret")
         self.assertFalse(self.is_zeroed(vm, min(secret)))
 
+        vm.load_driver(f"realign=0 booking_timeout=600 pool_percent=0 {parameters}")
         vm.trace_bookings()
-        vm.load_driver(f"realign=0 booking_timeout=600 {parameters}")
+        vm.set_parameter("pool_percent", 50)
         scenarios.book_scattered_frames(vm, 150)
         reused = secret & set(vm.traced_bookings())
         self.assertTrue(reused)

@@ -62,9 +62,7 @@ class Stress(VmTest):
                 removed = time.monotonic()
                 vm.load_driver()
             how = ("rmmod", "device_del")[lap % 2]
-            self.log.info(
-                "A round within %.1f s; %s in %.1f s", longest, how, removed - start
-            )
+            self.log.info("A round within %.1f s; %s in %.1f s", longest, how, removed - start)
             self.assertEqual(vm.kernel_trouble(), [])
             if lap and time.monotonic() > end:
                 break

@@ -29,7 +29,7 @@ class Checkers(VmTest):
         self.assertEqual(vm.shell.run("sysctl -n vm.mem_profiling").strip(), "1")
         vm.load_driver("adapt_period=1")
         wait_for(lambda: vm.driver_figure("timeout_ms") != 30000, what="a new time-out")
-        self.assertIn("worker.lock", vm.shell.run("grep worker /proc/lockdep"))
+        self.assertIn("schedule_lock", vm.shell.run("grep schedule /proc/lockdep"))
 
     def test_unload_under_churn(self):
         vm = self.guest()

@@ -101,7 +101,7 @@ static void lose_redirect(int err)
 	WRITE_ONCE(can_redirect, false);
 }
 
-/* Apart from the watches, since removing the redirect can take a minute in a busy guest. */
+/* This is a separate work because removing the redirect can take a minute in a busy guest. */
 static void patch_allocator(struct work_struct *work)
 {
 	int err;
@@ -159,7 +159,7 @@ bool vh_can_redirect(void)
 	return READ_ONCE(can_redirect);
 }
 
-/* Patching interrupts every CPU. Where nothing is ever booked, they go at once instead. */
+/* Patching interrupts every CPU, so a guest with isolated CPUs keeps any hooks that it needs. */
 static bool hooks_stay_on(void)
 {
 	return vh_has_isolated_cpus() && !vh_claims_would_disturb();

@@ -51,7 +51,7 @@ static int set_changing(bool *flag, bool changing)
 	return NOTIFY_OK;
 }
 
-/* A booked frame cannot be migrated, so it must go before its memory can. */
+/* A booked frame cannot be migrated, so the pool is emptied before memory goes offline. */
 static int on_memory_hotplug(struct notifier_block *nb, unsigned long action, void *arg)
 {
 	return set_changing(&offlining, action == MEM_GOING_OFFLINE);

@@ -26,7 +26,7 @@ bool vh_under_pressure(void)
 	return !vh_is_due(READ_ONCE(pressure_until));
 }
 
-/* Reservations come last, since a frame may yet become one. */
+/* Reservations are released last, because a fault may still turn a booked frame into one. */
 unsigned long vh_yield_all(void)
 {
 	unsigned long pages = 0;

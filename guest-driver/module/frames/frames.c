@@ -4,13 +4,13 @@
 #include "frames/frames.h"
 #include "frames/worker.h"
 
-/* For memory that is plugged but not online yet. It bounds a lying device. */
+/* Chunks for memory that is plugged but not online yet. The limit bounds a lying device. */
 #define SPARE_CHUNKS 1024
 #define MAX_FAILURES 8
 /* Reading the clock for every frame would cost more than most frames do. */
 #define PACE_FRAMES 32
 
-/* Arrays of VH_CHUNK_FRAMES frames, where there is memory. None goes before the device. */
+/* Arrays of VH_CHUNK_FRAMES frames, where there is memory. They are freed with the device. */
 static DEFINE_XARRAY(chunks);
 static unsigned long nr_chunks;
 

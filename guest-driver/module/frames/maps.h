@@ -14,7 +14,7 @@
 /* How many messages of full size a link holds in each direction */
 #define VH_LINK_DEPTH 8
 
-/* None of these waits. Those that return text say what has broken, or return NULL. */
+/* These operations never block. Those that return a string return an error message or NULL. */
 struct vh_link {
 	bool (*has_feature)(unsigned int bit);
 	/* The host's next message, or NULL. It is ours until done_with(). */

@@ -90,7 +90,7 @@ static struct page *take_first(struct list_head *first, struct list_head *second
 	return page;
 }
 
-/* The kernel cannot take a page with a memory error from us, so we keep its frame for good. */
+/* The kernel cannot isolate a poisoned page in a booked frame, so such a frame is leaked. */
 static struct page *unless_poisoned(struct page *head)
 {
 	unsigned long i;

@@ -22,7 +22,7 @@ MODULE_PARM_DESC(realign, "Move misaligned huge pages onto host huge pages (defa
 static struct {
 	struct vh_census census;
 	struct vh_node_needs *nodes;
-	/* Misaligned huge pages that the host has mended. It fades with the demand. */
+	/* Misaligned huge pages that the host has promoted. The count halves like demand. */
 	unsigned long lately_promoted;
 	unsigned long demand_faded_at;
 	bool scanned;
@@ -65,7 +65,7 @@ unsigned int vh_fmfi(int only_nid)
 	return vh_fmfi_percent(whole + pieces, whole);
 }
 
-/* The host does not say when it has run out of huge pages, so go by what it gets done. */
+/* The host does not say when it has run out of huge pages, so judge by its promotions. */
 static bool host_keeps_up(void)
 {
 	return vh_host_promoting() &&
@@ -77,7 +77,7 @@ bool vh_has_misaligned_pages(void)
 	return READ_ONCE(realign) && scan.census.misaligned;
 }
 
-/* A page that is cold, or was read once, gains nothing. And the host may have merged it. */
+/* Moving a page that is cold or was read once gains nothing, and may undo a KSM merge. */
 bool vh_should_realign(const struct vh_frame *frame)
 {
 	if (!READ_ONCE(realign) || !frame->misaligned || frame->content != VH_HUGE ||

@@ -10,7 +10,7 @@
 /* Each queue has one reader and one writer, and so needs no lock. */
 static struct kfifo_rec_ptr_2 from_host, to_host;
 static DECLARE_WAIT_QUEUE_HEAD(changed);
-/* The worker is done with one message before it begins another. */
+/* A round handles one message at a time, so one buffer serves both directions. */
 static struct virtio_hugepage_msg message;
 
 static bool has_feature(unsigned int bit)

@@ -53,7 +53,7 @@ bool vh_wants_unbacked(int nid)
 	return vh_pool_count_on(nid) < min(wanted, MAX_UNBACKED);
 }
 
-/* None with free page reporting: the VM would be that much larger than without us. */
+/* A guest that reports free pages keeps no reserve, which would enlarge it on the host. */
 static unsigned long standing_reserve(void)
 {
 	if (!vh_scarce() || !vh_can_redirect() || vh_census()->reported_free)
@@ -134,7 +134,7 @@ bool vh_book(bool recycling)
 		release_split_frames();
 	if (book_frames(VIRTIO_HUGEPAGE_HOST_HUGE, deadline))
 		return true;
-	/* Only frames that have host memory already: booking touches them. */
+	/* Frames without host memory are left out, because booking may write to them. */
 	return vh_can_redirect() && vh_host_promoting() &&
 	       book_frames(VIRTIO_HUGEPAGE_HOST_BASE, deadline);
 }

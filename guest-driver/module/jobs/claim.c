@@ -13,7 +13,7 @@
 
 static bool can_claim;
 
-/* Frees a frame and takes it back. Others may be quicker, so it tries several. */
+/* Frees a frame and takes it back. Another task may get the frame first, so try several. */
 static int test_claims(void)
 {
 	int ret = 0, tries;

@@ -6,7 +6,7 @@
 #include "frames/frames.h"
 
 int vh_claim_init(void);
-/* If not, the log says why, and the driver only reports. */
+/* If this is false, the driver has logged the reason, and only reports to the host. */
 bool vh_can_claim(void);
 
 /*

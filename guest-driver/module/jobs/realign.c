@@ -45,7 +45,7 @@ bool vh_realign(void)
 		realign_frame(frame, &emptied);
 	}
 
-	/* Only now, or the next huge page might have moved into one of these. */
+	/* Free the old frames last. Otherwise the next huge page could migrate into one. */
 	moved = !list_empty(&emptied);
 	list_for_each_entry_safe(page, next, &emptied, lru)
 		__free_pages(page, VH_FRAME_ORDER);

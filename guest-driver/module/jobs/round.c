@@ -19,6 +19,7 @@
 #include "jobs/recycle.h"
 #include "jobs/round.h"
 #include "options/offsets.h"
+#include "options/reservation.h"
 #include "options/timeout.h"
 
 #define MIN_REST		(HZ / 50)
@@ -74,6 +75,21 @@ static bool book_and_move(void)
 	return more;
 }
 
+/* Like vh_yield_all(), but nobody is waiting for the memory. Returns whether there was any. */
+static bool empty_pool(void)
+{
+	bool any = false;
+	int nid;
+
+	for_each_node(nid) {
+		while (vh_pool_release_some(nid, 1) || vh_reservations_release(nid, 1)) {
+			any = true;
+			vh_pace();
+		}
+	}
+	return any;
+}
+
 static void tend_frames(void)
 {
 	unsigned long bookings = vh_events(VH_BOOKINGS);
@@ -90,7 +106,7 @@ static void tend_frames(void)
 	}
 	/* A round may have ended placing while a claim was under way. */
 	if (!is_placing())
-		changed |= vh_yield_all();
+		changed |= empty_pool();
 	vh_update_hooks(is_placing());
 	vh_unlock();
 
@@ -119,7 +135,6 @@ static u64 exchange_maps(bool memory_changed)
 		return vh_read_stopwatch(start);
 	vh_scan();
 	vh_update_recycling();
-	vh_tune_timeout(vh_scarce() && vh_can_redirect());
 	took_ns = vh_read_stopwatch(start);
 
 	vh_sample_heat(vh_host_wants_heat() || jobs_need_heat(), memory_changed);
@@ -132,11 +147,11 @@ static u64 exchange_maps(bool memory_changed)
 
 static void end_jobs(void)
 {
+	vh_timeout_pause();
 	vh_lock_memory();
 	vh_lock();
-	vh_timeout_pause();
 	vh_stop_sampling_heat();
-	vh_yield_all();
+	empty_pool();
 	vh_unlock();
 	vh_unlock_memory();
 }
@@ -147,12 +162,13 @@ static unsigned long run_round(void)
 	u32 flags = vh_state_flags();
 	u64 took_ns;
 
+	vh_tune_timeout(vh_scarce() && vh_can_redirect());
 	vh_lock();
 	took_ns = vh_typical_cost(&peak_round_ns, exchange_maps(memory_changed));
 	vh_update_hooks(is_placing());
 	if (is_placing())
 		vh_queue_tending();
-	else if (vh_yield_all())
+	else if (empty_pool())
 		vh_kick();
 	vh_unlock();
 

@@ -15,7 +15,7 @@ static unsigned int adapt_period;
 module_param_cb(adapt_period, &vh_uint_ops, &adapt_period, 0644);
 MODULE_PARM_DESC(adapt_period, "Seconds to try each time-out for; 0 keeps it fixed (default 0)");
 
-/* Under vh_lock() */
+/* Only rounds write this, and they never overlap. */
 static struct {
 	struct vh_tuner tuner;
 	u64 ms;

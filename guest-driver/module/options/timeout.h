@@ -13,7 +13,12 @@ enum vh_signal {
 };
 
 int vh_timeout_init(void);
-/* Call once a round. Unless the driver is @booking, the guest keeps its TLB counters. */
+/*
+ * Call once a round. Unless the driver is @booking, the guest keeps its TLB counters.
+ *
+ * Call both without any lock of ours: perf takes the CPU hotplug lock, which memory
+ * hotplug holds while it waits for our locks.
+ */
 void vh_tune_timeout(bool booking);
 void vh_timeout_pause(void);
 
