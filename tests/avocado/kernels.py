@@ -75,10 +75,12 @@ class Kernels(VmTest):
             # Or the kernel would clear each frame for us.
             append="init_on_alloc=0",
         )
-        # A huge page fault clears its page itself. Base pages at matching offsets rely on us.
-        self.assertNotEqual(self.unzeroed_bookings(vm, "offsets=0"), [])
-        vm.unload_driver()
+        # Base pages at matching offsets must come zeroed.
         self.assertEqual(self.unzeroed_bookings(vm, "offsets=1"), [])
+        vm.unload_driver()
+        vm.load_driver("realign=0 booking_timeout=600")
+        scenarios.await_bookings(vm, 150)
+        wait_for(lambda: vm.driver_figure("hooked"), what="the redirect")
         self.assertEqual(vm.driver_state()["mode"], "redirect")
 
         vm.shell.run(
@@ -92,6 +94,10 @@ class Kernels(VmTest):
     def test_init_on_alloc_gets_zeroed_frames(self):
         vm = self.boot(device="promote=off", prealloc=True, driver=False, append="init_on_alloc=1")
         self.assertEqual(self.unzeroed_bookings(vm, ""), [])
+
+    def test_frames_are_not_zeroed_for_a_fault_that_does_it_anyway(self):
+        vm = self.boot(device="promote=off", prealloc=True, driver=False, append="init_on_alloc=0")
+        self.assertNotEqual(self.unzeroed_bookings(vm, ""), [])
 
     def test_6_1(self):
         self.check_pool("6.1.")

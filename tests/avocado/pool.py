@@ -45,6 +45,21 @@ class Pool(VmTest):
         self.assertGreaterEqual(probe.coverage(), 0.9)
         self.assertGreaterEqual(scenarios.reuse(vm).coverage, 0.9)
 
+    def test_only_a_pool_that_runs_low_wakes_the_driver(self):
+        vm = self.boot(device="promote=off", prealloc=True, driver=False)
+        scenarios.scatter_host_pages(vm)
+        vm.load_driver("realign=0 watch_frees=0")
+        scenarios.await_bookings(vm, 160)
+        wait_for(lambda: vm.driver_figure("hooked"), what="the hooks")
+
+        def kicks(command):
+            with strain.counting_calls(vm, "vh_kick_later") as calls:
+                vm.workload.do(command)
+            return calls["vh_kick_later"]
+
+        self.assertEqual(kicks("alloc few 16 huge"), 0)
+        self.assertGreater(kicks("alloc many 320 huge"), 0)
+
     def test_bookings_that_the_host_splits_make_way(self):
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
         vm.load_driver("realign=0 booking_timeout=600 pool_percent=30")

@@ -15,7 +15,7 @@ WINDOW_SECONDS = 60
 class Rest(VmTest):
     """:avocado: enable"""
 
-    def check_rest(self, *commands):
+    def resting_guest(self, *commands):
         vm = self.boot()
         set_thp(vm, "madvise")
         agent = Agent(vm, GENEROUS)
@@ -31,7 +31,11 @@ class Rest(VmTest):
         time.sleep(45)
         wait_for(wakeups, lambda count: 0 < count <= WINDOW_SECONDS / 5, seconds=150, what="rest")
 
-        # Both limits are shorter than the intervals at rest.
+        return vm, agent
+
+    def test_an_idle_guest(self):
+        vm, agent = self.resting_guest()
+        # Each limit here is shorter than the time-out that would otherwise wake them.
         before = vm.query()["guest-huge"]
         vm.workload.do("alloc more 64 huge")
         wait_for(lambda: vm.query()["guest-huge"] >= before + 30, seconds=10, what="a new map")
@@ -40,11 +44,15 @@ class Rest(VmTest):
         await_huge(vm.workload, "plain", 4)
         agent.stop()
 
-    def test_an_idle_guest(self):
-        self.check_rest()
-
     def test_a_busy_guest(self):
-        self.check_rest("busy heap")
+        vm, agent = self.resting_guest("busy heap")
+        set_thp(vm, "never")
+        wait_for(lambda: "set to never" in agent.log(), seconds=10, what="the new setting")
+        vm.unload_driver()
+        wait_for(lambda: "waiting for" in agent.log(), seconds=10, what="the driver's absence")
+        vm.load_driver()
+        wait_for(lambda: agent.log().count("set to never") == 2, seconds=15, what="the driver")
+        agent.stop()
 
 
 class Slices(VmTest):

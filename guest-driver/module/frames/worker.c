@@ -49,18 +49,33 @@ void vh_unlock(void)
 	mutex_unlock(&state_lock);
 }
 
-bool vh_slice_is_over(void)
+static u64 slice_ns(void)
 {
 	lockdep_assert_held(&state_lock);
-	return ktime_get_ns() - slice_began_ns >= SLICE_NS;
+	return ktime_get_ns() - slice_began_ns;
+}
+
+static void end_slice(void)
+{
+	usleep_range(PAUSE_US, 2 * PAUSE_US);
+	slice_began_ns = ktime_get_ns();
+}
+
+bool vh_slice_is_over(void)
+{
+	return slice_ns() >= SLICE_NS;
 }
 
 void vh_pace(void)
 {
-	if (!vh_slice_is_over())
-		return;
-	usleep_range(PAUSE_US, 2 * PAUSE_US);
-	slice_began_ns = ktime_get_ns();
+	if (vh_slice_is_over())
+		end_slice();
+}
+
+void vh_pace_before_long_call(void)
+{
+	if (slice_ns() >= SLICE_NS / 4)
+		end_slice();
 }
 
 /* Call with schedule_lock held. An earlier request wins. */

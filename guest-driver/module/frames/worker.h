@@ -78,6 +78,8 @@ bool vh_linger(struct vh_switch *state, bool needed);
  */
 bool vh_slice_is_over(void);
 void vh_pace(void);
+/* Leaves most of a slice for a call that cannot be interrupted. */
+void vh_pace_before_long_call(void);
 
 /*
  * Whether @credit, which is a cap on one job, and the driver's own credit both have CPU

@@ -79,7 +79,7 @@ static int claim(struct vh_frame *frame, bool book)
 	gfp_t zero = book && vh_pool_is_zeroed() ? __GFP_ZERO : 0;
 	int ret;
 
-	vh_pace();
+	vh_pace_before_long_call();
 	vh_unlock();
 	ret = vh_frame_is_set_aside(frame->pfn) ? -EBUSY : alloc_guarded(frame, zero);
 	/* Only the pool can give the frame back, so it must not wait outside for the lock. */
