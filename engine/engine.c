@@ -5,6 +5,7 @@
 #include "engine/exchange.h"
 #include "engine/loans.h"
 #include "engine/merge.h"
+#include "engine/page-out.h"
 #include "engine/promote.h"
 #include "engine/scan.h"
 #include "engine/policy/context.h"
@@ -17,6 +18,8 @@
 #define SLICE_MS 100
 /* After the CPU quota is used up, work waits this long for more. */
 #define REFILL_MS 250
+/* CPU time is reported in these steps, so that a round at rest is no news. */
+#define CPU_STEP_MS 10
 #define NS_PER_MS 1000000
 
 /* The jobs' quotas outlast a session, so a guest gains nothing by a reset. */
@@ -26,9 +29,14 @@ struct VhpEngine {
     VhpScanner scanner;
     VhpPromoter promoter;
     VhpMerger merger;
+    VhpPager pager;
+    VhpGuestLevel guest_level;
     VhpKvmWatch kvm_watch;
     VhpRest rest;
-    VhpCpuQuota work; /* the promoter's and the merger's */
+    VhpCpuQuota work; /* for the jobs that change pages */
+    int64_t cpu_ns;
+    bool has_scanned;
+    VhpBacking initial_backing; /* at that first scan */
     bool trusts_guest_heat;
     int64_t due_ms; /* when a job other than scanning next has work */
 };
@@ -149,6 +157,10 @@ static VhpSituation plan(VhpEngine *engine, const VhpInputs *inputs)
         !vhp_contexts_agree(context, &memory->surveyed_under)) {
         vhp_memory_survey(memory);
     }
+    if (!engine->has_scanned && engine->scanner.quiet) {
+        engine->has_scanned = true;
+        engine->initial_backing = memory->tally.backing;
+    }
     situation.cgroup_tight = memory->limit_in_reach && !situation.limits_hidden;
     return situation;
 }
@@ -162,10 +174,11 @@ static int64_t act(VhpEngine *engine, const VhpInputs *inputs)
             start_ns = vhp_memory_cpu_ns(memory), took_ns;
     uint64_t left_ns = vhp_quota_left_ns(&engine->work, share, now_ms);
     int64_t slice_ms = left_ns ? CLAMP(left_ns / NS_PER_MS, 2, SLICE_MS) : 0;
-    int64_t merger_ms, promoter_ms;
+    int64_t merger_ms, pager_ms, promoter_ms;
 
     vhp_promoter_guard_budget(&engine->promoter, memory, &inputs->conditions);
     merger_ms = vhp_merger_run(&engine->merger, memory, inputs, slice_ms / 2);
+    pager_ms = vhp_pager_run(&engine->pager, memory, inputs, slice_ms);
     promoter_ms = vhp_promoter_run(&engine->promoter, memory, inputs, slice_ms);
 
     took_ns = vhp_memory_cpu_ns(memory) - start_ns;
@@ -177,7 +190,7 @@ static int64_t act(VhpEngine *engine, const VhpInputs *inputs)
         vhp_quota_charge(&engine->work, share, took_ns, now_ms);
         memory->paced_ns += took_ns;
     }
-    return MIN(merger_ms, promoter_ms);
+    return MIN(MIN(merger_ms, pager_ms), promoter_ms);
 }
 
 /* The VM asks for more CPU time until half of its quota is back. */
@@ -189,19 +202,54 @@ static int64_t wants_cpu_until_ms(const VhpEngine *engine,
     return vhp_quota_refilled_ms(&engine->work, share, share.saved_ms / 2);
 }
 
-static bool wants_heat(VhpMemory *memory, VhpState state)
+static bool ram_can_merge(const VhpMemory *memory)
 {
+    bool can_merge = false;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        can_merge |= block->unmerged_percent &&
+                     (block->backend.merge_allowed || block->merge_ranges);
+    }
+    return can_merge;
+}
+
+/* Sets what the guest is asked for: heat, and memory. */
+static void ask_guest(VhpEngine *engine, const VhpInputs *inputs,
+                      VhpState state)
+{
+    VhpMemory *memory = &engine->memory;
+    VhpContext *context = &memory->context;
     VhpHeatUses uses = {
         .frames_in_swap = memory->tally.dense_in_swap,
         .starved = state == VHP_STATE_STARVED,
+        .paging = vhp_pager_is_alert(memory, inputs),
+        .ram_can_merge = ram_can_merge(memory),
+    };
+    VhpNeed need = {
+        .has_shortfall = vhp_loans_shortfall(memory),
+        .will_page_out = uses.paging,
+        .will_merge = uses.ram_can_merge && context->ksm_runs &&
+                      context->merge == VHP_MERGE_COLD,
     };
 
-    VHP_FOREACH_BLOCK(block, &memory->table) {
-        uses.ram_can_merge |=
-            block->unmerged_percent &&
-            (block->backend.merge_allowed || block->merge_ranges);
-    }
-    return vhp_context_wants_heat(&memory->context, uses);
+    engine->exchange.wants_heat = vhp_context_wants_heat(context, uses);
+    engine->exchange.level =
+        vhp_guest_level(&engine->guest_level, need, vhp_memory_now_ms(memory));
+}
+
+static void report_counters(const VhpEngine *engine, VhpLinkReport *report)
+{
+    uint64_t page_size = engine->memory.kernel->page_size;
+
+    report->initial_backed_bytes = engine->initial_backing.backed * page_size;
+    report->initial_unbacked_bytes =
+        engine->initial_backing.unbacked * page_size;
+    report->promotions = engine->promoter.promotions;
+    report->promotion_failures = engine->promoter.failures;
+    report->demotions = engine->promoter.demotions;
+    report->unmerges = engine->merger.unmerges;
+    report->paged_out_bytes = engine->pager.paged_bytes;
+    report->cpu_ms = engine->cpu_ns / NS_PER_MS / CPU_STEP_MS * CPU_STEP_MS;
 }
 
 static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
@@ -216,14 +264,11 @@ static void sum_up(VhpEngine *engine, VhpRound *round, VhpSituation situation)
         vhp_memory_now_ms(&engine->memory)) {
         report->flags |= VHP_REPORT_F_WANTS_CPU;
     }
-    engine->exchange.wants_heat = wants_heat(&engine->memory, report->state);
+    ask_guest(engine, &round->inputs, report->state);
     if (!engine->exchange.wants_heat) {
         report->flags |= VHP_REPORT_F_NO_HEAT;
     }
-    report->promotions = engine->promoter.promotions;
-    report->promotion_failures = engine->promoter.failures;
-    report->demotions = engine->promoter.demotions;
-    report->unmerges = engine->merger.unmerges;
+    report_counters(engine, report);
     report->rejected_requests =
         engine->exchange.rejected_messages + round->inputs.bad_buffers;
 }
@@ -324,16 +369,18 @@ static void schedule(VhpEngine *engine, VhpRound *round, int64_t act_ms,
 void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
 {
     VhpMemory *memory = &engine->memory;
-    int64_t start_ns = vhp_memory_cpu_ns(memory), act_ms, report_ms;
+    int64_t start_ns, took_ns, act_ms, report_ms;
     VhpSituation situation;
 
     vhp_memory_begin_round(memory, now_ms);
+    start_ns = vhp_memory_cpu_ns(memory);
     observe(engine, round);
     situation = plan(engine, &round->inputs);
     act_ms = act(engine, &round->inputs);
     report_ms = report(engine, round, situation);
-    schedule(engine, round, act_ms, report_ms,
-             vhp_memory_cpu_ns(memory) - start_ns);
+    took_ns = vhp_memory_cpu_ns(memory) - start_ns;
+    engine->cpu_ns += took_ns - memory->pretended_ns;
+    schedule(engine, round, act_ms, report_ms, took_ns);
 
     round->has_news = false;
     vhp_queue_clear(&round->from_driver);
@@ -342,7 +389,10 @@ void vhp_engine_round(VhpEngine *engine, int64_t now_ms, VhpRound *round)
 
 bool vhp_engine_has_work(VhpEngine *engine, int64_t now_ms, VhpRound *round)
 {
+    int64_t start_ns = vhp_memory_cpu_ns(&engine->memory);
+
     poll_if_due(engine, &round->inputs.grant, now_ms);
     set_latest(engine, round);
+    engine->cpu_ns += vhp_memory_cpu_ns(&engine->memory) - start_ns;
     return round->has_news || now_ms >= round_due_ms(engine);
 }

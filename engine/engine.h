@@ -8,7 +8,7 @@
  *
  *   observe   exchange.h, answer.h, scan.h and loans.h update the frames' facts
  *   plan      memory.h classifies the frames that changed, and ranks them
- *   act       merge.h steers KSM, and promote.h collapses and splits
+ *   act       merge.h steers KSM, page-out.h swaps, promote.h collapses
  *   report    status.h sums up, and exchange.h tells the driver
  *   schedule  the next round is at the earliest deadline of those jobs
  *

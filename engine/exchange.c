@@ -214,11 +214,15 @@ static uint32_t collect_changes(VhpExchange *exchange, Message *msg,
 static uint16_t standing_flags(const VhpExchange *exchange)
 {
     bool no_heat = exchange->session.heat_on_demand && !exchange->wants_heat;
+    VhpLevel level =
+        exchange->session.level ? exchange->level : VHP_LEVEL_AMPLE;
 
     /* Even a starved VM is told PROMOTING, since the device goes on trying. */
     return (exchange->context->inhibited ? 0 :
                                            VIRTIO_HUGEPAGE_MAP_F_PROMOTING) |
            (exchange->ample ? VIRTIO_HUGEPAGE_MAP_F_AMPLE : 0) |
+           (level >= VHP_LEVEL_SAVING ? VIRTIO_HUGEPAGE_MAP_F_SAVING : 0) |
+           (level == VHP_LEVEL_SHORT ? VIRTIO_HUGEPAGE_MAP_F_SHORT : 0) |
            (no_heat ? VIRTIO_HUGEPAGE_MAP_F_NO_HEAT : 0);
 }
 

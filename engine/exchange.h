@@ -19,7 +19,8 @@ typedef struct VhpExchange {
     bool owes_reset; /* the next message starts both maps anew */
     uint16_t told_flags;
     bool ample; /* see VIRTIO_HUGEPAGE_MAP_F_AMPLE */
-    bool wants_heat; /* the engine sets it */
+    bool wants_heat; /* the engine sets this and the level */
+    VhpLevel level;
     char size_mismatch[96]; /* empty, unless the two frame sizes differ */
     uint64_t rejected_messages;
 } VhpExchange;

@@ -46,6 +46,8 @@ typedef struct VhpKernelOps {
 
     /* Reads a frame's pages back from swap. It gives no hole any memory. */
     void (*swap_in)(VhpKernel *kernel, uint8_t *start, bool shared);
+    /* Writes a frame to swap. It may fail silently: scan to find out. */
+    void (*page_out)(VhpKernel *kernel, uint8_t *start);
     /*
      * Makes each frame one huge page, and fills its holes. After an error, scan
      * to find out how far it got.

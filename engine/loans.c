@@ -11,6 +11,8 @@
  * that 128 VMs acting at once still leave the reserve.
  */
 #define RIVAL_SPENDERS 128
+/* A cgroup's limit is near when its room is less than this part of the VM. */
+#define NEAR_LIMIT_DIVISOR 4
 
 /* Without the kernel's figure, each frame with a merged page counts whole. */
 static uint64_t merged_bytes(const VhpMemory *memory)
@@ -80,9 +82,14 @@ static void grade_all(VhpMemory *memory)
                                           host, merged_bytes(memory));
     memory->limit_in_reach = vhp_limit_is_in_reach(
         host, memory->limit_was_in_reach, possible_growth(memory));
+    memory->context.may_trade =
+        memory->limit_in_reach && vhp_cgroup_has_headroom(host) &&
+        memory->repaid_bytes >= vhp_frame_bytes(&memory->context) &&
+        memory->host_level != VHP_LEVEL_SHORT && vhp_supply_spare(host->memory);
     VHP_FOREACH_BLOCK(block, &memory->table) {
         if (!block->backend.hugetlb) {
             grade_block(memory, block);
+            memory->context.may_trade &= vhp_supply_spare(block->supply) > 0;
         }
     }
 }
@@ -125,10 +132,10 @@ int64_t vhp_loans_due_ms(const VhpMemory *memory)
 {
     bool waiting = memory->tally.backing.no_memory ||
                    vhp_loans_level(memory) == VHP_LEVEL_SHORT;
-    int64_t calm_ms = waiting ? 0 : vhp_spare_lasts_ms(memory->spare_bytes);
+    int64_t calm_ms = waiting ? VHP_RETRY_MS : vhp_loans_calm_ms(memory);
 
     return memory->context.ksm_active || memory->tally.backing.no_memory ?
-               memory->host_read_at_ms + MAX(calm_ms, VHP_RETRY_MS) :
+               memory->host_read_at_ms + calm_ms :
                INT64_MAX;
 }
 
@@ -148,6 +155,46 @@ void vhp_loans_spend(VhpMemory *memory, uint64_t bytes)
     }
     memory->host_fresh_for_bytes =
         vhp_excess(memory->host_fresh_for_bytes, bytes);
+    memory->loaned_bytes += bytes;
+    memory->repaid_bytes = vhp_excess(memory->repaid_bytes, bytes);
+}
+
+void vhp_loans_repay(VhpMemory *memory, uint64_t bytes)
+{
+    memory->repaid_bytes += bytes;
+    memory->host_fresh_until_ms = 0;
+    vhp_loans_refresh(memory);
+}
+
+uint64_t vhp_loans_shortfall(const VhpMemory *memory)
+{
+    uint64_t shortfall = 0;
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        if (!block->backend.hugetlb) {
+            shortfall =
+                vhp_max(shortfall, vhp_shortfall(&memory->host, block->supply));
+        }
+    }
+    return shortfall;
+}
+
+bool vhp_loans_are_tight(const VhpMemory *memory)
+{
+    uint64_t ram_bytes = memory->plan.frames << memory->kernel->frame_shift;
+    bool tight = vhp_supply_is_tight(memory->host.memory, memory->host_level) ||
+                 (memory->limit_in_reach &&
+                  memory->host.cgroup_room < ram_bytes / NEAR_LIMIT_DIVISOR);
+
+    VHP_FOREACH_BLOCK(block, &memory->table) {
+        tight |= vhp_supply_is_tight(block->supply, block->node_level);
+    }
+    return tight || vhp_loans_shortfall(memory);
+}
+
+int64_t vhp_loans_calm_ms(const VhpMemory *memory)
+{
+    return MAX(vhp_spare_lasts_ms(memory->spare_bytes), VHP_RETRY_MS);
 }
 
 VhpLevel vhp_loans_level(const VhpMemory *memory)

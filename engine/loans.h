@@ -21,6 +21,15 @@ int64_t vhp_loans_due_ms(const VhpMemory *memory);
 
 /* Call it after a step that has taken memory. */
 void vhp_loans_spend(VhpMemory *memory, uint64_t bytes);
+/* Call it after paging out. It reads the host's state anew. */
+void vhp_loans_repay(VhpMemory *memory, uint64_t bytes);
+
+/* The largest vhp_shortfall() of any backend */
+uint64_t vhp_loans_shortfall(const VhpMemory *memory);
+/* Whether there may soon be one */
+bool vhp_loans_are_tight(const VhpMemory *memory);
+/* How long the host's state can be trusted not to call for action */
+int64_t vhp_loans_calm_ms(const VhpMemory *memory);
 
 /*
  * Call it after a survey. A refresh may come between a VM's growth and the scan

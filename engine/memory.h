@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 /*
  * The engine's picture of one VM's memory, and the means to bring it up to
- * date. The jobs that change host pages work on it: scan.h, promote.h and
- * merge.h. Each keeps its own quotas and counters apart.
+ * date. The jobs that change host pages work on it: scan.h, promote.h,
+ * merge.h and page-out.h. Each keeps its own quotas and counters apart.
  */
 #ifndef VHP_MEMORY_H
 #define VHP_MEMORY_H
@@ -22,6 +22,9 @@ typedef struct VhpMemory {
     VhpTally tally;
     const char *cannot_scan; /* why the table is not to be believed, or NULL */
 
+    /* What scans have found back in frames that were paged out */
+    uint64_t refaulted_bytes;
+
     /* loans.h keeps these up to date. */
     VhpHostState host;
     VhpLevel host_level;
@@ -29,6 +32,8 @@ typedef struct VhpMemory {
     bool limit_was_in_reach; /* at the last review */
     int64_t host_read_at_ms;
     uint64_t spare_bytes;
+    uint64_t loaned_bytes; /* a counter */
+    uint64_t repaid_bytes; /* paged out, and not yet spent on other frames */
     /* They are read again after a time, or once we have taken so much. */
     int64_t host_fresh_until_ms;
     uint64_t host_fresh_for_bytes;

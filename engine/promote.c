@@ -200,8 +200,8 @@ static void collapse_run(VhpPromoter *promoter, VhpMemory *memory,
     attempt = try_collapse(memory, frames, count, after_swap);
     ret = attempt.error;
     vhp_memory_rescan(memory, frames, count);
-    vhp_loans_spend(memory, growth);
     if (!ret || frames->host == VHP_HOST_HUGE) {
+        vhp_loans_spend(memory, growth);
         memory->context.filled_unknown_pages += unknown;
     }
 

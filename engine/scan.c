@@ -2,6 +2,7 @@
 #include "engine/scan.h"
 
 #include "engine/loans.h"
+#include "lib/arith.h"
 
 /* The most that one scan spends on each kind of sweep */
 #define MAX_SWEEP_NS 50000000
@@ -75,10 +76,15 @@ static bool end_reading(Reading *reading)
         return false;
     }
     for (size_t i = 0; i < reading->count; i++) {
-        if (reading->frames[i].mapped_pages > reading->before[i] >>
-            MAPPED_SHIFT) {
-            vhp_frame_note_growth(&reading->frames[i],
-                                  &reading->memory->context);
+        VhpFrame *frame = &reading->frames[i];
+        uint64_t grown =
+            vhp_excess(frame->mapped_pages, reading->before[i] >> MAPPED_SHIFT);
+
+        if (grown) {
+            vhp_frame_note_growth(frame, &reading->memory->context);
+        }
+        if (frame->paged_out) {
+            reading->memory->refaulted_bytes += grown * kernel->page_size;
         }
     }
     reading->chunk->review_at_s = 0;

@@ -25,6 +25,18 @@ static void report_backing(VhpLinkReport *report, const VhpBacking *backing,
     report->unbacked_ksm_bytes = backing->left_to_ksm * page_size;
 }
 
+static void report_temperatures(VhpLinkReport *report, const VhpTally *tally,
+                                uint64_t page_size)
+{
+    report->hot_bytes = tally->hot_pages * page_size;
+    report->free_bytes = tally->free_pages * page_size;
+    report->cold_bytes =
+        (tally->mapped_pages - tally->hot_pages - tally->free_pages) *
+        page_size;
+    report->returned_bytes = tally->returned_pages * page_size;
+    report->swapped_bytes = tally->swapped_pages * page_size;
+}
+
 static void describe_terms(VhpStatus *status, const VhpPlan *plan,
                            const VhpLinkGrant *terms)
 {
@@ -76,6 +88,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
         .weight = inputs->settings.weight,
         .state = standing.state,
         .merge = inputs->settings.merge,
+        .page_out = inputs->settings.page_out,
         .heat_source = memory->context.heat_source,
         .level = vhp_loans_level(memory),
         .own_budget = plan->own_budget,
@@ -87,6 +100,7 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
         .booked = known_if(driver, tally->booked),
         .mergeable = tally->mergeable,
         .merged_bytes = memory->host.merged_bytes,
+        .loaned_bytes = memory->loaned_bytes,
         .kvm_huge = inputs->conditions.kvm_huge,
     };
     g_strlcpy(status->report.reason, standing.reason,
@@ -97,5 +111,6 @@ void vhp_status_describe(VhpStatus *status, VhpMemory *memory,
     if (scanned) {
         report_backing(&status->report, &tally->backing,
                        memory->kernel->page_size);
+        report_temperatures(&status->report, tally, memory->kernel->page_size);
     }
 }

@@ -20,6 +20,7 @@
 /* Feature bits */
 #define VIRTIO_HUGEPAGE_F_HEAT		0 /* guest runs carry heat */
 #define VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND 1 /* the device says when it needs heat */
+#define VIRTIO_HUGEPAGE_F_LEVEL		2 /* the device says when it wants memory */
 
 /* Queues */
 #define VIRTIO_HUGEPAGE_VQ_HOST		0 /* the host map, to the driver */
@@ -71,6 +72,10 @@ struct virtio_hugepage_run {
 #define VIRTIO_HUGEPAGE_MAP_F_NO_HEAT	(1 << 2)
 /* Host queue only: a frame that is BASE gets a huge page once it is in use. */
 #define VIRTIO_HUGEPAGE_MAP_F_AMPLE	(1 << 3)
+/* Host queue only, with F_LEVEL: the host reclaims frames that are wholly cold. */
+#define VIRTIO_HUGEPAGE_MAP_F_SAVING	(1 << 4)
+/* Host queue only, with F_SAVING: the host needs memory now. */
+#define VIRTIO_HUGEPAGE_MAP_F_SHORT	(1 << 5)
 
 /* A message is at most 4 KiB. */
 #define VIRTIO_HUGEPAGE_MAX_RUNS	255

@@ -31,6 +31,9 @@
 #define VH_STATE_HOST_PROMOTING	(1 << 1)
 /* A frame that is not booked may be new to the host. Advice brings booked ones. */
 #define VH_STATE_RECYCLING	(1 << 2)
+/* The host reclaims frames that are wholly cold; and it needs memory now. */
+#define VH_STATE_HOST_SAVING	(1 << 3)
+#define VH_STATE_HOST_SHORT	(1 << 4)
 
 /* Counts are frames. */
 struct vh_agent_state {

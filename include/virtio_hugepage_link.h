@@ -105,6 +105,13 @@ typedef enum VhpMerge {
     VHP_MERGE_OFF = 2,
 } VhpMerge;
 
+/* When the engine pages cold frames out to the host's swap */
+typedef enum VhpPageOut {
+    VHP_PAGE_OUT_SHORT = 0,
+    VHP_PAGE_OUT_ALWAYS = 1,
+    VHP_PAGE_OUT_OFF = 2,
+} VhpPageOut;
+
 typedef enum VhpHeatSource {
     VHP_HEAT_SOURCE_NONE = 0,
     VHP_HEAT_SOURCE_GUEST = 1,
@@ -179,7 +186,8 @@ typedef struct VhpLinkReport {
     uint8_t heat_source; /* VhpHeatSource */
     uint8_t carrier; /* VhpCarrierKind */
     uint8_t level; /* VhpLevel: the worst of its nodes and its cgroups */
-    uint8_t reserved[5];
+    uint8_t page_out; /* VhpPageOut */
+    uint8_t reserved[4];
     uint64_t own_budget; /* the budget property, over all nodes */
     uint64_t frames;
     /* With static ones. NONE if the page tables cannot be read. */
@@ -212,6 +220,20 @@ typedef struct VhpLinkReport {
     uint64_t unbacked_discarded_bytes;
     /* A further part of unbacked_bytes, which waits for memory to be spare */
     uint64_t unbacked_no_memory_bytes;
+    /* The guest's resident memory, in three parts */
+    uint64_t hot_bytes; /* in use, or of unknown heat */
+    uint64_t cold_bytes;
+    uint64_t free_bytes; /* in frames that are free or booked in the guest */
+    /* Memory that the host has back, beside merged_bytes */
+    uint64_t returned_bytes; /* by a balloon or by free page reporting */
+    uint64_t swapped_bytes;
+    /* backed_bytes and unbacked_bytes at the engine's first scan */
+    uint64_t initial_backed_bytes;
+    uint64_t initial_unbacked_bytes;
+    /* More counters */
+    uint64_t paged_out_bytes;
+    uint64_t loaned_bytes; /* at most, by filling, unmerging and swapping in */
+    uint64_t cpu_ms;
 } VhpLinkReport;
 
 /* The last promotion on this node found no huge page. */
@@ -257,8 +279,7 @@ typedef struct VhpLinkGrant {
     uint8_t max_unmerged_percent; /* of its RAM, that heat may keep from KSM */
     uint8_t reserved;
     uint16_t cpu_permille; /* of one CPU, for changing pages */
-    /* For a launcher or attach, each as 1 + its value. These outlast the lease.
-     */
+    /* For a launcher or attach, as 1 + the value. They outlast the lease. */
     uint8_t merge; /* VhpMerge */
     uint8_t promote;
     /* Only to be shown. */
@@ -267,6 +288,8 @@ typedef struct VhpLinkGrant {
     uint8_t budget_source;
     /* Unless it is repeated, the grant lapses after this long. 0 is never. */
     uint16_t valid_seconds;
+    uint8_t page_out; /* VhpPageOut, in the same way as merge */
+    uint8_t reserved2[3];
 } VhpLinkGrant;
 
 /* The value of a node grant's flags, which an engine of 0.2.0 needs */

@@ -122,6 +122,8 @@ void vhp_host_read_memory(VhpHostReader *reader, VhpHostState *host)
         .available = meminfo_bytes(meminfo, "", "MemAvailable", 0) +
                      shrinkable_arc_bytes(reader),
     };
+    host->swap_free = meminfo_bytes(meminfo, "", "SwapFree", 0);
+    host->swap_cached = meminfo_bytes(meminfo, "", "SwapCached", 0);
     host->cgroup_room = cgroups_room(reader);
     host->stall_percent = stall_percent(reader);
     /* A limit that we may not read could be close. */

@@ -9,7 +9,7 @@
 /* The text of the process's cgroup file, or NULL */
 char *vhp_host_own_cgroups(VhpHostReader *reader);
 
-/* Sets limits_hidden, memory, cgroup_room and stall_percent. */
+/* Sets limits_hidden, memory, cgroup_room, stall_percent and swap's figures. */
 void vhp_host_read_memory(VhpHostReader *reader, VhpHostState *host);
 
 /* The memory of @nodes together. Nodes that cannot be read have none. */

@@ -72,6 +72,11 @@ static void linux_swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
     vhp_pages_swap_in(start, vhp_kernel_frame_size(kernel), shared);
 }
 
+static void linux_page_out(VhpKernel *kernel, uint8_t *start)
+{
+    vhp_pages_page_out(start, vhp_kernel_frame_size(kernel));
+}
+
 static int linux_collapse(VhpKernel *kernel, uint8_t *start, size_t count,
                           bool thp_blocked)
 {
@@ -180,6 +185,7 @@ static const VhpKernelOps linux_ops = {
     .count_resident = linux_count_resident,
     .holds_merged = linux_holds_merged,
     .swap_in = linux_swap_in,
+    .page_out = linux_page_out,
     .collapse = linux_collapse,
     .trial_collapse = linux_trial_collapse,
     .split = linux_split,

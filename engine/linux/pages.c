@@ -8,6 +8,7 @@
 /* The build host's headers may be older than the kernel that we run on. */
 #ifndef MADV_COLD
 #define MADV_COLD 20
+#define MADV_PAGEOUT 21
 #endif
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -68,6 +69,11 @@ void vhp_pages_swap_in(uint8_t *start, size_t size, bool shared)
     if (!shared) {
         vhp_pages_populate(start, size, false);
     }
+}
+
+void vhp_pages_page_out(uint8_t *start, size_t size)
+{
+    madvise(start, size, MADV_PAGEOUT);
 }
 
 /* Linux 6.12 wants one writable page in each, and an unmerge leaves none. */

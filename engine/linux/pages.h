@@ -11,6 +11,7 @@ int vhp_pages_advise(uint8_t *start, size_t size, VhpAdvice advice);
 int vhp_pages_populate(uint8_t *start, size_t size, bool writable);
 unsigned vhp_pages_count_resident(uint8_t *start, size_t size);
 void vhp_pages_swap_in(uint8_t *start, size_t size, bool shared);
+void vhp_pages_page_out(uint8_t *start, size_t size);
 int vhp_pages_collapse(uint8_t *start, size_t frame_size, size_t count,
                        bool thp_blocked);
 void vhp_pages_split(uint8_t *start);

@@ -72,6 +72,7 @@ static void mark_facts(VhpFrame *frame)
     mark(frame, VHP_FOUND_SWAPPED, frame->swapped_pages);
     mark(frame, VHP_FOUND_GUEST_HUGE, frame->guest == VHP_GUEST_HUGE);
     mark(frame, VHP_FOUND_BOOKED, frame->guest == VHP_GUEST_BOOKED);
+    mark(frame, VHP_FOUND_EMPTY, vhp_guest_state_is_empty(frame->guest));
     mark(frame, VHP_FOUND_MERGEABLE, vhp_frame_is_mergeable(frame));
     mark(frame, VHP_FOUND_MERGED, frame->ksm == VHP_KSM_MERGED);
     mark(frame, VHP_FOUND_STUCK, frame->host == VHP_HOST_HUGE && frame->stuck);
@@ -134,6 +135,7 @@ static void update_history(VhpFrame *frame, VhpFinding before,
     if (vhp_frame_is_back_from_ksm(frame) && !is(frame, VHP_FOUND_EXPOSED)) {
         frame->ksm = VHP_KSM_WITHHELD;
     }
+    frame->paged_out &= frame->host == VHP_HOST_BASE;
     frame->stuck = is(frame, VHP_FOUND_STUCK);
     if (vhp_frame_apparent_host(frame) == VHP_HOST_HUGE &&
         context->now_s - frame->tried_at_s >= FORGIVE_SECONDS) {
@@ -269,9 +271,10 @@ static VhpVerdict contents_verdict(const VhpFrame *frame,
                                    const VhpContext *context)
 {
     bool no_room = is(frame, VHP_FOUND_NO_ROOM);
-    bool needs_memory = frame->mapped_pages < context->pages_per_frame ||
-                        frame->ksm == VHP_KSM_MERGED ||
-                        vhp_frame_is_back_from_ksm(frame);
+    bool traded = context->may_trade && frame->heat >= VHP_HEAT_HOT;
+    bool needs_memory =
+        (frame->mapped_pages < context->pages_per_frame && !traded) ||
+        frame->ksm == VHP_KSM_MERGED || vhp_frame_is_back_from_ksm(frame);
     VhpVerdict verdict;
 
     if (vhp_gaps_stay_in_swap(frame, context)) {
@@ -331,6 +334,7 @@ void vhp_frame_classify(VhpFrame *frame, unsigned backend_flags,
     frame->finding = (VhpFinding){
         .flags = VHP_FOUND_FRAME | backend_flags,
         .mapped_pages = frame->mapped_pages,
+        .swapped_pages = frame->swapped_pages,
         .node = frame->node,
     };
     mark_facts(frame);
@@ -345,6 +349,7 @@ void vhp_frame_classify(VhpFrame *frame, unsigned backend_flags,
          frame->host == VHP_HOST_HUGE && !is(frame, VHP_FOUND_STATIC) &&
              (!frame->stuck ||
               context->now_s - frame->tried_at_s >= FORGIVE_SECONDS));
+    mark(frame, VHP_FOUND_RETURNED, frame->history >= VHP_HISTORY_RETURNED);
     mark(frame, VHP_FOUND_SHOULD_MERGE, should_merge(frame, context));
     frame->finding.rank = rank_of(frame, context);
     frame->finding.verdict = verdict_on(frame, context);

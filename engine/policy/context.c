@@ -3,9 +3,8 @@
 
 #include "lib/arith.h"
 #include "lib/merge-limits.h"
+#include "lib/work-limits.h"
 
-#define DEFAULT_WORK_PERMILLE 250
-#define WORK_SAVED_MS 20000
 /* Heat takes some samples to mean anything, so it is not dropped at once. */
 #define HEAT_LINGER_SECONDS 60
 #define CREDIT_HALF_LIFE_SECONDS 16
@@ -94,7 +93,8 @@ void vhp_context_ask_for_heat(VhpContext *context)
 
 bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses)
 {
-    if (uses.starved || uses.frames_in_swap || context->rationed ||
+    if (uses.starved || uses.paging || uses.frames_in_swap ||
+        context->rationed ||
         (context->ksm_active && context->merge == VHP_MERGE_COLD &&
          uses.ram_can_merge)) {
         vhp_context_ask_for_heat(context);
@@ -138,13 +138,14 @@ bool vhp_contexts_agree(const VhpContext *a, const VhpContext *b)
            a->max_ptes_none == b->max_ptes_none &&
            a->ram_pages == b->ram_pages &&
            a->ram_has_history == b->ram_has_history &&
-           a->rationed == b->rationed && a->inhibited == b->inhibited;
+           a->may_trade == b->may_trade && a->rationed == b->rationed &&
+           a->inhibited == b->inhibited;
 }
 
 VhpCpuShare vhp_work_share(const VhpGrant *grant)
 {
     return (VhpCpuShare){
-        vhp_min(grant->terms.cpu_permille ?: DEFAULT_WORK_PERMILLE, 1000),
-        WORK_SAVED_MS
+        vhp_min(grant->terms.cpu_permille ?: VHP_DEFAULT_WORK_PERMILLE, 1000),
+        VHP_WORK_SAVED_MS
     };
 }

@@ -32,12 +32,13 @@ void vhp_context_note_plan(VhpContext *context, const VhpPlan *plan,
 typedef struct VhpHeatUses {
     bool frames_in_swap; /* that would come back if they were in use */
     bool starved;
+    bool paging; /* cold frames may soon be paged out */
     bool ram_can_merge;
 } VhpHeatUses;
 
 /*
  * Whether the guest or the host should sample heat. It decides what KSM sees,
- * what comes back from swap, and who goes first for a huge page.
+ * what goes to swap or comes back, and who goes first for a huge page.
  */
 bool vhp_context_wants_heat(VhpContext *context, VhpHeatUses uses);
 

@@ -24,11 +24,6 @@ void vhp_frame_set_heat(VhpFrame *frame, const VhpContext *context,
     frame->heat = heat;
 }
 
-static bool is_empty(uint8_t guest)
-{
-    return guest == VHP_GUEST_FREE || guest == VHP_GUEST_BOOKED;
-}
-
 void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state)
 {
     if (frame->guest == VHP_GUEST_BOOKED && state == VHP_GUEST_HUGE &&
@@ -36,7 +31,8 @@ void vhp_frame_set_guest(VhpFrame *frame, VhpContext *context, uint8_t state)
         context->credit++;
     }
     /* The frame has new contents, so its past heat says nothing. */
-    if (is_empty(frame->guest) && !is_empty(state) &&
+    if (vhp_guest_state_is_empty(frame->guest) &&
+        !vhp_guest_state_is_empty(state) &&
         context->heat_source == VHP_HEAT_SOURCE_GUEST) {
         frame->heat = VHP_HEAT_UNKNOWN;
     }

@@ -81,6 +81,8 @@ enum {
     VHP_FOUND_EXPOSED = 1 << 17, /* see vhp_frame_apparent_host() */
     VHP_FOUND_DEMOTABLE = 1 << 18,
     VHP_FOUND_SHOULD_MERGE = 1 << 19,
+    VHP_FOUND_EMPTY = 1 << 20, /* free or booked in the guest */
+    VHP_FOUND_RETURNED = 1 << 21, /* its gaps are what the guest gave back */
 };
 
 /*
@@ -91,9 +93,10 @@ typedef struct VhpFinding {
     uint32_t flags:22;
     uint32_t mapped_pages:10;
     /* Frames get huge pages from the highest rank down. */
-    uint16_t rank;
-    uint8_t node;
-    uint8_t verdict; /* VhpVerdict, before budgets are considered */
+    uint32_t rank:11;
+    uint32_t node:6;
+    uint32_t verdict:5; /* VhpVerdict, before budgets are considered */
+    uint32_t swapped_pages:10;
 } VhpFinding;
 
 #define VHP_RANK_MAX 0x7ff
@@ -126,6 +129,7 @@ typedef struct VhpFrame {
     uint8_t ksm:3; /* VhpFrameKsm */
     uint8_t told:2; /* the host state that the driver last received */
     bool stuck:1; /* it did not split when it was demoted */
+    bool paged_out; /* by the engine, and not huge since */
     uint8_t tries; /* recent promotions, which lengthen its back-off */
     uint32_t tried_at_s;
     uint32_t warm_at_s; /* when it was last warm */
@@ -154,6 +158,8 @@ typedef struct VhpContext {
     /* KSM runs, or some of this VM's pages are still merged. */
     bool ksm_active;
     bool ksm_runs;
+    /* What was paged out has left room for a hot frame, despite a limit. */
+    bool may_trade;
     bool rationed; /* a budget or a soft budget applies */
     bool ram_has_history; /* see VhpConditions */
     bool discards_unseen;
@@ -184,6 +190,11 @@ static inline uint32_t vhp_frame_gaps(const VhpFrame *frame,
 {
     return context->pages_per_frame - frame->mapped_pages -
            frame->swapped_pages;
+}
+
+static inline bool vhp_guest_state_is_empty(uint8_t guest)
+{
+    return guest == VHP_GUEST_FREE || guest == VHP_GUEST_BOOKED;
 }
 
 static inline bool vhp_frame_is_mergeable(const VhpFrame *frame)

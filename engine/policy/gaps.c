@@ -2,8 +2,8 @@
 #include "engine/policy/gaps.h"
 
 #include "lib/arith.h"
+#include "lib/work-limits.h"
 
-#define UNKNOWN_HISTORY_PERCENT 2
 /* A frame comes back from swap if at least this part of it is in memory. */
 #define RESIDENT_DIVISOR 4
 
@@ -56,7 +56,7 @@ uint32_t vhp_gaps_of_unknown_history(const VhpFrame *frame,
 
 static VhpVerdict unknown_verdict(const VhpContext *context, uint32_t gaps)
 {
-    uint64_t allowance = context->ram_pages * UNKNOWN_HISTORY_PERCENT / 100;
+    uint64_t allowance = context->ram_pages * VHP_UNKNOWN_HISTORY_PERCENT / 100;
 
     /* A sparse frame costs as much as many dense ones, so half is for those. */
     if (!is_dense(gaps, context)) {

@@ -15,6 +15,7 @@ typedef struct VhpSettings {
     uint32_t gain_us_per_s; /* unless 0, it overrides the daemon's */
     uint16_t weight;
     int merge; /* VhpMerge */
+    int page_out; /* VhpPageOut */
     bool promote;
     bool legacy_transport; /* no driver can use the device */
 } VhpSettings;
@@ -31,6 +32,7 @@ typedef struct VhpConditions {
     bool dirty_logging;
     bool pinned; /* by VFIO or vDPA, say */
     bool locked; /* by mlock() */
+    bool must_not_demote; /* a split would gain nobody a huge page */
 } VhpConditions;
 
 /* The guest's driver, from one reset or load to the next */
@@ -40,6 +42,7 @@ typedef struct VhpSession {
     bool active;
     bool heat;
     bool heat_on_demand;
+    bool level;
 } VhpSession;
 
 /* The daemon's latest grant */
@@ -90,6 +93,8 @@ typedef struct VhpHostState {
     VhpSupply memory;
     /* The least that any of our cgroups has left, or VHP_LINK_NONE */
     uint64_t cgroup_room;
+    uint64_t swap_free;
+    uint64_t swap_cached; /* in swap and still in memory */
     /* Of the last 10 s, the time in which some task waited for memory */
     uint8_t stall_percent;
 } VhpHostState;

@@ -6,6 +6,9 @@
 #define MIN_RESERVE_BYTES (UINT64_C(64) << 20)
 /* About 1 GiB a second */
 #define FASTEST_GROWTH_BYTES_PER_MS (1 << 20)
+/* Paging out keeps this much room in a cgroup, so the kernel need not reclaim.
+ */
+#define CGROUP_HEADROOM_BYTES (UINT64_C(32) << 20)
 #define RESERVE_DIVISOR 32
 /* Memory is tight where ksmtuned would start KSM. */
 #define TIGHT_PERCENT 20
@@ -26,9 +29,38 @@ uint64_t vhp_supply_spare(VhpSupply supply)
                           VHP_LINK_NONE;
 }
 
+static uint64_t supply_shortfall(VhpSupply supply)
+{
+    return supply.total ? vhp_excess(reserve_of(supply), supply.available) : 0;
+}
+
 bool vhp_supply_is_exhausted(VhpSupply supply)
 {
-    return supply.total && supply.available < reserve_of(supply);
+    return supply_shortfall(supply);
+}
+
+bool vhp_supply_is_tight(VhpSupply supply, VhpLevel before)
+{
+    unsigned percent =
+        before > VHP_LEVEL_AMPLE ? NO_LONGER_TIGHT_PERCENT : TIGHT_PERCENT;
+
+    return !vhp_supply_spare(supply) ||
+           supply.available < supply.total / 100 * percent;
+}
+
+uint64_t vhp_shortfall(const VhpHostState *host, VhpSupply nodes)
+{
+    return host->limits_hidden ?
+               0 :
+               vhp_max(vhp_excess(CGROUP_HEADROOM_BYTES, host->cgroup_room),
+                       vhp_max(supply_shortfall(host->memory),
+                               supply_shortfall(nodes)));
+}
+
+bool vhp_cgroup_has_headroom(const VhpHostState *host)
+{
+    return !host->limits_hidden &&
+           host->cgroup_room >= CGROUP_HEADROOM_BYTES / 2;
 }
 
 unsigned vhp_supply_unmerged_percent(VhpSupply supply, VhpLevel level)
@@ -49,9 +81,7 @@ VhpLevel vhp_supply_level(VhpSupply supply, VhpLevel before,
 {
     bool was_short = before == VHP_LEVEL_SHORT, ksm_runs = !host->ksm_off;
     uint64_t spare = vhp_supply_spare(supply);
-    unsigned percent =
-        before > VHP_LEVEL_AMPLE ? NO_LONGER_TIGHT_PERCENT : TIGHT_PERCENT;
-    bool tight = !spare || supply.available < supply.total / 100 * percent;
+    bool tight = vhp_supply_is_tight(supply, before);
     /* With memory free, a stall is compaction's or one full cgroup's. */
     bool stalls =
         tight && host->stall_percent >=

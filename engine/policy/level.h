@@ -18,6 +18,17 @@ uint64_t vhp_supply_spare(VhpSupply supply);
 /* Whether taking memory from it is likely to evict something */
 bool vhp_supply_is_exhausted(VhpSupply supply);
 
+bool vhp_supply_is_tight(VhpSupply supply, VhpLevel before);
+
+/*
+ * How much must be freed to keep the kernel from reclaiming in the VM's
+ * cgroups, on the host, or on the @nodes that the VM is bound to
+ */
+uint64_t vhp_shortfall(const VhpHostState *host, VhpSupply nodes);
+
+/* Whether a few frames can be added without making a cgroup reclaim */
+bool vhp_cgroup_has_headroom(const VhpHostState *host);
+
 /* The part of a VM's RAM that may be kept from KSM, at that level */
 unsigned vhp_supply_unmerged_percent(VhpSupply supply, VhpLevel level);
 

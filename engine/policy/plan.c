@@ -39,7 +39,8 @@ void vhp_plan_set_limits(VhpPlan *plan, const VhpInputs *inputs,
     plan->own_budget =
         own == VHP_LINK_NONE ? own : own / vhp_frame_bytes(context);
     plan->may_demote = !conditions->incoming && !conditions->dirty_logging &&
-                       !conditions->pinned && !conditions->locked;
+                       !conditions->pinned && !conditions->locked &&
+                       !conditions->must_not_demote;
     for (unsigned node = 0; node < VHP_LINK_MAX_NODES; node++) {
         vhp_plan_set_budget(plan, node, inputs->grant.budgets[node],
                             inputs->grant.soft_budgets[node]);

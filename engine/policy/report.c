@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "engine/policy/report.h"
 
+#include "lib/arith.h"
+
 void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
                      uint32_t pages_per_frame)
 {
@@ -20,6 +22,17 @@ void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,
     vhp_count(&tally->dense_in_swap, sign,
               vhp_found(finding, VHP_FOUND_DENSE | VHP_FOUND_SWAPPED) &&
                   !vhp_found(finding, VHP_FOUND_UNMANAGED));
+    vhp_count(&tally->swapped_pages, sign, finding.swapped_pages);
+    if (vhp_found(finding, VHP_FOUND_EMPTY)) {
+        vhp_count(&tally->free_pages, sign, finding.mapped_pages);
+    } else if (finding.flags & (VHP_FOUND_IN_USE | VHP_FOUND_UNMANAGED)) {
+        vhp_count(&tally->hot_pages, sign, finding.mapped_pages);
+    }
+    if (vhp_found(finding, VHP_FOUND_RETURNED)) {
+        vhp_count(&tally->returned_pages, sign,
+                  vhp_excess(pages_per_frame,
+                             finding.mapped_pages + finding.swapped_pages));
+    }
     vhp_backing_count(&tally->backing, finding, sign, pages_per_frame);
 }
 

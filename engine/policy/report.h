@@ -19,6 +19,11 @@ typedef struct VhpTally {
     uint64_t mapped_pages;
     uint64_t dense_in_swap;
     VhpBacking backing;
+    /* The parts of mapped_pages that are not cold */
+    uint64_t hot_pages;
+    uint64_t free_pages;
+    uint64_t returned_pages;
+    uint64_t swapped_pages;
 } VhpTally;
 
 void vhp_tally_count(VhpTally *tally, VhpFinding finding, int sign,

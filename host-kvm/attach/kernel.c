@@ -60,6 +60,11 @@ static void swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
     advise_process(kernel, start, vhp_kernel_frame_size(kernel), MADV_WILLNEED);
 }
 
+static void page_out(VhpKernel *kernel, uint8_t *start)
+{
+    advise_process(kernel, start, vhp_kernel_frame_size(kernel), MADV_PAGEOUT);
+}
+
 static int collapse(VhpKernel *kernel, uint8_t *start, size_t count,
                     bool thp_blocked)
 {
@@ -109,6 +114,7 @@ bool vhp_outside_kernel_open(VhpOutsideKernel *outside, pid_t pid,
     *ops = *outside->kernel->ops;
     ops->count_resident = count_resident;
     ops->swap_in = swap_in;
+    ops->page_out = page_out;
     ops->collapse = collapse;
     ops->split = split;
     ops->remap = leave_to_page_faults;

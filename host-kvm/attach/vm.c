@@ -177,7 +177,7 @@ static void run_round(VhpAttachedVm *vm, VhpEngine *engine)
         .incoming = vhp_guest_ram_forbids_thp(vm->layout),
         .ram_has_history = true,
         .discards_unseen = true,
-        .locked = !may_split(&round->inputs.grant),
+        .must_not_demote = !may_split(&round->inputs.grant),
     };
     vhp_engine_round(engine, vhp_now_ms(), round);
     vhp_layout_unref(g_steal_pointer(&round->retired_layout));

@@ -30,6 +30,9 @@ static void take_settings(const VhpDaemonSocket *daemon, VhpInputs *inputs)
     if (terms->merge) {
         inputs->settings.merge = MIN(terms->merge - 1, VHP_MERGE_OFF);
     }
+    if (terms->page_out) {
+        inputs->settings.page_out = MIN(terms->page_out - 1, VHP_PAGE_OUT_OFF);
+    }
     if (terms->promote) {
         inputs->settings.promote = terms->promote - 1;
     }

@@ -24,6 +24,7 @@ typedef enum Kind {
     KIND_SWITCH,
     KIND_OBSERVE,
     KIND_MERGE,
+    KIND_PAGE_OUT,
     KIND_PATTERN,
     KIND_UUID,
     KIND_ADDRESS,
@@ -102,6 +103,8 @@ static const Option options[] = {
     { "vm", "trust-guest", IN_RULE(settings.trust_guest), KIND_SWITCH,
       VHP_UNSET, 0, 0 },
     { "vm", "merge", IN_RULE(settings.merge), KIND_MERGE, VHP_UNSET, 0, 0 },
+    { "vm", "page-out", IN_RULE(settings.page_out), KIND_PAGE_OUT, VHP_UNSET, 0,
+      0 },
     { "vm", "promote", IN_RULE(settings.promote), KIND_SWITCH, VHP_UNSET, 0,
       0 },
     { 0 },
@@ -112,6 +115,7 @@ static const char *const switch_words[] = { "no",   "yes", "off", "on", "false",
 static const char *const observe_words[] = { "off", "auto", "damon",
                                              "idle-pages", NULL };
 static const char *const merge_words[] = { "cold", "all", "off", NULL };
+static const char *const page_out_words[] = { "short", "always", "off", NULL };
 
 typedef struct Loader {
     VhpConfig *config;
@@ -211,6 +215,8 @@ static bool parse_figure(const Option *option, const char *text,
         return parse_word(text, observe_words, value, error);
     case KIND_MERGE:
         return parse_word(text, merge_words, value, error);
+    case KIND_PAGE_OUT:
+        return parse_word(text, page_out_words, value, error);
     default:
         return vhp_parse_number(text, option->min, option->max, value, error);
     }
@@ -532,6 +538,8 @@ static char *format_option(const Option *option, const void *base)
         return g_strdup(observe_words[value]);
     case KIND_MERGE:
         return g_strdup(merge_words[value]);
+    case KIND_PAGE_OUT:
+        return g_strdup(page_out_words[value]);
     default:
         return g_strdup_printf("%" G_GUINT64_FORMAT, value);
     }

@@ -46,6 +46,7 @@ VhpVmSettings vhp_rules_apply(const GPtrArray *rules, const char *cgroup,
                                .budget = VHP_UNLIMITED,
                                .trust_guest = true,
                                .merge = VHP_UNSET,
+                               .page_out = VHP_UNSET,
                                .promote = VHP_UNSET };
 
     for (guint i = 0; i < rules->len; i++) {
@@ -57,6 +58,7 @@ VhpVmSettings vhp_rules_apply(const GPtrArray *rules, const char *cgroup,
             overlay(&settings.budget, rule->settings.budget);
             overlay(&settings.trust_guest, rule->settings.trust_guest);
             overlay(&settings.merge, rule->settings.merge);
+            overlay(&settings.page_out, rule->settings.page_out);
             overlay(&settings.promote, rule->settings.promote);
         }
     }
@@ -102,7 +104,8 @@ static char *doubt_about_pattern(const char *pattern)
 static char *doubt_about_settings(const VhpVmSettings *settings)
 {
     static const VhpVmSettings none = { VHP_UNSET, VHP_UNSET, VHP_UNSET,
-                                        VHP_UNSET, VHP_UNSET, VHP_UNSET };
+                                        VHP_UNSET, VHP_UNSET, VHP_UNSET,
+                                        VHP_UNSET };
 
     if (memcmp(settings, &none, sizeof(none)) == 0) {
         return g_strdup("sets nothing");

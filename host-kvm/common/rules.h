@@ -20,6 +20,7 @@ typedef struct VhpVmSettings {
     uint64_t trust_guest;
     /* For a launched VM, unless they are VHP_UNSET */
     uint64_t merge;
+    uint64_t page_out;
     uint64_t promote;
 } VhpVmSettings;
 

@@ -58,6 +58,7 @@ static void begin_session(VhpGuestPort *guest, VhpRound *round,
             .active = GUINT32_FROM_LE(hello.frame_shift) == guest->frame_shift,
             .heat = features >> VIRTIO_HUGEPAGE_F_HEAT & 1,
             .heat_on_demand = features >> VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND & 1,
+            .level = features >> VIRTIO_HUGEPAGE_F_LEVEL & 1,
         });
     if (room_for_messages(guest)) {
         ping(guest);

@@ -7,6 +7,7 @@
 #include "lib/share.h"
 
 static const char *const merges[] = { "cold", "all", "off", NULL };
+static const char *const page_outs[] = { "short", "always", "off", NULL };
 /* As in the daemon's configuration. Each word for on has an odd index. */
 static const char *const switches[] = { "off",   "on",   "no", "yes",
                                         "false", "true", NULL };
@@ -52,6 +53,8 @@ static gboolean take_option(const char *name, const char *text, void *data,
         ok = vhp_parse_number(text, 0, UINT32_MAX, &rate, error);
     } else if (g_str_equal(name, "--merge")) {
         ok = parse_choice(text, merges, &settings->merge, error);
+    } else if (g_str_equal(name, "--page-out")) {
+        ok = parse_choice(text, page_outs, &settings->page_out, error);
     } else {
         ok = parse_choice(text, switches, &promote, error);
     }
@@ -75,6 +78,8 @@ bool vhp_run_options_parse(VhpRunOptions *options, int *argc, char ***argv,
           "The most memory in host huge pages (none)", "SIZE" },
         { "merge", 0, 0, G_OPTION_ARG_CALLBACK, take_option,
           "What KSM sees (cold)", "cold|all|off" },
+        { "page-out", 0, 0, G_OPTION_ARG_CALLBACK, take_option,
+          "When cold memory goes to swap (short)", "short|always|off" },
         { "promote", 0, 0, G_OPTION_ARG_CALLBACK, take_option,
           "Whether to make host huge pages (on)", "on|off" },
         { "runtime-dir", 0, 0, G_OPTION_ARG_FILENAME, &runtime_dir,
@@ -136,10 +141,11 @@ char *vhp_run_options_to_text(const VhpRunOptions *options)
             g_strdup_printf("%" G_GUINT64_FORMAT "M", settings->budget >> 20);
 
     return g_strdup_printf(
-        "run --weight %u --budget %s --merge %s --promote %s --x-rate %u "
-        "--runtime-dir %s%s%s",
+        "run --weight %u --budget %s --merge %s --page-out %s --promote %s "
+        "--x-rate %u --runtime-dir %s%s%s",
         settings->weight, budget, merges[settings->merge],
-        switches[settings->promote], settings->rate, folder,
+        page_outs[settings->page_out], switches[settings->promote],
+        settings->rate, folder,
         options->process_name ? " --x-process-name=" : "",
         options->process_name ? name : "");
 }

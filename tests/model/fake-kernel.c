@@ -138,6 +138,27 @@ static void fake_swap_in(VhpKernel *kernel, uint8_t *start, bool shared)
     frame->swapped_pages = 0;
 }
 
+static void fake_page_out(VhpKernel *kernel, uint8_t *start)
+{
+    FakeKernel *fake = (FakeKernel *)kernel;
+    size_t index = index_of(fake, start);
+    FakeFrame *frame = &fake->frames[index];
+    uint64_t bytes = frame->pages * kernel->page_size;
+
+    if (fails(fake, FAKE_PAGE_OUT, index, fake->machine->costs.collapse)) {
+        frame->huge = false;
+        return;
+    }
+    fake_swap_out(fake, index, frame->pages);
+    if (fake->swap_is_slow) {
+        fake->host.swap_cached += bytes;
+        return;
+    }
+    fake->spare_bytes += (int64_t)bytes;
+    fake->host.cgroup_room +=
+        fake->host.cgroup_room == VHP_LINK_NONE ? 0 : bytes;
+}
+
 static bool is_claimed(const FakeKernel *fake, const FakeFrame *frame)
 {
     return fake->claimed && frame >= fake->claimed &&
@@ -397,6 +418,7 @@ void fake_kernel_init(FakeKernel *fake, size_t nr_frames)
         .count_resident = fake_count_resident,
         .holds_merged = fake_holds_merged,
         .swap_in = fake_swap_in,
+        .page_out = fake_page_out,
         .collapse = fake_collapse,
         .trial_collapse = fake_trial_collapse,
         .split = fake_split,

@@ -27,6 +27,7 @@ typedef enum FakeOp {
     FAKE_VACATE,
     FAKE_ADVISE,
     FAKE_CLAIM,
+    FAKE_PAGE_OUT,
     FAKE_OPS,
 } FakeOp;
 
@@ -91,6 +92,7 @@ struct FakeKernel {
     VhpHostState host; /* but for its memory, which the next field gives */
     /* What is available above the line for lending, which may be negative */
     int64_t spare_bytes;
+    bool swap_is_slow; /* what is paged out stays in the swap cache */
     int64_t now_ns;
     int64_t slept_ns;
     uint64_t reserved_huge; /* free on each node, but not for a collapse */

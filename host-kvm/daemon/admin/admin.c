@@ -134,9 +134,11 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
     }
     if (vm->report.carrier == VHP_CARRIER_DEVICE &&
         (json_object_has_member(request, "merge") ||
+         json_object_has_member(request, "page-out") ||
          json_object_has_member(request, "promote"))) {
-        return vhp_fail(error, "merge and promote are properties of this VM's "
-                               "device: set them with libvirt or QMP");
+        return vhp_fail(error,
+                        "page-out, merge and promote are properties of this "
+                        "VM's device: set them with libvirt or QMP");
     }
 
     VhpEntry before = *vm->entry;
@@ -144,6 +146,7 @@ static bool do_set(Client *client, JsonObject *request, GError **error)
     if (!parse_setting(request, "weight", &vm->entry->weight, error) ||
         !parse_setting(request, "budget", &vm->entry->budget, error) ||
         !parse_setting(request, "merge", &vm->entry->merge, error) ||
+        !parse_setting(request, "page-out", &vm->entry->page_out, error) ||
         !parse_setting(request, "promote", &vm->entry->promote, error) ||
         !vhp_registry_save(overview->fleet->registry, error)) {
         *vm->entry = before;

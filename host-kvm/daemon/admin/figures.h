@@ -5,7 +5,7 @@
 
 #include "admin/overview.h"
 
-#define VHP_MAX_FIGURES 40
+#define VHP_MAX_FIGURES 48
 
 /* JSON shows a value as it is. The metrics convert it to bytes or a ratio. */
 typedef enum VhpUnit {
@@ -13,6 +13,7 @@ typedef enum VhpUnit {
     VHP_UNIT_EVENTS, /* a counter */
     VHP_UNIT_FRAMES,
     VHP_UNIT_FRAMES_TOTAL, /* a counter of frames */
+    VHP_UNIT_MS_TOTAL, /* a counter of milliseconds */
     VHP_UNIT_PERMILLE,
 } VhpUnit;
 

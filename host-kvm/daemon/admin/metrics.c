@@ -70,11 +70,13 @@ static char *metric_name(const char *scope, const VhpFigure *figure)
         [VHP_UNIT_EVENTS] = "_total",
         [VHP_UNIT_FRAMES] = "_bytes",
         [VHP_UNIT_FRAMES_TOTAL] = "_bytes_total",
+        [VHP_UNIT_MS_TOTAL] = "_seconds_total",
         [VHP_UNIT_PERMILLE] = "_ratio",
     };
-    /* Two keys name the unit that they have in JSON. */
+    /* These keys name the unit that they have in JSON. */
     const char *stem = g_str_equal(figure->key, "frames")        ? "memory" :
                        g_str_equal(figure->key, "fmfi_permille") ? "fmfi" :
+                       g_str_equal(figure->key, "cpu_ms")        ? "cpu" :
                                                                    figure->key;
 
     return g_strconcat(scope, stem, suffixes[figure->unit], NULL);
@@ -87,7 +89,7 @@ static void print_figure(GString *out, const char *name, const char *labels,
     if (value > INT64_MAX) {
         return;
     }
-    if (unit == VHP_UNIT_PERMILLE) {
+    if (unit == VHP_UNIT_PERMILLE || unit == VHP_UNIT_MS_TOTAL) {
         print_real(out, name, labels, (double)value / 1000);
     } else if (unit == VHP_UNIT_FRAMES || unit == VHP_UNIT_FRAMES_TOTAL) {
         print_real(out, name, labels, (double)value * VHP_FRAME_BYTES);

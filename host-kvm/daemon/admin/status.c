@@ -18,6 +18,7 @@ static const char *const carriers[] = { "device", "launcher", "attach" };
 static const char *const sources[] = { "vm", "config", "override", "share" };
 static const char *const levels[] = { NULL, "ample", "saving", "short" };
 static const char *const merges[] = { "cold", "all", "off" };
+static const char *const page_outs[] = { "short", "always", "off" };
 static const char *const heat_sources[] = { "none", "guest", "host" };
 static const char *const host_states[] = { "unbacked", "base", "huge" };
 static const char *const guest_states[] = { "base", "free", "booked", "huge" };
@@ -137,6 +138,8 @@ static JsonObject *describe_vm(const VhpFleet *fleet, const VhpVm *vm)
     vhp_json_set_text(object, "reason", reason);
     vhp_json_set_text(object, "merge", NAME(merges, report->merge));
     vhp_json_set_text(object, "merge_reason", merge_reason);
+    vhp_json_set_text(object, "page_out",
+                      vm->release ? NAME(page_outs, report->page_out) : NULL);
     vhp_json_set_text(object, "heat_source",
                       NAME(heat_sources, report->heat_source));
     describe_flags(object, report);
@@ -173,13 +176,15 @@ static void describe_config(JsonObject *document, const VhpFleet *fleet)
         if (!vhp_fleet_has_match(fleet, rule, false)) {
             g_ptr_array_add(unmatched, rule->label);
         } else if ((rule->settings.merge != VHP_UNSET ||
+                    rule->settings.page_out != VHP_UNSET ||
                     rule->settings.promote != VHP_UNSET) &&
                    !vhp_fleet_has_match(fleet, rule, true)) {
             g_ptr_array_add(
                 warnings,
-                g_strdup_printf("[vm %s] sets merge or promote, but its VMs "
-                                "have the device, whose properties decide",
-                                rule->label));
+                g_strdup_printf(
+                    "[vm %s] sets page-out, merge or promote, but "
+                    "its VMs have the device, whose properties decide",
+                    rule->label));
         }
     }
     vhp_json_set_texts(document, "config_warnings", warnings);

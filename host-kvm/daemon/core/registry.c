@@ -42,7 +42,7 @@ static gboolean is_stale(void *key, void *value, void *registry)
     const VhpEntry *entry = value;
     bool matters = entry->weight != VHP_UNSET || entry->budget != VHP_UNSET ||
                    entry->merge != VHP_UNSET || entry->promote != VHP_UNSET ||
-                   entry->last_nodes;
+                   entry->page_out != VHP_UNSET || entry->last_nodes;
 
     return !entry->links && !entry->awaited &&
            !(matters && is_alive(registry, entry));
@@ -69,6 +69,7 @@ static void describe_entry(void *key, void *value, void *array)
     describe_override(object, "weight", entry->weight);
     describe_override(object, "budget", entry->budget);
     describe_override(object, "merge", entry->merge);
+    describe_override(object, "page_out", entry->page_out);
     describe_override(object, "promote", entry->promote);
 }
 
@@ -111,6 +112,7 @@ static void restore_entry(VhpRegistry *registry, JsonObject *object)
     uint64_t pid = vhp_json_figure(object, "pid");
     uint64_t weight = vhp_json_figure(object, "weight");
     uint64_t merge = vhp_json_figure(object, "merge");
+    uint64_t page_out = vhp_json_figure(object, "page_out");
     uint64_t promote = vhp_json_figure(object, "promote");
     VhpEntry entry = {
         .pid = (pid_t)pid,
@@ -120,6 +122,7 @@ static void restore_entry(VhpRegistry *registry, JsonObject *object)
                       vhp_json_figure(object, "budget") :
                       VHP_UNSET,
         .merge = merge <= VHP_MERGE_OFF ? merge : VHP_UNSET,
+        .page_out = page_out <= VHP_PAGE_OUT_OFF ? page_out : VHP_UNSET,
         .promote = promote <= 1 ? promote : VHP_UNSET,
         .awaited = vhp_json_flag(object, "connected"),
     };
@@ -222,6 +225,7 @@ VhpEntry *vhp_registry_join(VhpRegistry *registry, const struct ucred *peer,
                              .weight = VHP_UNSET,
                              .budget = VHP_UNSET,
                              .merge = VHP_UNSET,
+                             .page_out = VHP_UNSET,
                              .promote = VHP_UNSET };
         g_hash_table_insert(registry->entries, g_steal_pointer(&key), entry);
     }

@@ -17,6 +17,7 @@ typedef struct VhpEntry {
     uint64_t weight;
     uint64_t budget;
     uint64_t merge;
+    uint64_t page_out;
     uint64_t promote;
     GArray *last_nodes; /* VhpVmNode: of its last link, if they matter */
     unsigned links;

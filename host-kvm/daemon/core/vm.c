@@ -60,6 +60,9 @@ void vhp_vm_configure(VhpVm *vm, const VhpConfig *config)
     if (vm->entry->merge != VHP_UNSET) {
         vm->settings.merge = vm->entry->merge;
     }
+    if (vm->entry->page_out != VHP_UNSET) {
+        vm->settings.page_out = vm->entry->page_out;
+    }
     if (vm->entry->promote != VHP_UNSET) {
         vm->settings.promote = vm->entry->promote;
     }

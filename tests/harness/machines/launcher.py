@@ -92,7 +92,7 @@ class Launch:
             text = "none" if value < 0 else f"{value >> 20}M"
         self.query()
         self._ctl("set", str(self._pid), f"{name}={text}")
-        if name in ("merge", "promote"):
+        if name in ("merge", "promote", "page-out"):
             wait_for(lambda: self.query()[name] == value, what=f"the new {name}")
 
     def close(self) -> None:

@@ -178,9 +178,11 @@ class Probe(HostProbe):
         return self.picture(region).coverage
 
 
-def locate(vm: Vm, arguments: str) -> Pages:
+def locate(vm: Vm, arguments: str, one_in: int = 1, marked: str = "") -> Pages:
     """tests/programs/locate.c has the arguments."""
-    words = (word.split(":") for word in vm.shell.run(f"locate {arguments}").split())
+    mark = marked and f"marked={marked}"
+    found = vm.shell.run(f"one_in={one_in} {mark} locate {arguments}", 900)
+    words = (word.split(":") for word in found.split())
     return Pages({int(frame): int(pages) for frame, pages in words})
 
 

@@ -28,7 +28,7 @@ SMALL_MIB = 640
 # second on calibrating its delay loop.
 LATE_CPUS = "maxcpus=1 noreplace-smp lpj=10000000"
 # The device's properties that the guest cannot see
-HOST_SIDE = re.compile(r"(budget|merge|promote|weight|x-gain|x-rate)=[^,]*,?")
+HOST_SIDE = re.compile(r"(budget|merge|page-out|promote|weight|x-gain|x-rate)=[^,]*,?")
 REPORTING = ["-device", "virtio-balloon-pci,free-page-reporting=on"]
 
 

@@ -6,7 +6,7 @@ fake_vm_dep = declare_dependency(
   dependencies: fake_kernel_dep,
 )
 
-foreach name : ['budget', 'discards', 'failures', 'history', 'ksm', 'layout', 'linux', 'loans', 'messages', 'promotion', 'rest']
+foreach name : ['budget', 'discards', 'failures', 'history', 'ksm', 'layout', 'linux', 'loans', 'messages', 'paging', 'promotion', 'rest']
   test('engine-' + name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: fake_vm_dep),
     args: ['--seed', 'R02S00000001000000020000000300000004'],

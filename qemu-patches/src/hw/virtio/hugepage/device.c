@@ -89,6 +89,7 @@ static void virtio_hugepage_new_session(VirtIOHugepage *vh, uint8_t status)
         .heat = virtio_vdev_has_feature(vdev, VIRTIO_HUGEPAGE_F_HEAT),
         .heat_on_demand =
             virtio_vdev_has_feature(vdev, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND),
+        .level = virtio_vdev_has_feature(vdev, VIRTIO_HUGEPAGE_F_LEVEL),
     };
 
     vh->exchanging = session.active;
@@ -163,6 +164,7 @@ static uint64_t virtio_hugepage_get_features(VirtIODevice *vdev,
     }
     virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT);
     virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND);
+    virtio_add_feature(&features, VIRTIO_HUGEPAGE_F_LEVEL);
     return features;
 }
 

@@ -31,6 +31,20 @@ static void print_in_use(Monitor *mon, const VirtioHugepageInUse *in_use)
     print_figure(mon, "  left to KSM", in_use->left_to_ksm / MiB, NULL);
 }
 
+static void print_memory(Monitor *mon, const VirtioHugepageMemory *memory)
+{
+    monitor_printf(mon, "MiB resident:\n");
+    print_figure(mon, "hot", memory->hot / MiB, NULL);
+    print_figure(mon, "cold", memory->cold / MiB, NULL);
+    print_figure(mon, "free", memory->free / MiB,
+                 memory->has_free ? NULL : "unknown (no driver)");
+    monitor_printf(mon, "MiB given back:\n");
+    print_figure(mon, "by the guest", memory->returned / MiB, NULL);
+    print_figure(mon, "by KSM", memory->merged / MiB,
+                 memory->has_merged ? NULL : "unknown");
+    print_figure(mon, "to swap", memory->swapped / MiB, NULL);
+}
+
 static void print_obstacles(Monitor *mon, const VirtioHugepageObstacles *frames)
 {
     print_figure(mon, "  partial", frames->partial, NULL);
@@ -70,10 +84,13 @@ void hmp_info_virtio_hugepage(Monitor *mon, const QDict *qdict)
                    info->promote ? "on" : "off", info->weight,
                    VirtioHugepageHeatSource_str(info->heat_source),
                    info->daemon ? "connected" : "none");
+    monitor_printf(mon, "page-out: %s\n",
+                   VirtioHugepagePageOut_str(info->page_out));
     print_sources(mon, info);
 
     if (info->in_use) {
         print_in_use(mon, info->in_use);
+        print_memory(mon, info->memory);
     }
 
     monitor_printf(mon, "frames of %" PRIu64 " KiB:\n", info->frame_size / KiB);

@@ -15,6 +15,8 @@
 QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_MERGE_COLD != VHP_MERGE_COLD ||
                   (int)VIRTIO_HUGEPAGE_MERGE_ALL != VHP_MERGE_ALL ||
                   (int)VIRTIO_HUGEPAGE_MERGE_OFF != VHP_MERGE_OFF);
+QEMU_BUILD_BUG_ON((int)VIRTIO_HUGEPAGE_PAGE_OUT_ALWAYS != VHP_PAGE_OUT_ALWAYS ||
+                  (int)VIRTIO_HUGEPAGE_PAGE_OUT_OFF != VHP_PAGE_OUT_OFF);
 
 static void settings_changed(VirtIOHugepage *vh)
 {
@@ -94,6 +96,17 @@ static void set_merge(Object *obj, int merge, Error **errp)
     settings_changed(VIRTIO_HUGEPAGE(obj));
 }
 
+static int get_page_out(Object *obj, Error **errp)
+{
+    return VIRTIO_HUGEPAGE(obj)->settings.page_out;
+}
+
+static void set_page_out(Object *obj, int page_out, Error **errp)
+{
+    VIRTIO_HUGEPAGE(obj)->settings.page_out = page_out;
+    settings_changed(VIRTIO_HUGEPAGE(obj));
+}
+
 static const Property fixed_properties[] = {
     /* series: link */
     DEFINE_PROP_CHR("chardev", VirtIOHugepage, chr),
@@ -136,4 +149,11 @@ void virtio_hugepage_set_props(DeviceClass *dc)
     object_property_set_default_str(prop, "cold");
     object_class_property_set_description(
         oc, "merge", "what KSM may merge: cold, all or off");
+
+    prop = object_class_property_add_enum(
+        oc, "page-out", "VirtioHugepagePageOut", &VirtioHugepagePageOut_lookup,
+        get_page_out, set_page_out);
+    object_property_set_default_str(prop, "short");
+    object_class_property_set_description(
+        oc, "page-out", "when cold memory goes to swap: short, always or off");
 }

@@ -37,6 +37,23 @@ static VirtioHugepageInUse *describe_in_use(const VhpLinkReport *report)
     return in_use;
 }
 
+static VirtioHugepageMemory *describe_memory(const VhpLinkReport *report)
+{
+    VirtioHugepageMemory *memory = g_new(VirtioHugepageMemory, 1);
+
+    *memory = (VirtioHugepageMemory){
+        .hot = report->hot_bytes,
+        .cold = report->cold_bytes,
+        .has_free = report->flags & VHP_REPORT_F_DRIVER,
+        .free = report->free_bytes,
+        .returned = report->returned_bytes,
+        .swapped = report->swapped_bytes,
+        .paged_out = report->paged_out_bytes,
+    };
+    memory->has_merged = optional(&memory->merged, report->merged_bytes);
+    return memory;
+}
+
 static VirtioHugepageObstacles *describe_obstacles(const uint64_t *frames)
 {
     VirtioHugepageObstacles *obstacles = g_new(VirtioHugepageObstacles, 1);
@@ -86,6 +103,7 @@ static void add_status(VirtioHugepageInfo *info, const VhpStatus *status)
     info->rejected_requests = report->rejected_requests;
     if (report->host_huge != VHP_LINK_NONE) {
         info->in_use = describe_in_use(report);
+        info->memory = describe_memory(report);
     }
 }
 
@@ -106,6 +124,7 @@ VirtioHugepageInfo *qmp_query_virtio_hugepage(Error **errp)
     info->promote = vh->settings.promote;
     info->weight = vh->settings.weight;
     info->merge = vh->settings.merge;
+    info->page_out = vh->settings.page_out;
     /* series: link */
     info->daemon = vh->link && vhp_link_is_up(vh->link);
     /* series: end */
