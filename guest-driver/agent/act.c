@@ -125,12 +125,26 @@ static Outcome promote(Agent *agent, const VhpTurn *turn, int pidfd)
     return OUTCOME_STOP;
 }
 
+/*
+ * The driver books frames one by one. Those that arrive in the middle of a pass
+ * belong to the head of the queue, and not to whichever range is next.
+ */
+static bool frame_has_come(VhpRange *passed_over)
+{
+    const uint16_t frame_flags = VH_RANGE_FRAME_READY | VH_RANGE_FRAME_BOOKED;
+    uint16_t before = passed_over->seen.flags;
+
+    return !driver_inspect(passed_over) &&
+           passed_over->seen.flags & ~before & frame_flags;
+}
+
 void agent_promote(Agent *agent)
 {
     VhpQueue queue = vhp_queue_promotions(&agent->guest, &agent->tracker);
     unsigned without_frame = 0;
     bool stop = vhp_backoff_waiting(&agent->starved, agent->guest.now_ms);
     size_t waiting = queue.count;
+    VhpRange *passed_over = NULL;
 
     vhp_supply_begin(&agent->supply, &agent->tracker, agent->left_waiting);
     for (size_t i = 0; i < queue.count && !stop && agent_has_time(agent); i++) {
@@ -138,8 +152,13 @@ void agent_promote(Agent *agent)
         Outcome outcome = OUTCOME_SETTLED;
 
         if (pidfd >= 0) {
-            outcome = promote(agent, &queue.turns[i], pidfd);
+            outcome = passed_over && frame_has_come(passed_over) ?
+                          OUTCOME_STOP :
+                          promote(agent, &queue.turns[i], pidfd);
             close(pidfd);
+        }
+        if (outcome == OUTCOME_NO_FRAME && !passed_over) {
+            passed_over = queue.turns[i].range;
         }
         waiting -= outcome == OUTCOME_SETTLED;
         without_frame += outcome == OUTCOME_NO_FRAME;
@@ -179,16 +198,10 @@ static void count_zero_pages(Agent *agent)
     }
 }
 
-static void split(Agent *agent, const VhpTurn *turn, int pidfd)
+/* Returns whether the huge page is now split. */
+static bool try_to_split(Agent *agent, VhpRange *range, int pidfd,
+                         const char *verb, VhpEstimate estimate)
 {
-    VhpRange *range = turn->range;
-    VhpEstimate estimate =
-        vhp_split_estimate(&agent->guest, turn->process, range);
-
-    if (!vhp_estimate_pays(estimate)) {
-        return;
-    }
-
     int error = run_timed(agent, VHP_OP_DEMOTE, range_split, pidfd, range);
 
     /* The kernel says nothing if it leaves a pinned page whole. */
@@ -196,13 +209,55 @@ static void split(Agent *agent, const VhpTurn *turn, int pidfd)
     if (!error && (vhp_range_huge(range) || vhp_range_stranded(range))) {
         error = -EBUSY;
     }
-    log_outcome(agent, "split", range, estimate, error);
+    log_outcome(agent, verb, range, estimate, error);
     if (error) {
         back_off(agent, range);
-    } else {
-        vhp_range_split(turn->process, range, agent->guest.now_ms);
-        agent->needs_survey = true;
     }
+    agent->needs_survey |= !error;
+    return !error;
+}
+
+static void split(Agent *agent, const VhpTurn *turn, int pidfd)
+{
+    VhpEstimate estimate =
+        vhp_split_estimate(&agent->guest, turn->process, turn->range);
+
+    if (vhp_estimate_pays(estimate) &&
+        try_to_split(agent, turn->range, pidfd, "split", estimate)) {
+        vhp_range_split(turn->process, turn->range, agent->guest.now_ms);
+    }
+}
+
+static void split_on_trial(Agent *agent, const VhpTurn *turn)
+{
+    int pidfd = open_and_inspect(agent, turn);
+
+    if (pidfd < 0) {
+        return;
+    }
+    if (vhp_trial_may_split(&agent->guest, turn->process, turn->range) &&
+        try_to_split(agent, turn->range, pidfd, "split on trial",
+                     (VhpEstimate){ 0 })) {
+        vhp_trial_begin(turn->process, turn->range, agent->guest.now_ms);
+    }
+    close(pidfd);
+}
+
+void agent_try_splits(Agent *agent)
+{
+    uint32_t wanted =
+        vhp_trials_review(&agent->trials, &agent->guest, &agent->tracker);
+    VhpQueue queue;
+
+    if (!wanted) {
+        return;
+    }
+    queue = vhp_queue_trials(&agent->guest, &agent->tracker);
+    for (size_t i = 0;
+         i < vhp_min(queue.count, wanted) && agent_has_time(agent); i++) {
+        split_on_trial(agent, &queue.turns[i]);
+    }
+    vhp_queue_clear(&queue);
 }
 
 void agent_split(Agent *agent)

@@ -12,5 +12,7 @@
 void agent_promote(Agent *agent);
 /* Gives back what huge pages hold in vain, and more if memory is short. */
 void agent_split(Agent *agent);
+/* Call it once for each survey. See policy/trial.h. */
+void agent_try_splits(Agent *agent);
 
 #endif

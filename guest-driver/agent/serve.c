@@ -45,6 +45,9 @@ static void act(Agent *agent)
     if (agent->new_survey || agent->guest.level != VHP_GUEST_AMPLE) {
         agent_split(agent);
     }
+    if (agent->new_survey) {
+        agent_try_splits(agent);
+    }
     if (agent->guest.level != VHP_GUEST_AMPLE) {
         agent->left_waiting = 0;
         return;
@@ -69,7 +72,8 @@ static void run_round(Agent *agent)
     act(agent);
 
     /* In a shortage, splits depend on which huge pages are cold. */
-    if (agent->needs_survey || agent->guest.level == VHP_GUEST_SHORT) {
+    if (agent->needs_survey || agent->guest.level == VHP_GUEST_SHORT ||
+        vhp_trials_are_active(&agent->trials, &agent->guest)) {
         agent->survey_ms = VHP_SURVEY_SOON_MS;
     } else if (agent->new_survey || is_overdue) {
         agent->survey_ms = vhp_next_survey_ms(&agent->guest, &agent->tracker,

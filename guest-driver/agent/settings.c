@@ -18,6 +18,8 @@ static const struct Number {
 #define RULE(field) offsetof(VhpGuestRules, field)
     { "mapped-percent", RULE(mapped_percent), 50, 100 },
     { "used-percent", RULE(used_percent), 1, 100 },
+    { "saving-used-percent", RULE(saving_used_percent), 0, 100 },
+    { "trial-splits", RULE(trial_splits), 0, 32 },
     { "bloat-percent", RULE(bloat_percent), 0, 100 },
     { "pressure-percent", RULE(pressure_percent), 0, 50 },
     { "promotions-per-second", RULE(promotions_per_second), 1, 1024 },

@@ -10,6 +10,7 @@
 #include "policy/eager.h"
 #include "policy/reserve.h"
 #include "policy/supply.h"
+#include "policy/trial.h"
 #include "system.h"
 
 /* The most CPU time of one round, and the period of work that has to poll */
@@ -51,6 +52,7 @@ typedef struct Agent {
     VhpBackoff starved;
     uint64_t last_took_ns[VHP_OP_COUNT];
     size_t count_cursor;
+    VhpTrials trials;
     bool warned_of_denial;
     /* By verdict, for the settings that stand in the way */
     int64_t quiet_until_ms[VHP_RANGE_VERDICT_COUNT];

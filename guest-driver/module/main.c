@@ -19,8 +19,9 @@
  *   options/     matching offsets and the adaptive time-out, both off by default
  *   allocator/   the hooks in the page allocator, and giving memory back to it
  *   heat/        which frames are in use, and the surveys for the agent
- *   jobs/        booking, compaction, realigning and recycling, and their order
- *   interfaces/  the virtqueues, the relay, the agent's device and sysfs
+ *   jobs/        booking, compaction, realigning and recycling
+ *   sort/        the job that sorts pages, so that the host can have memory back
+ *   interfaces/  the order of the jobs, the virtqueues, the relay, the agent and sysfs
  *
  * Two works run all jobs (frames/worker.h). The locks, outermost first:
  *
@@ -39,8 +40,8 @@
 #include "interfaces/parts.h"
 #include "interfaces/queues.h"
 #include "interfaces/relay-file.h"
+#include "interfaces/round.h"
 #include "interfaces/sysfs.h"
-#include "jobs/round.h"
 #include "virtio_hugepage.h"
 
 static unsigned int virtio_id = VIRTIO_ID_HUGEPAGE;
@@ -132,6 +133,7 @@ MODULE_DEVICE_TABLE(virtio, id_table);
 static const unsigned int features[] = {
 	VIRTIO_HUGEPAGE_F_HEAT,
 	VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND,
+	VIRTIO_HUGEPAGE_F_LEVEL,
 };
 
 static struct virtio_driver vh_driver = {

@@ -44,7 +44,7 @@ FOLDERS: dict[str, str] = {
     "engine": "policy,,linux",
     AGENT: "policy,",
     DAEMON: "policy,io,core,heat,link,admin,",
-    MODULE: "kernel,frames,options,allocator,heat,jobs,interfaces,",
+    MODULE: "kernel,frames,options,allocator,heat,jobs,sort,interfaces,",
     HARNESS: "base,machines,peers,libvirt,loads,",
 }
 WITHOUT_IO = r"<(errno|limits|std(bool|def|int|lib)|string|sys/mman)\.h>"

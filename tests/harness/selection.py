@@ -2,7 +2,7 @@
 """Which avocado tests go first, and which also run on other kernels and builds of QEMU."""
 
 # These start first, so that no long test is left to run alone at the end.
-LONGEST = ("differential.py", "rest.py", "sampling.py", "shares.py", "workloads.py")
+LONGEST = ("differential.py", "rest.py", "sampling.py", "shares.py", "sorting.py", "workloads.py")
 # Between them, they reach every mechanism of the module and the agent.
 MODULE = (
     "avocado/agent.py:Promotion",
@@ -23,6 +23,7 @@ MODULE = (
     "avocado/rest.py:Slices.test_a_long_walk",
     "avocado/restraint.py",
     "avocado/shared_memory.py",
+    "avocado/sorting.py:(Pack|Gather.test_(each|a_short))",
 )
 OTHER_KERNEL = (
     *MODULE,

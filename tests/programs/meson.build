@@ -6,7 +6,7 @@ activate = executable('activate', 'activate.c')
 if get_option('b_sanitize') == 'none'
   foreach name : [
     'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
-    'sharer', 'splitter', 'staller', 'timing', 'vmm', 'workload',
+    'picker', 'sharer', 'splitter', 'staller', 'timing', 'vmm', 'workload',
   ]
     executable(name, name + '.c', 'pagemap.c', 'reads.c',
       dependencies: dependency('threads'),

@@ -3,15 +3,19 @@
  * The guest's workload. It reads one command a line and answers with one line.
  *
  *   alloc NAME MIB KIND ...  maps and fills regions, up to 2 MiB of each in
- * turn. KIND is huge, base, plain (without advice) or twins (huge, and with
- * only a few different pages, for KSM to find). KIND/N fills only the first N
- *                            pages of each 2 MiB
+ *                            turn. KIND is huge, base or plain (no advice).
+ *                            With twins in it, a region has only a few
+ *                            different pages, for KSM to find. KIND/N fills
+ *                            only the first N pages of each 2 MiB
  *   advise NAME huge|base
- *   hot NAME, cold NAME      starts or stops reading a region all the time
- *   busy NAME [N]            like hot, but one page in 4, or in N, not one in
- * 64 roam NAME                like hot, at random addresses stall the longest
- * that the hot reader took for 256 KiB since the last time, in nanoseconds
+ *   hot NAME, cold NAME      starts or stops reading one page in 64
+ *   busy NAME [N [FIRST]]    like hot, but one page in 4 or N, from FIRST on
+ *   stir NAME                has the hot reader also change and restore a word
+ *   roam NAME                like hot, at random addresses
+ *   stall                    the hot reader's longest time for 256 KiB since
+ *                            the last call, in nanoseconds
  *   speed NAME MS            random reads a second, and TLB misses in 1,000
+ *   sift NAME N              frees all but one page in N
  *   discard NAME             gives all its pages back, and stays mapped
  *   thin NAME N HOW          keeps the first N pages of each 2 MiB. HOW is lazy
  *                            (MADV_FREE), now (MADV_DONTNEED) or unmap
@@ -83,11 +87,14 @@ typedef struct Region {
     uint8_t *start;
     uint64_t pages;
     uint64_t holes; /* pages left out at the end of each frame */
+    uint64_t sieve; /* unless 0, only one page in so many is kept */
     uint64_t seed;
     bool twins;
     bool lazy;
     bool hot;
     atomic_uint busy_pages;
+    atomic_uint first_busy_page;
+    atomic_bool stir;
     atomic_bool roam;
 } Region;
 
@@ -117,7 +124,8 @@ static uint64_t *page_words(const Region *region, uint64_t page)
 
 static bool is_hole(const Region *region, uint64_t page)
 {
-    return page % FRAME_PAGES >= FRAME_PAGES - region->holes;
+    return page % FRAME_PAGES >= FRAME_PAGES - region->holes ||
+           (region->sieve && page % region->sieve);
 }
 
 /* The bits that the page's words may have */
@@ -172,7 +180,8 @@ static void read_region(const Region *region)
     uint64_t last = longest_stall ? now_ns() : 0;
     uint64_t stride = region->busy_pages * PAGE_BYTES ?: READ_STRIDE;
 
-    for (uint64_t at = 0; at < region->pages * PAGE_BYTES; at += stride) {
+    for (uint64_t at = region->first_busy_page * PAGE_BYTES;
+         at < region->pages * PAGE_BYTES; at += stride) {
         if (!is_hole(region, at / PAGE_BYTES)) {
             (void)*(volatile uint8_t *)(region->start + at);
         }
@@ -181,6 +190,17 @@ static void read_region(const Region *region)
 
             longest_stall = took > longest_stall ? took : longest_stall;
             last += took;
+        }
+    }
+}
+
+/* A move that loses a write leaves one of these words changed. */
+static void stir_region(const Region *region)
+{
+    for (int change = 1; change >= -1; change -= 2) {
+        for (uint64_t page = region->first_busy_page; page < region->pages;
+             page += region->busy_pages) {
+            *(volatile uint64_t *)page_words(region, page) += change;
         }
     }
 }
@@ -195,6 +215,9 @@ static void *read_hot_regions(void *unused)
             }
             if (r->hot) {
                 read_region(r);
+            }
+            if (r->hot && r->stir) {
+                stir_region(r);
             }
         }
         pthread_mutex_unlock(&regions_lock);
@@ -335,7 +358,7 @@ static void allocate(void)
         region->holes = share ? FRAME_PAGES - strtoull(share + 1, NULL, 10) : 0;
         region->pages = bytes / PAGE_BYTES;
         region->seed = ++seed;
-        region->twins = !strcmp(kind, "twins");
+        region->twins = strstr(kind, "twins");
         turns = bytes / FRAME_BYTES > turns ? bytes / FRAME_BYTES : turns;
     }
     for (uint64_t turn = 0; turn < turns; turn++) {
@@ -377,6 +400,19 @@ static void thin(Region *region)
         if (strcmp(how, "unmap") ? madvise(start, bytes, advice) :
                                    munmap(start, bytes)) {
             err(1, "thin");
+        }
+    }
+}
+
+static void sift(Region *region)
+{
+    pthread_mutex_lock(&regions_lock);
+    region->sieve = strtoull(next_word(), NULL, 10);
+    pthread_mutex_unlock(&regions_lock);
+    for (uint64_t page = 0; page < region->pages; page += region->sieve) {
+        if (madvise(page_words(region, page + 1),
+                    (region->sieve - 1) * PAGE_BYTES, MADV_DONTNEED)) {
+            err(1, "sift");
         }
     }
 }
@@ -561,7 +597,12 @@ static void run(const char *command)
         Region *region = find(next_word());
 
         region->busy_pages = strtoul(next_word(), NULL, 10) ?: BUSY_PAGES;
+        region->first_busy_page = strtoul(next_word(), NULL, 10);
         set_hot(region, true);
+    } else if (!strcmp(command, "stir")) {
+        find(next_word())->stir = true;
+    } else if (!strcmp(command, "sift")) {
+        sift(find(next_word()));
     } else if (!strcmp(command, "stall")) {
         printf(" %lu", atomic_exchange(&longest_stall, 1));
     } else if (!strcmp(command, "roam")) {
@@ -626,9 +667,11 @@ static void run(const char *command)
         execl("/proc/self/exe", "workload", NULL);
         err(1, "exec");
     } else if (!strcmp(command, "verify")) {
+        pthread_mutex_lock(&regions_lock);
         for (const Region *r = regions; r < regions + MAX_REGIONS; r++) {
             verify(r);
         }
+        pthread_mutex_unlock(&regions_lock);
         printf(" %lu", bad_pages);
     } else {
         errx(1, "no command '%s'", command);

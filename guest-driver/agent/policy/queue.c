@@ -4,10 +4,12 @@
 #include <stdlib.h>
 
 #include "policy/split.h"
+#include "policy/trial.h"
 #include "lib/share.h"
 
 /* A range that lies wholly on type-2 frames counts this many times more. */
 #define TYPE2_BONUS 3
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
 
 static int by_level_then_merit(const void *left, const void *right)
 {
@@ -102,6 +104,31 @@ VhpQueue vhp_queue_splits(const VhpGuest *guest, VhpTracker *tracker)
                 queue.turns[queue.count++] =
                     (VhpTurn){ process, range,
                                estimate.benefit_ns - estimate.cost_ns, 0 };
+            }
+        }
+    }
+    sort(queue.turns, queue.count);
+    return queue;
+}
+
+VhpQueue vhp_queue_trials(const VhpGuest *guest, VhpTracker *tracker)
+{
+    VhpQueue queue = queue_for(tracker);
+
+    for (size_t i = 0; queue.turns && i < tracker->count; i++) {
+        VhpProcess *process = &tracker->processes[i];
+
+        for (size_t k = 0; k < process->count; k++) {
+            VhpRange *range = &process->ranges[k];
+
+            /* A hash shuffles them, so that a trial is a fair sample. */
+            if (vhp_trial_may_split(guest, process, range)) {
+                queue.turns[queue.count++] = (VhpTurn){
+                    process, range,
+                    (range->seen.address / VHP_RANGE_BYTES + process->pid) *
+                        GOLDEN_RATIO,
+                    0
+                };
             }
         }
     }

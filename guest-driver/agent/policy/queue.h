@@ -28,6 +28,9 @@ VhpQueue vhp_queue_promotions(const VhpGuest *guest, VhpTracker *tracker);
 
 /* The largest gain goes first. */
 VhpQueue vhp_queue_splits(const VhpGuest *guest, VhpTracker *tracker);
+/* The huge pages that may be split on trial */
+VhpQueue vhp_queue_trials(const VhpGuest *guest, VhpTracker *tracker);
+
 void vhp_queue_clear(VhpQueue *queue);
 
 #endif

@@ -17,6 +17,8 @@ typedef struct VhpGuestRules {
     VhpScope promote;
     uint32_t mapped_percent;
     uint32_t used_percent;
+    uint32_t saving_used_percent;
+    uint32_t trial_splits;
     uint32_t bloat_percent;
     uint32_t pressure_percent;
     uint32_t promotions_per_second;

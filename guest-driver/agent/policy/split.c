@@ -10,7 +10,7 @@
 /* A misaligned huge page shortens page walks, but saves no TLB entries. */
 #define MISALIGNED_DIVISOR 8
 
-static bool can_split(const VhpGuest *guest, const VhpRange *range)
+bool vhp_can_split(const VhpGuest *guest, const VhpRange *range)
 {
     return !range->missed &&
            !(range->seen.flags & (VH_RANGE_LOCKED | VH_RANGE_SHARED)) &&
@@ -39,7 +39,7 @@ bool vhp_split_needs_count(const VhpGuest *guest, const VhpProcess *process,
                            const VhpRange *range)
 {
     return vhp_range_huge(range) && !range->zero_fresh_for &&
-           can_split(guest, range) &&
+           vhp_can_split(guest, range) &&
            (guest->level == VHP_GUEST_SHORT ||
             loan_is_due(guest, process, range));
 }
@@ -72,7 +72,7 @@ VhpEstimate vhp_split_estimate(const VhpGuest *guest, const VhpProcess *process,
     const VhpEstimate owed = { .benefit_ns = UINT64_MAX };
     uint32_t zero = range->zero_fresh_for ? range->zero : 0;
 
-    if (!can_split(guest, range)) {
+    if (!vhp_can_split(guest, range)) {
         return never;
     }
     /* The process has lost the huge mapping already, so this costs it nothing.

@@ -5,6 +5,8 @@
 
 #include "policy/verdict.h"
 
+bool vhp_can_split(const VhpGuest *guest, const VhpRange *range);
+
 /* Whether the decision depends on a new count of its all-zero pages */
 bool vhp_split_needs_count(const VhpGuest *guest, const VhpProcess *process,
                            const VhpRange *range);

@@ -44,6 +44,7 @@ static VhpRange sampled(VhpRange range, const struct vh_agent_range *seen)
     range.used =
         vhp_max(vhp_min(seen->used, VHP_RANGE_PAGES), range.used * 3 / 4);
     range.zero_fresh_for -= range.zero_fresh_for > 0;
+    range.trial_age += range.trial_age && range.trial_age < UINT8_MAX;
     range.profiled = false;
     return range;
 }

@@ -22,6 +22,9 @@ typedef struct VhpRange {
     /* Writes after a fork have copied parts of a huge page here. */
     bool copied;
     bool profiled;
+    /* It was split to see how much of it is used, so many surveys ago plus one.
+     */
+    uint8_t trial_age;
     uint64_t profile_ns;
 } VhpRange;
 

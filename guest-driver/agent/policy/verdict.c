@@ -47,6 +47,8 @@ const char *vhp_range_verdict_text(VhpRangeVerdict verdict)
         [VHP_RANGE_VERDICT_LIMITED] = "would add memory under a cgroup limit",
         [VHP_RANGE_VERDICT_NO_ROOM] = "its cgroup has no room for the copy",
         [VHP_RANGE_VERDICT_UNUSED] = "not used again",
+        [VHP_RANGE_VERDICT_HOST_SAVES] =
+            "the host saves memory, and much of it is cold",
         [VHP_RANGE_VERDICT_COSTLY] = "does not pay",
         [VHP_RANGE_VERDICT_WAITING] = "backing off",
     };
@@ -231,6 +233,12 @@ static bool used_enough(const VhpGuest *guest, const VhpRange *range)
                range->used, VHP_RANGE_PAGES);
 }
 
+bool vhp_range_is_well_used(const VhpGuest *guest, const VhpRange *range)
+{
+    return range->used * 100U >=
+           guest->rules.saving_used_percent * VHP_RANGE_PAGES;
+}
+
 VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
                                     const VhpProcess *process,
                                     const VhpRange *range)
@@ -257,6 +265,11 @@ VhpRangeVerdict vhp_judge_promotion(const VhpGuest *guest,
     }
     if (!used_enough(guest, range)) {
         return VHP_RANGE_VERDICT_UNUSED;
+    }
+    /* A huge page would keep its cold pages from KSM and from swap. */
+    if (guest->driver_flags & VH_STATE_HOST_SAVING && !range->profiled &&
+        !vhp_range_is_well_used(guest, range)) {
+        return VHP_RANGE_VERDICT_HOST_SAVES;
     }
     if (!vhp_estimate_pays(vhp_promotion_estimate(guest, range))) {
         return VHP_RANGE_VERDICT_COSTLY;

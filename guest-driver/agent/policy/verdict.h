@@ -76,6 +76,7 @@ typedef enum VhpRangeVerdict {
     VHP_RANGE_VERDICT_LIMITED,
     VHP_RANGE_VERDICT_NO_ROOM,
     VHP_RANGE_VERDICT_UNUSED,
+    VHP_RANGE_VERDICT_HOST_SAVES,
     VHP_RANGE_VERDICT_COSTLY,
     VHP_RANGE_VERDICT_WAITING,
     VHP_RANGE_VERDICT_COUNT,
@@ -105,6 +106,9 @@ uint64_t vhp_range_benefit_ns(const VhpGuest *guest, const VhpRange *range);
 
 /* Whether it was used again in most of the last samples */
 bool vhp_range_in_use(const VhpRange *range);
+
+/* Whether enough of its pages are used for a huge page on a host that saves */
+bool vhp_range_is_well_used(const VhpGuest *guest, const VhpRange *range);
 
 /* Most of its pages are on host-huge frames, which promoting it would free. */
 bool vhp_range_is_type2(const VhpRange *range);

@@ -12,6 +12,13 @@
 #define VH_FRAGMENTED_RATIO	16
 #define VH_FRAGMENTED_FMFI	50
 
+/* How much the host wants memory back */
+enum vh_level {
+	VH_AMPLE,
+	VH_SAVING,
+	VH_SHORT,
+};
+
 /* In frames */
 struct vh_census {
 	unsigned long frames;
@@ -32,6 +39,9 @@ struct vh_census {
 	unsigned long aligned_in_use;
 	/* Movable huge pages on host base pages */
 	unsigned long misaligned;
+	/* Base pages that are warm, and base pages beside a balloon's */
+	unsigned long warm_base;
+	unsigned long ballooned_base;
 };
 
 /* The free memory fragmentation index: the percentage that is not in whole frames */

@@ -62,6 +62,13 @@ struct vh_frame *vh_frame_next(struct vh_frame *frame)
 	return xa_find(&chunks, &index, ULONG_MAX, XA_PRESENT);
 }
 
+struct vh_frame *vh_frame_from(unsigned long pfn)
+{
+	unsigned long number = pfn >> VH_FRAME_ORDER, index = number / VH_CHUNK_FRAMES;
+
+	return vh_frame_find(number) ?: xa_find(&chunks, &index, ULONG_MAX, XA_PRESENT);
+}
+
 void vh_frame_postpone(struct vh_frame *frame)
 {
 	frame->wait_until = jiffies + (HZ << frame->failures);

@@ -68,8 +68,8 @@ struct vh_frame {
 
 	/* heat/: one bit for each of the last eight sample periods, set if it was used */
 	u8 history;
-	/* It was used in the sample that is under way, and by whom: a hash of the process */
-	bool touched;
+	/* Its pages that were used in the sample under way, and by whom: a hash of the process */
+	u16 touched;
 	u8 user;
 	/* That user runs on an isolated CPU. */
 	bool user_is_isolated;
@@ -81,6 +81,10 @@ struct vh_frame {
 	bool opaque;
 	/* A device or a nested VM may use it, which sets no accessed bit that we can read. */
 	u8 unseen_samples_left;
+	/* Its hot pages have been moved out, so a few stray accesses do not make it hot. */
+	bool sorted;
+	/* The use of each of its pages, while that is observed (heat/pages.h) */
+	struct vh_page_use *pages;
 };
 
 /* Any context may call this. */
@@ -102,6 +106,12 @@ struct vh_frame *vh_frame_next(struct vh_frame *frame);
 
 #define vh_for_each_frame(frame) \
 	for (frame = vh_frame_next(NULL); frame; frame = vh_frame_next(frame))
+
+/* The frame at @pfn, or the next one that the table has */
+struct vh_frame *vh_frame_from(unsigned long pfn);
+
+#define vh_for_each_frame_from(frame, pfn) \
+	for (frame = vh_frame_from(pfn); frame; frame = vh_frame_next(frame))
 
 /* Leaves the frame alone, for twice as long each time, until its state changes. */
 void vh_frame_postpone(struct vh_frame *frame);
@@ -153,6 +163,11 @@ static inline bool vh_frame_reserved(const struct vh_frame *frame)
 static inline void vh_frame_note_unseen_use(struct vh_frame *frame)
 {
 	frame->unseen_samples_left = VH_PROBE_STRIDE + 1;
+}
+
+static inline void vh_frame_touch(struct vh_frame *frame, unsigned int pages)
+{
+	frame->touched = min_t(unsigned int, frame->touched + pages, VH_FRAME_PAGES);
 }
 
 /* A hint. A page that is frozen, as for a collapse in place, has a mapping but no count. */

@@ -19,6 +19,14 @@
 /* So many samples make a frame warm, and they come at the first gap. */
 #define VH_FIRST_SAMPLES	3U
 
+/* In a sorted frame, fewer pages than this in one sample are stray accesses. */
+#define VH_STRAY_PAGES		32U
+
+static inline _Bool vh_counts_as_use(unsigned int touched_pages, _Bool sorted)
+{
+	return touched_pages >= (sorted ? VH_STRAY_PAGES : 1);
+}
+
 /* Whether the frame was used in either of the last two periods */
 static inline _Bool vh_lately_used(__u8 history)
 {

@@ -18,6 +18,7 @@ static struct {
 	bool host_promoting;
 	bool host_ample;
 	bool host_wants_heat;
+	enum vh_level level;
 	bool broken;
 } transport;
 
@@ -46,6 +47,19 @@ bool vh_host_wants_heat(void)
 	return transport.host_wants_heat;
 }
 
+enum vh_level vh_host_level(void)
+{
+	return READ_ONCE(transport.level);
+}
+
+static enum vh_level level_in(u16 flags)
+{
+	if (!transport.link->has_feature(VIRTIO_HUGEPAGE_F_LEVEL) ||
+	    !(flags & VIRTIO_HUGEPAGE_MAP_F_SAVING))
+		return VH_AMPLE;
+	return flags & VIRTIO_HUGEPAGE_MAP_F_SHORT ? VH_SHORT : VH_SAVING;
+}
+
 int vh_transport_init(void)
 {
 	memset(&transport, 0, sizeof(transport));
@@ -56,6 +70,7 @@ void vh_use_link(const struct vh_link *link)
 {
 	transport.link = link;
 	transport.host_known = false;
+	transport.level = VH_AMPLE;
 }
 
 void vh_link_has_room(void)
@@ -126,6 +141,7 @@ static const char *apply_message(const struct virtio_hugepage_msg *msg, unsigned
 		restart_maps();
 	transport.host_promoting = flags & VIRTIO_HUGEPAGE_MAP_F_PROMOTING;
 	transport.host_ample = flags & VIRTIO_HUGEPAGE_MAP_F_AMPLE;
+	WRITE_ONCE(transport.level, level_in(flags));
 	transport.host_wants_heat =
 		transport.link->has_feature(VIRTIO_HUGEPAGE_F_HEAT) &&
 		!(transport.link->has_feature(VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND) &&

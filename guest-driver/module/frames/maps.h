@@ -9,6 +9,7 @@
 #ifndef VIRTIO_HUGEPAGE_MAPS_H
 #define VIRTIO_HUGEPAGE_MAPS_H
 
+#include "frames/census.h"
 #include "frames/frames.h"
 
 /* How many messages of full size a link holds in each direction */
@@ -45,5 +46,6 @@ bool vh_host_promoting(void);
 /* Whether BASE frames are no sign that the host lacks huge pages */
 bool vh_host_ample(void);
 bool vh_host_wants_heat(void);
+enum vh_level vh_host_level(void);
 
 #endif

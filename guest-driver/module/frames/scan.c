@@ -44,25 +44,43 @@ bool vh_scarce(void)
 	return READ_ONCE(scan.scarce);
 }
 
-unsigned int vh_fmfi(int only_nid)
+static unsigned long free_pages_of_orders(int nid, int first, int last)
 {
-	unsigned long whole = 0, pieces = 0;
-	int nid, zone, order;
+	unsigned long pages = 0;
+	int zone, order;
+
+	for (zone = 0; zone < MAX_NR_ZONES; zone++) {
+		struct free_area *areas = NODE_DATA(nid)->node_zones[zone].free_area;
+
+		for (order = first; order <= last; order++)
+			pages += READ_ONCE(areas[order].nr_free) << order;
+	}
+	return pages;
+}
+
+unsigned long vh_scattered_pages(int only_nid)
+{
+	unsigned long pages = 0;
+	int nid;
 
 	for_each_node_state(nid, N_MEMORY) {
-		if (only_nid != NUMA_NO_NODE && nid != only_nid)
-			continue;
-		whole += vh_pool_count_on(nid) * VH_FRAME_PAGES;
-		for (zone = 0; zone < MAX_NR_ZONES; zone++) {
-			struct free_area *areas = NODE_DATA(nid)->node_zones[zone].free_area;
-
-			for (order = 0; order < VH_FRAME_ORDER; order++)
-				pieces += READ_ONCE(areas[order].nr_free) << order;
-			for (; order <= MAX_PAGE_ORDER; order++)
-				whole += READ_ONCE(areas[order].nr_free) << order;
-		}
+		if (only_nid == NUMA_NO_NODE || nid == only_nid)
+			pages += free_pages_of_orders(nid, 0, VH_FRAME_ORDER - 1);
 	}
-	return vh_fmfi_percent(whole + pieces, whole);
+	return pages;
+}
+
+unsigned int vh_fmfi(int only_nid)
+{
+	unsigned long whole = 0;
+	int nid;
+
+	for_each_node_state(nid, N_MEMORY) {
+		if (only_nid == NUMA_NO_NODE || nid == only_nid)
+			whole += vh_pool_count_on(nid) * VH_FRAME_PAGES +
+				 free_pages_of_orders(nid, VH_FRAME_ORDER, MAX_PAGE_ORDER);
+	}
+	return vh_fmfi_percent(whole + vh_scattered_pages(only_nid), whole);
 }
 
 /* The host does not say when it has run out of huge pages, so judge by its promotions. */
@@ -97,6 +115,7 @@ static void note_content(struct vh_frame *frame, enum vh_content content)
 
 	if (content >= VH_FREE && !huge) {
 		frame->history = 0;
+		frame->sorted = false;
 		frame->hot_samples_left = 0;
 		frame->unseen_samples_left = 0;
 	} else if (vh_state_of(content) != vh_state_of(frame->content) && scan.scanned) {
@@ -128,8 +147,11 @@ static void count_frame(struct vh_census *census, struct vh_frame *frame)
 		census->in_use++;
 		census->aligned_in_use += host_huge && guest_huge;
 	}
-	if (frame->content == VH_BASE_PAGES)
+	if (frame->content == VH_BASE_PAGES) {
+		census->warm_base += vh_frame_temperature(frame) >= VHP_HEAT_WARM;
+		census->ballooned_base += frame->was_ballooned;
 		return;
+	}
 	census->free += !guest_huge;
 	census->reported_free += frame->content == VH_REPORTED_FREE;
 	if (vh_state_of(frame->content) == VIRTIO_HUGEPAGE_GUEST_FREE)
@@ -163,6 +185,11 @@ static void add_online_memory(void)
 		}
 		vh_pace();
 	}
+}
+
+void vh_hold_demand(void)
+{
+	scan.demand_faded_at = jiffies;
 }
 
 static void start_node_counts(void)

@@ -21,6 +21,8 @@ struct vh_node_needs {
 int vh_scan_init(void);
 void vh_scan_exit(void);
 void vh_scan(void);
+/* Keeps the demand from fading, while a slow guest is still booking frames for it. */
+void vh_hold_demand(void);
 
 /* Without the lock, read these with READ_ONCE(). */
 const struct vh_census *vh_census(void);
@@ -38,5 +40,7 @@ bool vh_should_realign(const struct vh_frame *frame);
  * NUMA_NO_NODE of all. Booked frames count as free.
  */
 unsigned int vh_fmfi(int only_nid);
+/* The free pages that are not in whole frames, likewise */
+unsigned long vh_scattered_pages(int only_nid);
 
 #endif

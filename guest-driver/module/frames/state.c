@@ -5,6 +5,9 @@
 #include "frames/pool.h"
 #include "frames/state.h"
 
+/* It divides 511, so that both ends of a frame are looked at. */
+#define BALLOON_STRIDE		73
+
 /* virtio-mem unplugs parts of a block that stays online, and a balloon may hold a frame. */
 static bool is_given_up(struct page *first)
 {
@@ -118,12 +121,22 @@ static enum vh_content kind_of_huge_page(struct page *page)
 	return content;
 }
 
-/* A balloon takes long runs of pages, so few of its frames have neither end in it. */
-static bool is_in_balloon(unsigned long pfn)
+/*
+ * A balloon takes whatever is free, so a few pages tell. A frame that the host has split
+ * gets a closer look, at a stride that no regular pattern of frees shares.
+ */
+bool vh_frame_is_in_balloon(const struct vh_frame *frame)
 {
-	struct page *first = pfn_to_online_page(pfn);
+	unsigned int stride =
+		frame->host == VIRTIO_HUGEPAGE_HOST_BASE ? BALLOON_STRIDE : VH_FRAME_PAGES - 1;
+	struct page *first = pfn_to_online_page(frame->pfn);
+	unsigned int i;
 
-	return first && (PageOffline(first) || PageOffline(first + VH_FRAME_PAGES - 1));
+	for (i = 0; first && i < VH_FRAME_PAGES; i += stride) {
+		if (PageOffline(first + i))
+			return true;
+	}
+	return false;
 }
 
 enum vh_content vh_frame_read_content(struct vh_frame *frame)
@@ -131,7 +144,7 @@ enum vh_content vh_frame_read_content(struct vh_frame *frame)
 	bool was_huge = frame->content >= VH_HUGE || frame->content == VH_FREED_HUGE;
 	struct page *page, *block;
 
-	if (is_in_balloon(frame->pfn))
+	if (vh_frame_is_in_balloon(frame))
 		frame->was_ballooned = true;
 	else if (frame->host == VIRTIO_HUGEPAGE_HOST_HUGE || READ_ONCE(frame->vacating))
 		frame->was_ballooned = false;

@@ -10,6 +10,7 @@
 
 /* It also keeps the frame's was_ballooned up to date. */
 enum vh_content vh_frame_read_content(struct vh_frame *frame);
+bool vh_frame_is_in_balloon(const struct vh_frame *frame);
 bool vh_frame_is_free(const struct vh_frame *frame);
 bool vh_frame_pair_is_free(const struct vh_frame *frame);
 

@@ -3,12 +3,14 @@
 #include <linux/swap.h>
 
 #include "heat/accessed.h"
+#include "heat/page-use.h"
 
 /* Neighbouring entries mostly share these. */
 struct cursor {
 	struct vh_frame *frame;
 	struct folio *folio;
 	bool used_before;
+	unsigned long address;
 };
 
 /*
@@ -52,7 +54,7 @@ static bool should_clear(const struct vh_table_sample *sample, const struct vh_f
 {
 	if (sample->isolated)
 		return false;
-	return sample->recheck || vh_frame_temperature(frame) < VHP_HEAT_HOT ||
+	return sample->recheck || frame->pages || vh_frame_temperature(frame) < VHP_HEAT_HOT ||
 	       !(frame->history & VH_JUST_USED);
 }
 
@@ -72,11 +74,13 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 		return;
 
 	if (!at->frame->touched) {
-		at->frame->touched = true;
 		at->frame->user = sample->user;
 		at->frame->user_is_isolated = false;
 	}
+	vh_frame_touch(at->frame, pages);
 	at->frame->user_is_isolated |= sample->isolated;
+	if (at->frame->pages)
+		vh_note_page_use(at->frame, pfn, sample->pid, at->address);
 
 	clear = should_clear(sample, at->frame) && !reclaim_needs_bit(folio);
 	if (folio != at->folio) {
@@ -113,13 +117,13 @@ static void note_unseen_use(pmd_t *pmd, pte_t *pte, unsigned long pages)
 void vh_sample_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 {
 	struct vh_table_sample *sample = arg;
-	struct cursor at = {};
+	struct cursor at = { .address = sample->address };
 
 	if (sample->has_secondary_mmu)
 		note_unseen_use(pmd, pte, pages);
 	if (!pte && pmd_present(*pmd) && pmd_young(*pmd))
 		sample_entry(sample, &at, pmd, pmd_pfn(*pmd), VH_FRAME_PAGES);
-	for (; pte && pages; pages--, pte++) {
+	for (; pte && pages; pages--, pte++, at.address += PAGE_SIZE) {
 		pte_t value = ptep_get(pte);
 
 		if (pte_young(value) && pte_present(value) && !pte_special(value))

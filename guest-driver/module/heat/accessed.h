@@ -12,6 +12,8 @@
 
 struct vh_table_sample {
 	/* From the caller */
+	pid_t pid;
+	unsigned long address;
 	u8 user;
 	/* Clear the bits of hot frames, too. */
 	bool recheck;

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/mm.h>
 
-#include "frames/frames.h"
+#include "frames/worker.h"
 #include "heat/cache.h"
+#include "heat/page-use.h"
 
 /* Odd, so that every page has its turn, and neighbours are not next */
 #define OFFSET_STEP		13
@@ -76,23 +77,51 @@ static bool end_probe(struct folio *folio, u8 probe)
 	return used;
 }
 
-static bool end_probes(struct vh_frame *frame)
+/* Returns whether the page was used since *@probe was started, if it was. */
+static bool end_probe_of(struct page *page, u8 *probe)
 {
-	bool used = false;
-	unsigned int i;
+	struct folio *folio = *probe ? get_cache_folio(page) : NULL;
+	bool used = folio && end_probe(folio, *probe);
 
-	for (i = 0; i < VH_CACHE_PROBES; i++) {
-		struct folio *folio = NULL;
+	if (folio)
+		folio_put(folio);
+	*probe = 0;
+	return used;
+}
 
-		if (frame->probes[i] && pfn_to_online_page(frame->pfn))
-			folio = get_cache_folio(probed_page(frame, i));
-		if (folio) {
-			used |= end_probe(folio, frame->probes[i]);
-			folio_put(folio);
+unsigned int vh_end_probes(struct vh_frame *frame)
+{
+	unsigned int used = 0, i;
+
+	if (!pfn_to_online_page(frame->pfn))
+		return 0;
+	for (i = 0; i < VH_CACHE_PROBES; i++)
+		used += VH_PROBE_STRIDE * end_probe_of(probed_page(frame, i), &frame->probes[i]);
+	for (i = 0; frame->pages && i < VH_FRAME_PAGES; i++) {
+		if (end_probe_of(pfn_to_page(frame->pfn + i), &frame->pages->probes[i])) {
+			vh_note_page_use(frame, frame->pfn + i, 0, 0);
+			used++;
 		}
-		frame->probes[i] = 0;
 	}
 	return used;
+}
+
+static void probe_each_page(struct vh_frame *frame)
+{
+	struct folio *last = NULL;
+	unsigned int i;
+
+	for (i = 0; i < VH_FRAME_PAGES; i++) {
+		struct folio *folio = get_cache_folio(pfn_to_page(frame->pfn + i));
+
+		if (!folio)
+			continue;
+		if (folio != last && !folio_test_unevictable(folio))
+			frame->pages->probes[i] = start_probe(folio);
+		last = folio;
+		folio_put(folio);
+	}
+	vh_pace();
 }
 
 /* Slab, page tables and the like */
@@ -117,12 +146,14 @@ static void start_probes(struct vh_frame *frame)
 		/* The kernel does not note accesses to what it cannot evict, such as ramfs. */
 		if (folio_test_unevictable(folio))
 			opaque += !folio_mapped(folio);
-		else if (folio != last)
+		else if (folio != last && !frame->pages)
 			frame->probes[i] = start_probe(folio);
 		last = folio;
 		folio_put(folio);
 	}
 	frame->opaque = frame->opaque ? opaque > OPAQUE_UNTIL : opaque >= OPAQUE_FROM;
+	if (frame->pages)
+		probe_each_page(frame);
 }
 
 static bool is_pinned(struct page *page)
@@ -163,7 +194,7 @@ static void note_use(struct vh_frame *frame, bool found)
 	if (!frame->hot_samples_left)
 		return;
 	frame->hot_samples_left--;
-	frame->touched |= found || frame->found_again;
+	vh_frame_touch(frame, found || frame->found_again);
 }
 
 void vh_sample_cache(void)
@@ -173,11 +204,13 @@ void vh_sample_cache(void)
 	vh_for_each_frame(frame) {
 		/* The scan's word on the frame may be older than an offlining. */
 		bool readable = frame->content != VH_ABSENT && pfn_to_online_page(frame->pfn);
-		bool found = end_probes(frame);
+		unsigned int used = vh_end_probes(frame);
+		bool found = vh_counts_as_use(used, frame->sorted);
 
 		/* Probes that find use stay, since few of the frame's pages may have any. */
 		if (!found)
 			frame->probe_offset = (frame->probe_offset + OFFSET_STEP) % VH_PROBE_STRIDE;
+		vh_frame_touch(frame, used);
 		note_use(frame, found);
 
 		frame->unseen_samples_left -= !!frame->unseen_samples_left;
@@ -195,7 +228,7 @@ void vh_stop_sampling_cache(void)
 	struct vh_frame *frame;
 
 	vh_for_each_frame(frame) {
-		end_probes(frame);
+		vh_end_probes(frame);
 		frame->hot_samples_left = 0;
 	}
 }

@@ -15,11 +15,12 @@
 #ifndef VIRTIO_HUGEPAGE_CACHE_H
 #define VIRTIO_HUGEPAGE_CACHE_H
 
-#include <linux/types.h>
+#include "frames/frames.h"
 
 /* Call once a sample, after the walk. It sets "touched" in the frames that were used. */
 void vh_sample_cache(void);
-/* Gives back what was borrowed. */
+/* These give back what was borrowed. The first returns about how many pages were used. */
+unsigned int vh_end_probes(struct vh_frame *frame);
 void vh_stop_sampling_cache(void);
 
 #endif

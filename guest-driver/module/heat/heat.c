@@ -5,6 +5,7 @@
 #include "frames/worker.h"
 #include "heat/cache.h"
 #include "heat/heat.h"
+#include "heat/pages.h"
 #include "heat/survey.h"
 #include "heat/walk.h"
 
@@ -44,8 +45,13 @@ int vh_heat_init(void)
 
 static void end_continuous_sampling(void)
 {
-	if (samples.count)
+	struct vh_frame *frame;
+
+	if (samples.count) {
 		vh_stop_sampling_cache();
+		vh_for_each_frame(frame)
+			frame->sorted = false;
+	}
 	samples.continuous.is_on = false;
 	samples.count = 0;
 	samples.stable = 0;
@@ -58,9 +64,14 @@ void vh_stop_sampling_heat(void)
 	vh_survey_drop();
 }
 
-bool vh_heat_sampled(void)
+unsigned long vh_heat_samples(void)
 {
 	return samples.count;
+}
+
+bool vh_may_sample_heat(void)
+{
+	return READ_ONCE(sample_heat);
 }
 
 u8 vh_frame_heat(const struct vh_frame *frame)
@@ -112,11 +123,12 @@ static bool update_histories(void)
 		/* What a frame holds may be younger than the time that the sample covers. */
 		unsigned int periods = time_after(frame->changed_at, since) ? 1 : samples.periods;
 		bool was_warm = vh_frame_temperature(frame) >= VHP_HEAT_WARM;
+		bool is_used = vh_counts_as_use(frame->touched, frame->sorted);
 
 		/* A frame keeps its heat if its process could not be walked. */
 		if (frame->touched || !test_bit(frame->user, samples.walk.missed)) {
-			flipped += frame->touched != !!(frame->history & VH_JUST_USED);
-			frame->history = vh_history_add(frame->history, frame->touched, periods);
+			flipped += is_used != !!(frame->history & VH_JUST_USED);
+			frame->history = vh_history_add(frame->history, is_used, periods);
 		}
 		if (frame->hot_samples_left)
 			frame->history = max_t(u8, frame->history, VH_JUST_USED >> 1);
@@ -125,8 +137,10 @@ static bool update_histories(void)
 		/* Only a scan counts the huge pages that need a frame to move to. */
 		if (frame->misaligned && !was_warm && vh_frame_temperature(frame) >= VHP_HEAT_WARM)
 			vh_kick();
-		used += frame->touched;
-		frame->touched = false;
+		if (frame->pages)
+			vh_end_page_sample(frame);
+		used += is_used;
+		frame->touched = 0;
 	}
 	return vh_sample_is_stable(flipped, used);
 }
@@ -142,17 +156,17 @@ static void end_sample(void)
 	samples.count++;
 }
 
-void vh_sample_heat(bool needed, bool memory_changed)
+void vh_sample_heat(bool needed, bool unsettled)
 {
 	struct vh_stopwatch start = vh_start_stopwatch();
 
-	if (!READ_ONCE(sample_heat)) {
+	if (!vh_may_sample_heat()) {
 		vh_stop_sampling_heat();
 		return;
 	}
 	if (!vh_linger(&samples.continuous, needed))
 		end_continuous_sampling();
-	if (memory_changed)
+	if (unsettled)
 		samples.stable = 0;
 	if (!samples.walk.under_way && !sample_is_due())
 		return;

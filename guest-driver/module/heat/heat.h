@@ -13,13 +13,15 @@
 
 int vh_heat_init(void);
 
-/* Call these two under vh_lock(), with the memory locked. */
-void vh_sample_heat(bool needed, bool memory_changed);
+/* Call these two under vh_lock(), with the memory locked. @unsettled keeps the usual pace. */
+void vh_sample_heat(bool needed, bool unsettled);
 /* Gives back what sampling holds. Heat is then unknown. */
 void vh_stop_sampling_heat(void);
 
-/* Whether the frames' histories are up to date */
-bool vh_heat_sampled(void);
+/* How many samples the frames' histories rest on. With none, they are out of date. */
+unsigned long vh_heat_samples(void);
+/* The guest's administrator may have switched sampling off. */
+bool vh_may_sample_heat(void);
 /* As the host is told it */
 u8 vh_frame_heat(const struct vh_frame *frame);
 

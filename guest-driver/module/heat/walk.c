@@ -35,6 +35,7 @@ static unsigned long sample_at(struct vh_walk *walk, struct vm_area_struct *vma,
 	unsigned long next;
 
 	process->sample.used = 0;
+	process->sample.address = addr;
 	next = vh_visit_table(vma->vm_mm, addr, vma->vm_end, vh_sample_table, &process->sample);
 	range.used = process->sample.used;
 	if (!walk->survey)
@@ -134,6 +135,7 @@ static void begin_process(struct vh_walk *walk, pid_t pid, struct mm_struct *mm,
 		.pid = pid,
 		.space = vh_space_id(mm),
 		.stamp = (runtime + vh_space_id(mm)) & LONG_MAX >> MEMO_BITS,
+		.sample.pid = pid,
 		.sample.user = vh_space_id(mm) % VH_USER_TAGS,
 		.sample.recheck = walk->recheck,
 		.sample.isolated = cpumask_intersects(&thread_cpus, vh_isolated_cpus()),

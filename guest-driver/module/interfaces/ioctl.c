@@ -15,7 +15,7 @@
 #include "heat/survey.h"
 #include "interfaces/ioctl.h"
 #include "interfaces/process.h"
-#include "jobs/round.h"
+#include "interfaces/round.h"
 
 /* An open file outlives the device. Requests hold this while they use it. */
 static DECLARE_RWSEM(removal_lock);

@@ -18,6 +18,8 @@
 #include "options/offsets.h"
 #include "options/reservation.h"
 #include "options/timeout.h"
+#include "sort/gather.h"
+#include "sort/pack.h"
 
 /* Each may use those before it. */
 static const struct {
@@ -40,6 +42,8 @@ static const struct {
 	{ vh_claim_init },
 	{ vh_compact_init, vh_compact_exit },
 	{ vh_recycle_init },
+	{ vh_gather_init },
+	{ vh_pack_init },
 	{ vh_agent_init, vh_agent_exit },
 	{ vh_heat_init },
 };

@@ -9,8 +9,8 @@
 #include "interfaces/parts.h"
 #include "interfaces/relay-file.h"
 #include "interfaces/relay.h"
+#include "interfaces/round.h"
 #include "interfaces/sysfs.h"
-#include "jobs/round.h"
 #include "virtio_hugepage_agent.h"
 
 static struct miscdevice relay_device;

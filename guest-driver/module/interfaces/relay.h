@@ -7,9 +7,10 @@
 
 #include "virtio_hugepage.h"
 
-/* Every host that speaks over a port knows these. */
+/* A host that does not know the last of these never sends its flags. */
 #define VH_RELAY_FEATURES \
-	(BIT_ULL(VIRTIO_HUGEPAGE_F_HEAT) | BIT_ULL(VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND))
+	(BIT_ULL(VIRTIO_HUGEPAGE_F_HEAT) | BIT_ULL(VIRTIO_HUGEPAGE_F_HEAT_ON_DEMAND) | \
+	 BIT_ULL(VIRTIO_HUGEPAGE_F_LEVEL))
 
 /* No two of these may run at once. */
 int vh_relay_start(void);

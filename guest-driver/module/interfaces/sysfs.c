@@ -37,6 +37,14 @@ static ssize_t state_show(struct device *dev, struct device_attribute *attr, cha
 }
 static DEVICE_ATTR_RO(state);
 
+static ssize_t level_show(struct device *dev, struct device_attribute *attr, char *buf)
+{
+	static const char *const names[] = { "ample", "saving", "short" };
+
+	return sysfs_emit(buf, "%s\n", names[vh_host_level()]);
+}
+static DEVICE_ATTR_RO(level);
+
 static ssize_t timeout_signal_show(struct device *dev, struct device_attribute *attr, char *buf)
 {
 	static const char * const names[] = {
@@ -74,6 +82,8 @@ FIGURE_ATTR(yields, vh_events(VH_YIELDS));
 FIGURE_ATTR(realignments, vh_events(VH_REALIGNMENTS));
 FIGURE_ATTR(compactions, vh_events(VH_COMPACTIONS));
 FIGURE_ATTR(recyclings, vh_events(VH_RECYCLINGS));
+FIGURE_ATTR(packings, vh_events(VH_PACKINGS));
+FIGURE_ATTR(gathered_pages, vh_events(VH_GATHERED_PAGES));
 FIGURE_ATTR(compact_ms, vh_compact_ms());
 FIGURE_ATTR(timeout_ms, vh_timeout_ms());
 
@@ -81,6 +91,7 @@ static struct attribute *vh_attrs[] = {
 	&dev_attr_mode.attr,
 	&dev_attr_collapse.attr,
 	&dev_attr_state.attr,
+	&dev_attr_level.attr,
 	&dev_attr_hooked.attr,
 	&dev_attr_rounds.attr,
 	&dev_attr_frames.attr,
@@ -98,6 +109,8 @@ static struct attribute *vh_attrs[] = {
 	&dev_attr_realignments.attr,
 	&dev_attr_compactions.attr,
 	&dev_attr_recyclings.attr,
+	&dev_attr_packings.attr,
+	&dev_attr_gathered_pages.attr,
 	&dev_attr_compact_ms.attr,
 	&dev_attr_timeout_ms.attr,
 	&dev_attr_timeout_signal.attr,

@@ -29,6 +29,8 @@ MODULE_PARM_DESC(reserve_mib, "MiB to keep booked on each node without demand (d
 
 /* The most frames that wait for the host to back them, on each node */
 #define MAX_UNBACKED		64UL
+/* Packing keeps this many host-huge frames even without demand. */
+#define SPARE_FRAMES		16
 
 static bool for_recycling;
 /* By node: the frames that have waited for the host in vain since its last demand */
@@ -61,11 +63,26 @@ static unsigned long standing_reserve(void)
 	return READ_ONCE(reserve_mib) / (HPAGE_PMD_SIZE / SZ_1M);
 }
 
+static unsigned long frames_needed(int nid)
+{
+	const struct vh_node_needs *node = vh_needs(nid);
+	struct vh_agent_advice advice;
+
+	vh_get_advice(&advice);
+	return max3(standing_reserve(), 2 * node->demand, (unsigned long)advice.prezero) +
+	       advice.wanted + node->to_realign;
+}
+
+bool vh_wants_spare_frame(int nid)
+{
+	return !vh_pool_is_full(nid) &&
+	       vh_pool_count_on(nid) < max_t(unsigned long, frames_needed(nid), SPARE_FRAMES);
+}
+
 static bool should_book(struct vh_frame *frame, u8 host)
 {
 	const struct vh_node_needs *node;
-	struct vh_agent_advice advice;
-	unsigned long count, needed;
+	unsigned long count;
 	int nid;
 
 	if (!vh_frame_bookable(frame) || frame->host != host)
@@ -82,13 +99,10 @@ static bool should_book(struct vh_frame *frame, u8 host)
 	/* Without the redirect, a booking only keeps huge faults off the frame. */
 	if (!vh_can_redirect())
 		return count < node->to_realign;
-	vh_get_advice(&advice);
 	/* On a healthy host, only the agent's promotions need frames. */
 	if (!vh_scarce())
-		return count < advice.wanted;
-	needed = max3(standing_reserve(), 2 * node->demand, (unsigned long)advice.prezero) +
-		 advice.wanted + node->to_realign;
-	return frame->content == VH_FREED_HUGE || count < needed ||
+		return count < vh_promotions_waiting();
+	return frame->content == VH_FREED_HUGE || count < frames_needed(nid) ||
 	       (node->to_realign && !vh_pool_has_backed(nid));
 }
 

@@ -14,6 +14,8 @@ bool vh_book(bool recycling);
 bool vh_expire_bookings(void);
 
 bool vh_pool_is_full(int nid);
+/* Whether a host-huge frame is likely to be wanted before its booking ends */
+bool vh_wants_spare_frame(int nid);
 /* Whether to book frames on host base pages, for the host to promote */
 bool vh_wants_unbacked(int nid);
 

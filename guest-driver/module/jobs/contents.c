@@ -32,6 +32,8 @@ static bool count_folio(struct folio *folio, struct vh_contents *contents)
 	contents->used += pages;
 	if (clean)
 		contents->clean += pages;
+	if (clean && pages > 1)
+		contents->clean_large += pages;
 	if (folio_mapped(folio))
 		contents->mapped += pages;
 	else if (cache && (folio_test_active(folio) || folio_test_workingset(folio)))
@@ -39,7 +41,7 @@ static bool count_folio(struct folio *folio, struct vh_contents *contents)
 	return true;
 }
 
-bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents)
+bool vh_read_all_contents(struct vh_frame *frame, struct vh_contents *contents)
 {
 	unsigned long pfn = frame->pfn;
 
@@ -48,8 +50,9 @@ bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents)
 		struct folio *folio = page_folio(page);
 		bool movable;
 
-		if (!PageCompound(page) && !page_ref_count(page) && !PageSlab(page) &&
-		    !PageOffline(page)) {
+		if (PageOffline(page) ||
+		    (!PageCompound(page) && !page_ref_count(page) && !PageSlab(page))) {
+			contents->ballooned += PageOffline(page);
 			pfn++;
 			continue;
 		}
@@ -62,4 +65,9 @@ bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents)
 			return false;
 	}
 	return true;
+}
+
+bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents)
+{
+	return vh_read_all_contents(frame, contents) && !contents->ballooned;
 }

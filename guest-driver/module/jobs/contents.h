@@ -6,10 +6,9 @@
 #include "frames/frames.h"
 #include "jobs/victim.h"
 
-/*
- * Returns false if something in the frame should not move. That includes a
- * balloon's pages, for which the host would have to find memory again.
- */
+/* Returns false if something in the frame should not move. */
+bool vh_read_all_contents(struct vh_frame *frame, struct vh_contents *contents);
+/* The same, but a balloon's pages must stay too: the host would have to back them again. */
 bool vh_read_contents(struct vh_frame *frame, struct vh_contents *contents);
 
 #endif

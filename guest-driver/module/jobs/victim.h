@@ -24,6 +24,10 @@ struct vh_contents {
 	__u32 active;
 	/* Clean page cache, which is dropped and not copied */
 	__u32 clean;
+	/* The part of that which is in large folios */
+	__u32 clean_large;
+	/* These are not counted as used. */
+	__u32 ballooned;
 };
 
 static inline __u32 vh_at_most(__u64 value, __u32 most)

@@ -44,6 +44,11 @@ int vh_alloc_pages_at(unsigned long pfn, unsigned long count)
 	return ret;
 }
 
+struct page *vh_alloc_base_page(int nid, gfp_t gfp)
+{
+	return alloc_pages_node_noprof(nid, gfp, 0);
+}
+
 struct page *vh_alloc_split_frame(void)
 {
 	struct page *page = alloc_pages_node_noprof(NUMA_NO_NODE,

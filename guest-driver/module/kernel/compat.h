@@ -74,7 +74,10 @@ int vh_alloc_frame_at(unsigned long pfn, gfp_t zero);
 /* The same for base pages. Give them back with free_contig_range(). */
 int vh_alloc_pages_at(unsigned long pfn, unsigned long count);
 
-/* Such pages, in any frame that is free now. NULL if none is. */
+/* A page that may outlive the module */
+struct page *vh_alloc_base_page(int nid, gfp_t gfp);
+
+/* Base pages, in any frame that is free now. NULL if none is. */
 struct page *vh_alloc_split_frame(void);
 
 /* Makes a frame of such pages what vh_alloc_frame_at() gives. If it fails, they are freed. */

@@ -20,10 +20,10 @@ def root_file_system() -> Path:
     return initramfs.build("page-cache", kernel, files, MODULES)
 
 
-def mount(vm: Vm) -> None:
-    """A file system on /mnt that needs no disk, since its files are sparse"""
+def mount(vm: Vm, mib: int = 8) -> None:
+    """A file system on /mnt that needs no disk. Larger files must be sparse."""
     vm.shell.run(
-        f"modprobe -qa {' '.join(MODULES)}; mkdir /mnt && truncate -s 8M /tmp/disk"
+        f"modprobe -qa {' '.join(MODULES)}; mkdir /mnt && truncate -s {mib}M /tmp/disk"
         " && mke2fs -F -b 4096 /tmp/disk && losetup /dev/loop0 /tmp/disk"
         " && mount -t ext4 /dev/loop0 /mnt"
     )

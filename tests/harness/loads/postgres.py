@@ -73,9 +73,9 @@ class Postgres:
         )
         return backends
 
-    def buffers(self) -> Pages:
+    def buffers(self, marked: str = "") -> Pages:
         path = f"/proc/{self.pid}/map_files/{self._segment}"
-        return locate(self._vm, f"file {path} {self._offset} {self._bytes}")
+        return locate(self._vm, f"file {path} {self._offset} {self._bytes}", marked=marked)
 
     def page_cache(self) -> Pages:
         """That of the table and the index"""

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['compat', 'decisions', 'files', 'profiles']
+foreach name : ['compat', 'decisions', 'files', 'profiles', 'trials']
   test('agent-' + name,
     executable('test-' + name, 'test-' + name + '.c', dependencies: [agent_files_dep, glib_dep]),
     env: {

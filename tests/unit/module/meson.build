@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
-foreach name : ['census', 'cost', 'fit', 'history', 'tuner', 'victim']
+foreach name : ['census', 'cost', 'fit', 'history', 'sort', 'tuner', 'victim']
   test('module-' + name,
     executable('test-' + name, 'test-' + name + '.c',
       dependencies: glib_dep,

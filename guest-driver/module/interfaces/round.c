@@ -12,21 +12,26 @@
 #include "frames/watch.h"
 #include "frames/worker.h"
 #include "heat/heat.h"
+#include "interfaces/round.h"
 #include "jobs/book.h"
 #include "jobs/claim.h"
 #include "jobs/compact.h"
 #include "jobs/realign.h"
 #include "jobs/recycle.h"
-#include "jobs/round.h"
 #include "options/offsets.h"
 #include "options/reservation.h"
 #include "options/timeout.h"
+#include "sort/gather.h"
+#include "sort/pack.h"
 
 #define MIN_REST		(HZ / 50)
 /* Rounds rest this many times as long as their scan and their messages take. */
 #define REST_FACTOR		20
 
 static u64 peak_round_ns;
+/* What the last round found for tending to do. Under vh_lock(). */
+static bool must_gather;
+static bool must_pack;
 
 static bool is_placing(void)
 {
@@ -43,6 +48,10 @@ u32 vh_state_flags(void)
 		flags |= VH_STATE_HOST_PROMOTING;
 	if (vh_can_recycle())
 		flags |= VH_STATE_RECYCLING;
+	if (vh_host_level() >= VH_SAVING)
+		flags |= VH_STATE_HOST_SAVING;
+	if (vh_host_level() == VH_SHORT)
+		flags |= VH_STATE_HOST_SHORT;
 	return flags;
 }
 
@@ -62,12 +71,14 @@ static bool book_and_move(void)
 {
 	bool more = vh_book(vh_recycling());
 
+	if (more)
+		vh_hold_demand();
 	if (vh_recycling())
 		more |= vh_recycle();
 	if (!vh_scarce())
 		return more;
 	/* Before the first sample of heat, every frame looks cold. */
-	if (!more && vh_heat_sampled())
+	if (!more && vh_heat_samples())
 		more = vh_compact();
 	if (vh_redirect_is_on() || !vh_can_redirect())
 		more |= vh_realign();
@@ -90,6 +101,21 @@ static bool empty_pool(void)
 	return any;
 }
 
+/* Returns whether it did something, after which a round decides how to go on. */
+static bool sort_pages(void)
+{
+	if (!(must_gather || must_pack) || !vh_has_credit(NULL, 0, 0) || !vh_try_lock_memory())
+		return false;
+	if (must_gather)
+		vh_gather();
+	else
+		vh_pack();
+	must_gather = false;
+	must_pack = false;
+	vh_unlock_memory();
+	return true;
+}
+
 static void tend_frames(void)
 {
 	unsigned long bookings = vh_events(VH_BOOKINGS);
@@ -104,6 +130,7 @@ static void tend_frames(void)
 		vh_pool_set_watermarks();
 		vh_unlock_memory();
 	}
+	changed |= sort_pages();
 	/* A round may have ended placing while a claim was under way. */
 	if (!is_placing())
 		changed |= empty_pool();
@@ -119,6 +146,8 @@ static void tend_frames(void)
 
 static bool jobs_need_heat(void)
 {
+	if (vh_gathering_needs_heat() || vh_packing_needs_heat())
+		return true;
 	return vh_scarce() && vh_can_claim() &&
 	       (vh_has_misaligned_pages() || vh_compaction_is_needed() ||
 		vh_timeout_signal() != VH_SIGNAL_NONE);
@@ -137,7 +166,10 @@ static u64 exchange_maps(bool memory_changed)
 	vh_update_recycling();
 	took_ns = vh_read_stopwatch(start);
 
-	vh_sample_heat(vh_host_wants_heat() || jobs_need_heat(), memory_changed);
+	vh_sample_heat(vh_host_wants_heat() || jobs_need_heat(),
+		       memory_changed || vh_is_observing_pages());
+	must_gather = vh_plan_gathering();
+	must_pack = vh_plan_packing();
 	vh_unlock_memory();
 
 	start = vh_start_stopwatch();
@@ -150,6 +182,9 @@ static void end_jobs(void)
 	vh_timeout_pause();
 	vh_lock_memory();
 	vh_lock();
+	must_gather = false;
+	must_pack = false;
+	vh_stop_gathering();
 	vh_stop_sampling_heat();
 	empty_pool();
 	vh_unlock();
@@ -166,7 +201,7 @@ static unsigned long run_round(void)
 	vh_lock();
 	took_ns = vh_typical_cost(&peak_round_ns, exchange_maps(memory_changed));
 	vh_update_hooks(is_placing());
-	if (is_placing())
+	if (is_placing() || must_gather || must_pack)
 		vh_queue_tending();
 	else if (empty_pool())
 		vh_kick();

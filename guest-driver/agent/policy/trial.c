@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: GPL-2.0-or-later */
+#include "policy/trial.h"
+
+#include "lib/arith.h"
+#include "policy/split.h"
+
+/* After a split, every page has the accessed bit of the huge page. */
+#define SURVEYS_TO_FORGET 2
+#define SURVEYS_TO_JUDGE 5
+#define FIRST_PAUSE_S 60
+#define LONGEST_PAUSE_S 3840
+
+typedef struct Results {
+    uint32_t pending;
+    uint32_t well_used;
+    uint32_t little_used;
+} Results;
+
+static void judge(Results *results, const VhpGuest *guest, VhpRange *range)
+{
+    if (range->missed || vhp_range_huge(range)) {
+        range->trial_age = 0;
+    } else if (range->trial_age <= SURVEYS_TO_JUDGE) {
+        range->used =
+            range->trial_age <= 1 + SURVEYS_TO_FORGET ? 0 : range->used;
+        results->pending++;
+    } else if (vhp_range_is_well_used(guest, range)) {
+        range->trial_age = 0;
+        vhp_backoff_clear(&range->backoff);
+        results->well_used++;
+    } else {
+        range->trial_age = 0;
+        results->little_used++;
+    }
+}
+
+static bool host_is_short(const VhpGuest *guest)
+{
+    return guest->driver_flags & VH_STATE_HOST_SHORT &&
+           guest->rules.trial_splits;
+}
+
+bool vhp_trials_are_active(const VhpTrials *trials, const VhpGuest *guest)
+{
+    return host_is_short(guest) && guest->now_ms >= trials->paused_until_ms;
+}
+
+static void pause_trials(VhpTrials *trials, int64_t now_ms)
+{
+    trials->size = 0;
+    trials->pause_s =
+        vhp_min(2 * trials->pause_s ?: FIRST_PAUSE_S, LONGEST_PAUSE_S);
+    trials->paused_until_ms = now_ms + trials->pause_s * INT64_C(1000);
+}
+
+uint32_t vhp_trials_review(VhpTrials *trials, const VhpGuest *guest,
+                           VhpTracker *tracker)
+{
+    Results results = { 0 };
+
+    for (size_t i = 0; i < tracker->range_count; i++) {
+        if (tracker->ranges[i].trial_age) {
+            judge(&results, guest, &tracker->ranges[i]);
+        }
+    }
+    if (results.pending || !vhp_trials_are_active(trials, guest)) {
+        return 0;
+    }
+    /* This also covers a trial that found nothing to split. */
+    if (trials->size && results.little_used <= results.well_used) {
+        pause_trials(trials, guest->now_ms);
+        return 0;
+    }
+    trials->pause_s = trials->size ? 0 : trials->pause_s;
+    trials->size = vhp_min(vhp_max(4 * (uint64_t)trials->size, 2),
+                           guest->rules.trial_splits);
+    return trials->size;
+}
+
+bool vhp_trial_may_split(const VhpGuest *guest, const VhpProcess *process,
+                         const VhpRange *range)
+{
+    VhpRange split = *range;
+
+    if (!vhp_range_huge(range) || !vhp_can_split(guest, range) ||
+        !vhp_range_in_use(range) || range->promoted || range->profiled) {
+        return false;
+    }
+    /* Split only what can be promoted again. */
+    split.seen.flags &= ~VH_RANGE_HUGE;
+    split.used = VHP_RANGE_PAGES;
+    return vhp_range_verdict_promotes(
+        vhp_judge_promotion(guest, process, &split));
+}
+
+void vhp_trial_begin(VhpProcess *process, VhpRange *range, int64_t now_ms)
+{
+    vhp_range_split(process, range, now_ms);
+    range->trial_age = 1;
+}
