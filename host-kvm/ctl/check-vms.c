@@ -28,21 +28,6 @@ void vhp_check_daemon(VhpExam *exam)
     }
 }
 
-/* What the daemon says of a surveyed VM, or NULL */
-static JsonObject *status_of(const VhpExam *exam, JsonObject *vm)
-{
-    g_autoptr(GPtrArray) linked =
-        exam->status ? vhp_json_objects(exam->status, "vms") : NULL;
-
-    for (guint i = 0; linked && i < linked->len; i++) {
-        if (vhp_json_figure(linked->pdata[i], "pid") ==
-            vhp_json_figure(vm, "pid")) {
-            return linked->pdata[i];
-        }
-    }
-    return NULL;
-}
-
 static bool is_poorly_backed(JsonObject *vm)
 {
     int percent = vhp_huge_percent(vm);
@@ -121,7 +106,7 @@ static Diagnosis diagnose_unlinked(const VhpExam *exam, JsonObject *vm)
 
 static Diagnosis diagnose(const VhpExam *exam, JsonObject *vm)
 {
-    JsonObject *status = status_of(exam, vm);
+    JsonObject *status = vhp_exam_status_of(exam, vm);
 
     if (status) {
         return diagnose_linked(vm, status);
@@ -136,10 +121,10 @@ static Diagnosis diagnose(const VhpExam *exam, JsonObject *vm)
     if (!is_poorly_backed(vm)) {
         return (Diagnosis){ 0 };
     }
-    /* After a FAIL, the launcher could do nothing on this host. */
+    /* After a FAIL, no carrier could do anything on this host. */
     return say(VHP_WARN,
-               vhp_fix(exam->failed ? VHP_FIX_NONE : VHP_FIX_USE_LAUNCHER),
-               "some VMs without the launcher or the device have under 90% of "
+               vhp_fix(exam->failed ? VHP_FIX_NONE : VHP_FIX_USE_ATTACH),
+               "some VMs that we do not manage have under 90% of "
                "their resident RAM host-huge");
 }
 

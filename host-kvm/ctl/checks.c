@@ -10,6 +10,7 @@
 #include "client.h"
 #include "endpoint.h"
 #include "survey.h"
+#include "worth.h"
 
 /* The checks that can FAIL come first, because later advice depends on them. */
 static const struct {
@@ -28,6 +29,7 @@ static const struct {
     { "tuners", vhp_check_tuners },
     { "mappings", vhp_check_mappings },
     { "balloon", vhp_check_balloon },
+    { "reporting", vhp_check_reporting },
     { "vms", vhp_check_vms },
 };
 
@@ -62,6 +64,7 @@ JsonObject *vhp_examine_host(const VhpCtl *ctl)
         .findings = findings,
     };
 
+    vhp_estimate_worth(&exam);
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
         exam.check = checks[i].name;
         checks[i].run(&exam);

@@ -68,6 +68,43 @@ static void print_memory_in_use(JsonObject *vm)
     print_cause(vm, "unbacked_swapped_bytes", " is left in the host's swap");
     print_cause(vm, "unbacked_no_memory_bytes", why_no_memory(vm));
     print_gaps(vm);
+    if (vhp_json_figure(vm, "initial_backed_bytes") != VHP_LINK_NONE) {
+        g_autofree char *rest = show_size(vm, "initial_unbacked_bytes");
+        g_autofree char *words = g_strdup_printf(" backed, %s unbacked", rest);
+
+        vhp_print_row("at first", show_size(vm, "initial_backed_bytes"), words);
+    }
+}
+
+void vhp_print_temperatures(JsonObject *vm)
+{
+    bool has_heat = !g_str_equal(vhp_shown(vm, "heat_source"), "none");
+    uint64_t paged_out = vhp_json_figure(vm, "paged_out_bytes");
+    g_autofree char *paged = vhp_show_bytes(paged_out, "-");
+    g_autofree char *by_us =
+        g_strdup_printf(" (%s paged out as cold so far)", paged);
+
+    vhp_print_row("hot", show_size(vm, "hot_bytes"),
+                  has_heat ? "" : ", or of unknown heat");
+    vhp_print_row("cold", show_size(vm, "cold_bytes"), "");
+    vhp_print_row("free", show_size(vm, "free_bytes"), "");
+    vhp_print_row("returned", show_size(vm, "returned_bytes"),
+                  " by a balloon or free page reporting");
+    vhp_print_row("merged", show_size(vm, "merged_bytes"), " by KSM");
+    vhp_print_row("swapped", show_size(vm, "swapped_bytes"),
+                  paged_out && paged_out != VHP_LINK_NONE ? by_us : "");
+}
+
+static void print_cost(JsonObject *vm)
+{
+    uint64_t cpu_ms = vhp_json_figure(vm, "cpu_ms");
+
+    if (cpu_ms != VHP_LINK_NONE) {
+        vhp_print_row("loaned", show_size(vm, "loaned_bytes"),
+                      " at most, so far");
+        vhp_print_row("CPU time",
+                      g_strdup_printf("%.2f", (double)cpu_ms / 1000), " s");
+    }
 }
 
 static void print_obstacles(JsonObject *vm)
@@ -102,6 +139,8 @@ void vhp_print_detail(JsonObject *vm)
            vhp_shown(vm, "reason"));
     print_memory_in_use(vm);
     print_obstacles(vm);
+    vhp_print_temperatures(vm);
+    print_cost(vm);
     vhp_print_row("weight", vhp_show_number(vm, "weight"),
                   vhp_show_source(vm, "weight_source"));
     vhp_print_row("demand", vhp_show_frames(vm, "demand", "-"), "");
@@ -116,6 +155,7 @@ void vhp_print_detail(JsonObject *vm)
     if (merge_reason && *merge_reason) {
         vhp_print_row("KSM", g_strdup(vhp_shown(vm, "merge_reason")), "");
     }
+    vhp_print_row("page out", g_strdup(vhp_shown(vm, "page_out")), "");
     vhp_print_row(
         "version", g_strdup(vhp_shown_version(vm)),
         vhp_json_figure(vm, "outdated") == 1 ? " (older than the daemon)" : "");

@@ -5,6 +5,7 @@
 #include "checks.h"
 #include "exam.h"
 #include "output.h"
+#include "worth.h"
 
 static void print_check(const VhpCtl *ctl, JsonObject *check)
 {
@@ -66,6 +67,7 @@ bool vhp_command_doctor(const VhpCtl *ctl, char **args, GError **error)
         vhp_print_json(report);
     } else if (vms->len) {
         print_vms(vms);
+        vhp_print_worth(vms);
     }
     return healthy;
 }

@@ -118,3 +118,17 @@ int vhp_huge_percent(JsonObject *vm)
     }
     return (int)(vhp_json_figure(vm, "host_huge_bytes") * 100 / resident);
 }
+
+JsonObject *vhp_exam_status_of(const VhpExam *exam, JsonObject *vm)
+{
+    g_autoptr(GPtrArray) linked =
+        exam->status ? vhp_json_objects(exam->status, "vms") : NULL;
+
+    for (guint i = 0; linked && i < linked->len; i++) {
+        if (vhp_json_figure(linked->pdata[i], "pid") ==
+            vhp_json_figure(vm, "pid")) {
+            return linked->pdata[i];
+        }
+    }
+    return NULL;
+}

@@ -41,6 +41,9 @@ typedef bool VhpVmFilter(const VhpExam *exam, JsonObject *vm);
 /* The caller frees the array, but not the VMs in it. */
 GPtrArray *vhp_exam_select(const VhpExam *exam, VhpVmFilter *filter);
 
+/* What the daemon says of a surveyed VM, or NULL */
+JsonObject *vhp_exam_status_of(const VhpExam *exam, JsonObject *vm);
+
 /* Whether a surveyed VM's RAM is shared memory, such as a memfd */
 bool vhp_vm_is_on_shmem(const VhpExam *exam, JsonObject *vm);
 bool vhp_vm_is_on_hugetlbfs(JsonObject *vm);

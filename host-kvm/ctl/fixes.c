@@ -36,6 +36,11 @@ static const VhpAdvice fixes[VHP_FIX_COUNT] = {
         "correct that setting, and reload the daemon" },
     [VHP_FIX_RUN_AS_ROOT] = { "run-as-root",
         "run hugepagectl as root" },
+    [VHP_FIX_USE_ATTACH] = { "use-attach",
+        "run virtio-hugepage-attach with their PIDs, which needs no restart" },
+    [VHP_FIX_REPORT_FREE_PAGES] = { "report-free-pages",
+        "give them -device virtio-balloon,free-page-reporting=on, or in "
+        "libvirt <memballoon model='virtio' freePageReporting='on'/>" },
     [VHP_FIX_USE_LAUNCHER] = { "use-launcher",
         "start their QEMU through virtio-hugepage-run, or migrate them to one "
         "that is" },

@@ -87,6 +87,10 @@ bool vhp_command_map(const VhpCtl *ctl, char **args, GError **error)
                                 vhp_picture_text(picture, name, ctl->colour);
 
     fputs(text, stdout);
+    if (!ctl->svg) {
+        putchar('\n');
+        vhp_print_temperatures(vhp_json_object(map, "vm"));
+    }
     return true;
 }
 
@@ -143,6 +147,11 @@ static void print_frame(JsonObject *frame, const char *verdict)
     vhp_print_row("heat", vhp_show_number(frame, "heat"),
                   has_heat ? " of 255" : "");
     vhp_print_row("worth", vhp_show_number(frame, "worth"), " of 255");
+    /* The benefit is a model's and not a measurement, so show it only as a
+     * reason. */
+    if (!g_str_equal(verdict, "too-costly")) {
+        return;
+    }
     vhp_print_row("full gain", vhp_show_number(frame, "gain_us_per_second"),
                   " us/s");
     vhp_print_row("horizon", vhp_show_number(frame, "horizon_seconds"), " s");

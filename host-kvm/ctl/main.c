@@ -28,7 +28,7 @@ static const Command commands[] = {
     { "explain", "VM [FRAME]", 1, 2, vhp_command_explain,
       "Say why a VM or a frame is not huge" },
     { "set", "VM KEY=VALUE...", 2, 5, vhp_command_set,
-      "Change a VM's weight, budget, merge or promote" },
+      "Change a VM's weight, budget, merge, page-out or promote" },
     { "doctor", "", 0, 0, vhp_command_doctor,
       "Check the host; needs no daemon" },
     { "metrics", "", 0, 0, vhp_command_metrics, "Print Prometheus metrics" },

@@ -15,6 +15,7 @@ ctl_lib = static_library('ctl',
   'settings.c',
   'status.c',
   'survey.c',
+  'worth.c',
   dependencies: common_dep,
 )
 ctl_dep = declare_dependency(

@@ -8,8 +8,8 @@
 
 bool vhp_command_set(const VhpCtl *ctl, char **args, GError **error)
 {
-    static const char *const keys[] = { "weight", "budget", "merge", "promote",
-                                        NULL };
+    static const char *const keys[] = { "weight",   "budget",  "merge",
+                                        "page-out", "promote", NULL };
     g_autoptr(JsonObject) request = vhp_request_new("set", args[0]);
 
     for (char **arg = args + 1; *arg; arg++) {
@@ -20,7 +20,8 @@ bool vhp_command_set(const VhpCtl *ctl, char **args, GError **error)
         if (!g_strv_contains(keys, key) || !parts[1]) {
             return vhp_fail(
                 error,
-                "'%s' is not weight=N, budget=SIZE, merge=MODE or promote=on|off",
+                "'%s' is not weight=N, budget=SIZE, merge=MODE, page-out=WHEN or "
+                "promote=on|off",
                 clean);
         }
         vhp_json_set_text(request, key, g_strstrip(parts[1]));

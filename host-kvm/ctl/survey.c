@@ -57,6 +57,18 @@ static void describe_obstacle(JsonObject *vm, const char *status,
     vhp_json_set_text(vm, "fix", words.fix);
 }
 
+static bool reports_free_pages(const VhpQemuArgs *args)
+{
+    const VhpQemuOption *device;
+
+    for (guint i = 0; (device = vhp_qemu_next(args, "device", &i));) {
+        if (vhp_qemu_is_on(device, "free-page-reporting")) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void describe_vm(JsonObject *vm, const char *root, int pid,
                         const char *status, const char *cmdline, size_t size)
 {
@@ -81,6 +93,7 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
                                                                     NULL);
     json_object_set_boolean_member(vm, "balloon",
                                    vhp_qemu_has_device(args, "virtio-balloon"));
+    json_object_set_boolean_member(vm, "reporting", reports_free_pages(args));
     json_object_set_boolean_member(vm, "mergeable", ram.mergeable);
     vhp_json_set_figure(vm, "ram_bytes", ram.size);
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);

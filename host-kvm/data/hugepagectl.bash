@@ -31,7 +31,7 @@ _hugepagectl() {
             sed -n 's/^ *"name" : "\([^\\]*\)",$/\1/p')
     elif [[ ${words[0]} == set && $previous != = ]]; then
         compopt -o nospace
-        choices=(weight= budget= merge= promote=)
+        choices=(weight= budget= merge= page-out= promote=)
     fi
 
     # Not compgen -W, which would expand a VM's name as shell code

@@ -9,8 +9,10 @@ from harness.advice_case import FRAMES, AdviceTest
 from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.loads.agent import Agent, set_thp
+from harness.loads import density
 from harness.machines.launcher import launched
 from harness.machines.probe import HostProbe, Probe
+from harness.peers.attach import Attach
 from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import BASE, HOT, Run
 
@@ -112,10 +114,13 @@ class Settings(AdviceTest):
 
     def test_doctor_tells_plain_vms_from_launched_ones(self):
         plain = self.split(self.guest(device=None))
-        with self.fix("use-launcher", plain):
+        with self.fix("use-attach", plain):
             self.assertLess(self.huge(plain), 0.75 * len(FRAMES))
-            self.stop_guests()
-            vm = self.split(self.guest(**self.launcher()))
+            self.assertRegex(self.doctor(), rf"(?s)REPAIRABLE.* {plain.pid} +6\dM")
+            Attach(self.host, plain.pid, runtime_dir=self.daemon.runtime_dir)
+            self.await_huge(plain)
+        self.stop_guests()
+        vm = self.split(self.guest(**self.launcher()))
         self.await_huge(vm)
 
         # Whatever holds a launched VM back, it is not the lack of the launcher.
@@ -124,6 +129,22 @@ class Settings(AdviceTest):
         self.daemon.ctl("set", str(vm.pid), "budget=16M")
         self.await_step(self.await_small(vm), "budget-override")
         self.assertEqual(list(self.fixes(vm)), ["budget-override"])
+
+    def test_a_guest_that_keeps_what_it_has_freed(self):
+        def resident_mib_after_a_job(vm):
+            vm.workload.do("alloc job 256 huge", "free job")
+            return density.resident_mib(vm)
+
+        vm = self.boot(reporting=False, **self.daemon.vm_options("keeps"))
+        kept = resident_mib_after_a_job(vm)
+        with self.fix("report-free-pages", vm):
+            wait_for(lambda: self.status_of(vm)["free_bytes"] >= 240 << 20, what="the free memory")
+            self.finish(vm)
+            vm = self.boot(reporting=True, **self.daemon.vm_options("reports"))
+        resident_mib_after_a_job(vm)
+        wait_for(lambda: density.resident_mib(vm) < kept - 200, what="the memory to go back")
+        wait_for(lambda: self.status_of(vm)["returned_bytes"] >= 200 << 20, what="that figure")
+        self.assertEqual(self.fixes(vm).get("report-free-pages"), None)
 
     def test_a_vm_that_the_daemon_does_not_know(self):
         """The figure is the limit, which only a connected VM keeps."""

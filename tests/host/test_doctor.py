@@ -65,7 +65,7 @@ class Doctor(Rig):
             self.assertRegex(text, f"WARN .*{finding}")
         self.assertRegex(text, r"web +7 +8M +8M +2M +0 +25% +-")
         self.assertIsNone(json.loads(self.ctl("doctor", "--json"))["vms"][1]["host_huge_bytes"])
-        self.assertRegex(self.findings("vms")[0], ": use-launcher$")
+        self.assertRegex(self.findings("vms")[0], ": use-attach$")
 
         self.write(f"{THP}/enabled", "always madvise [never]")
         self.write("root/proc/self/pagemap", "")
@@ -73,12 +73,19 @@ class Doctor(Rig):
         self.assertRegex(self.findings("vms", status=1)[0], ": None$")
         self.assertIn("is virtio-hugepaged running?", self.ctl("status", status=1))
 
+    def test_it_estimates_what_a_repair_gains_and_costs(self):
+        self.qemu(7, "-name", "web", mib=1000)
+        self.qemu(8, "-name", "whole", huge_mib=8)
+        text = self.ctl("doctor").partition("REPAIRABLE")[2]
+        self.assertRegex(text, r"web +7 +6M +0.0s +20M +- +-")
+        self.assertNotIn("whole", text)
+
     def test_vms_with_the_same_cause_share_a_finding(self):
         for pid in range(1, 6):
             self.qemu(pid, "-name", f"\x1b[2J{'x' * 99}{pid}")
         self.qemu(6, managed=True)
         plain, managed = self.findings("vms")
-        self.assertRegex(plain, r"^warn .*\(\S{,40}1, \S+2, \S+3 and 2 more\): use-launcher$")
+        self.assertRegex(plain, r"^warn .*\(\S{,40}1, \S+2, \S+3 and 2 more\): use-attach$")
         self.assertRegex(managed, r"^unknown .*only the daemon can say why \(pid 6\): None$")
         self.assertNotIn("\x1b", self.ctl("doctor"))
 
