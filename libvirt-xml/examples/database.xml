@@ -1,5 +1,6 @@
 <!-- SPDX-License-Identifier: GPL-2.0-or-later -->
-<!-- Four times the usual share under scarcity, at most 12 GiB of huge pages, and no KSM. -->
+<!-- Four times the usual share under scarcity, at most 12 GiB of huge pages, and no KSM.
+     The device never pages this VM's memory out. -->
 <domain type='kvm'>
   <name>database</name>
   <memory unit='GiB'>16</memory>
@@ -17,7 +18,7 @@
       <source file='/var/lib/libvirt/images/database.qcow2'/>
       <target dev='vda' bus='virtio'/>
     </disk>
-    <hugepage model='virtio' weight='400' merge='off'>
+    <hugepage model='virtio' weight='400' merge='off' pageOut='off'>
       <budget unit='GiB'>12</budget>
     </hugepage>
   </devices>

@@ -63,6 +63,7 @@ class LifeCycle(VmTest):
                 self.start,
                 self.change_weight,
                 self.change_budget,
+                self.change_page_out,
                 self.restart_libvirt,
                 self.save_and_restore,
                 self.detach,
@@ -160,6 +161,22 @@ class LifeCycle(VmTest):
         vm.change_device("update", "<hugepage model='virtio' weight='300'/>", "--live")
         self.await_coverage(vm, 0.95, seconds=PATIENCE)
 
+    def change_page_out(self, vm):
+        self.await_stats(vm, page_out="short")
+        vm.change_device(
+            "update", "<hugepage model='virtio' weight='300' pageOut='off'/>", "--live"
+        )
+        self.await_stats(vm, page_out="off")
+        self.assertEqual(element(vm).get("pageOut"), "off")
+        vm.change_device("update", "<hugepage model='virtio' weight='300'/>", "--live")
+        self.await_stats(vm, page_out="short")
+        sizes = ("hot", "cold", "free", "returned", "swapped", "paged_out")
+        wait_for(
+            vm.stats,
+            lambda stats: all(f"memory.{size}" in stats for size in sizes),
+            what="domstats to show the sizes of memory",
+        )
+
     def restart_libvirt(self, vm):
         before = ElementTree.tostring(element(vm))
         self.libvirt.restart()
@@ -209,6 +226,7 @@ class Refusals(VmTest):
             ("'weight' .* Zero is not permitted", paths.QEMU, device("weight='0'"), ""),
             ("weight '10001' must be in range", paths.QEMU, device("weight='10001'"), ""),
             ("attribute 'merge' .* 'hot'", paths.QEMU, device("merge='hot'"), ""),
+            ("attribute 'pageOut' .* 'on'", paths.QEMU, device("pageOut='on'"), ""),
             ("only a single hugepage device", paths.QEMU, DEVICE * 2, ""),
             ("'cold' conflicts with <nosharepages/>", paths.QEMU, device("merge='cold'"), unshared),
             ("'all' conflicts with <nosharepages/>", paths.QEMU, device("merge='all'"), unshared),
