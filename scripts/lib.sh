@@ -19,6 +19,20 @@ die() {
     exit 1
 }
 
+# has PROGRAM...: whether all of them are installed
+has() {
+    hash "$@" 2>/dev/null
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        has sudo || die "this needs root, and there is no sudo: $*"
+        sudo "$@"
+    fi
+}
+
 pair_names() {
     grep -o '^[0-9.]\+' "$ROOT/scripts/pairs.txt"
 }

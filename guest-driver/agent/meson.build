@@ -25,7 +25,7 @@ agent_files_dep = declare_dependency(
 )
 
 # Static, so that one binary serves every guest. Sanitizers rule that out.
-static = get_option('b_sanitize') == 'none'
+static = get_option('static_agent') and get_option('b_sanitize') == 'none'
 agent = executable('virtio-hugepage-agent',
   'act.c',
   'agent.c',
