@@ -21,6 +21,8 @@ endif
 
 device = meson.project_source_root() / 'qemu-patches/src/hw/virtio/hugepage'
 qemu_args = ['-isystem', qemu / 'src/linux-headers', '-isystem', qemu / 'obj/linux-headers']
+# QEMU's headers set their own.
+qemu_args += ['-UGLIB_VERSION_MIN_REQUIRED', '-UGLIB_VERSION_MAX_ALLOWED']
 foreach folder : [device, 'obj', 'src', 'src/include', 'src/host/include/generic']
   qemu_args += '-iquote' + qemu / folder
 endforeach
