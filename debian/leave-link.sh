@@ -2,7 +2,7 @@
 # shellcheck shell=sh
 # Part of the postrm of each package that has an emulator for libvirt.
 
-# The guide's recipes for Proxmox, OpenStack and Incus make these links to the emulator.
+# Proxmox, OpenStack and Incus look for QEMU here, so an operator may have linked these to the emulator.
 may_be_named() {
     for link in /usr/bin/kvm /usr/local/bin/qemu-system-x86_64; do
         case $(readlink "$DPKG_ROOT$link") in

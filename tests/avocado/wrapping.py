@@ -40,6 +40,13 @@ profile incus flags=(attach_disconnected) {{
   {raw}
 }}
 """
+# What a launched VM needs in addition
+INCUS_RAW_APPARMOR = f"""
+include "{paths.APPARMOR_RULES}"
+{paths.STOCK_QEMU} mrix,
+@{{PROC}}/@{{pid}}/task/*/cgroup r,
+/sys/fs/cgroup/**/memory.{{current,high,max}} r,
+"""
 INCUS_CONFIG = """
 [memory]
 size = "128M"
@@ -309,20 +316,13 @@ class Incus(VmTest):
         )
         return f"{folder}/{paths.LAUNCHER.name}"
 
-    def rules_of_the_guide(self):
-        guide = (paths.ROOT / "docs/guide/launcher.md").read_text()
-        ((included, rules),) = re.findall(r"```\ninclude <(\S+)>(.*?)```", guide, re.DOTALL)
-        self.assertIn(f"/etc/apparmor.d/{included}\n", (paths.ROOT / "debian/rules").read_text())
-        rules = rules.replace("/usr/bin/qemu-system-x86_64", str(paths.STOCK_QEMU))
-        return f'include "{paths.APPARMOR_RULES}"{rules}'
-
-    def test_the_guides_recipe(self):
+    def test_the_launcher_under_a_model_of_its_profile(self):
         """:avocado: tags=emulated,slow"""
         options = {"append": "security=apparmor", "programs": [paths.APPARMOR_PARSER]}
         host = self.use_emulated_host(memory_mib=1024, stock_qemu=True, **options)
         host.machine.shell.run("mount -t securityfs none /sys/kernel/security")
         profile = INCUS_PROFILE.format(
-            build=paths.BUILD, emulator=self.install(host), raw=self.rules_of_the_guide()
+            build=paths.BUILD, emulator=self.install(host), raw=INCUS_RAW_APPARMOR
         )
         host.write("/tmp/profile", profile)
         host.run([paths.APPARMOR_PARSER, "--skip-cache", "/tmp/profile"])
