@@ -323,6 +323,7 @@ class Packages(VmTest):
         run(f"{AGENT} check-profile /etc/virtio-hugepage/redis.csv && {AGENT} check-config")
         self.assert_never_failed(AGENT)
 
+        self.type_in(manual.inline_commands("guide/fleet.md", "systemctl disable"))
         self.type_in(manual.inline_commands("guide/fleet.md", "systemctl stop"))
         run("! pidof virtio-hugepaged virtio-hugepage-agent && ! test -e /dev/virtio-hugepage")
         run("systemctl start virtio-hugepaged")

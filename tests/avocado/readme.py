@@ -2,11 +2,15 @@
 """The README's steps and the guide's removal, typed as they are written into a whole Debian.
 
 That system is the emulated KVM host. It has Debian's kernel, QEMU, libvirt, AppArmor and ksmtuned,
-all at their default settings. Only the README's first command, the build, runs outside it.
+or Incus, all at their default settings. The packages are those for Debian 12, on Debian 13 too.
+distributions.py runs the README's first command, which builds them.
 """
 
 import json
+import random
+import re
 import shlex
+import time
 
 from harness import manual
 from harness.base import paths
@@ -16,14 +20,15 @@ from harness.libvirt import debian_host
 from harness.libvirt.debian_host import PATIENCE, STOCK_EMULATOR, DebianHost
 from harness.libvirt.debian_root import DebianRoot, build_packages, build_released_packages
 from harness.libvirt.domain import domain_xml
-from harness.loads import servers
+from harness.loads import repair, scenarios, servers
 from harness.loads.postgres import Postgres
 from harness.loads.server_domain import ServerDomain, add_server_files
 from harness.loads.sharing import KSM, PAGES_PER_MIB
-from harness.machines.probe import HostProbe, locate
+from harness.machines.probe import FRAME_BYTES, HostProbe, locate
 from harness.machines.process import kib_field
 
 FIRST_STEPS = "../README.md#Try it on your own VM"
+NEXT_STEPS = "../README.md#Next steps"
 REMOVAL = "guide/install.md#Remove the launcher"
 CHECKOUT = "/srv/virtio-hugepage"
 OBSERVER = "virtio-hugepage-observer.socket"
@@ -35,14 +40,14 @@ COLD_FILE = f"{servers.ROOT}/jvm/../lib/modules"
 class Walkthrough(VmTest):
     timeout = 3 * 3600
 
-    def prepare(self, release):
+    def prepare(self, release, packages=debian_host.LIBVIRT):
         """Returns a root that has the README's build, and the packages that apt will ask for."""
         build, self.install_command, *self.other_commands = manual.commands(FIRST_STEPS)
         program, *parts = build.split()
         self.assertEqual(program, "scripts/build-packages")
-        repository = build_packages(release, *parts)
+        repository = build_packages("12", *parts)
         debian = self.own(DebianRoot(release))
-        debian_host.install(debian)
+        debian_host.install(debian, packages)
         debian.copy_in(repository / "tools", f"{CHECKOUT}/build/packages/tools")
         debian.run(f"cd {CHECKOUT}; {self.install_command} --yes --download-only")
         return debian
@@ -50,16 +55,52 @@ class Walkthrough(VmTest):
     def boot_host(self, debian, memory_mib):
         self.host = host = self.own(DebianHost(debian, memory_mib))
         self._hosts.callback(lambda: self.log.info("The host printed:\n%s", host.machine.logs()))
-        self.log.info("%s", host.sh("uname -r; dpkg-query -W qemu-system-x86 libvirt0 ksmtuned"))
+        self.log.info("%s", host.sh("uname -r; dpkg-query -W | grep -E 'qemu|libvirt0|ksm|incus'"))
 
     def type_in(self, command):
         return manual.type_in(self.host.machine.shell, command, CHECKOUT)
 
-    def follow_the_readme(self, *names):
-        """The domains are running. They end up shut off, with the README's emulator."""
+    def install_and_attach(self, *names):
+        """The VMs are running."""
         for command in (self.install_command, *self.other_commands):
             self.type_in(command)
-        (line,) = manual.blocks(FIRST_STEPS, "xml")
+        wait_for(
+            lambda: json.loads(self.host.sh("hugepagectl --json status"))["vms"],
+            lambda vms: {vm["name"] for vm in vms if vm["carrier"] == "attach"} == set(names),
+            seconds=PATIENCE,
+            pause=2,
+            what="attach to find the VMs",
+        )
+
+    def ram_address(self, pid, mib):
+        found = re.findall(r"^(\w+)-(\w+) rw", self.host.read(f"/proc/{pid}/maps"), re.MULTILINE)
+        spans = [range(int(start, 16), int(end, 16)) for start, end in found]
+        (ram,) = (span for span in spans if len(span) == mib << 20)
+        return ram.start
+
+    def assert_a_split_is_repaired(self, pid, address, frames):
+        def coverage():
+            marks = self.host.sh(f"{paths.HOSTPROBE} map {pid} {address} {frames}")
+            return marks.count("H") / frames
+
+        wait_for(coverage, lambda now: now >= repair.GOAL, seconds=300, what="the first repair")
+        chosen = random.Random(1).sample(range(frames), round(scenarios.SPLIT_SHARE * frames))
+        addresses = " ".join(str(address + frame * FRAME_BYTES) for frame in chosen)
+        # Attach stands still meanwhile, so that the split can be measured.
+        self.host.sh("systemctl kill --signal=STOP virtio-hugepage-attach")
+        self.host.sh(f"{paths.HOSTPROBE} split {pid} {addresses}")
+        before = coverage()
+        self.assertLess(before, 0.6)
+        start = time.monotonic()
+        self.host.sh("systemctl kill --signal=CONT virtio-hugepage-attach")
+        after = wait_for(coverage, lambda now: now >= repair.GOAL, what="the repair")
+        seconds = time.monotonic() - start
+        self.log.info("coverage: %.2f, and %.2f after %.1f s", before, after, seconds)
+        self.type_in("hugepagectl status")
+
+    def switch_to_the_launcher(self, *names):
+        """The domains are running. They end up shut off, with the README's emulator."""
+        (line,) = manual.blocks(NEXT_STEPS, "xml")
         editor = shlex.join(["sed", "-i", f"s,<emulator>.*,{line.strip()},"])
         for name in names:
             self.type_in(f"EDITOR={shlex.quote(editor)} virsh edit {name}")
@@ -132,7 +173,8 @@ class WholeHost(Walkthrough):
         # Paused, because booting them twice would only take time.
         for vm in self.vms:
             vm.virsh("start", "--paused")
-        self.follow_the_readme("db1", "db2")
+        self.install_and_attach("db1", "db2")
+        self.switch_to_the_launcher("db1", "db2")
         for vm in self.vms:
             vm.virsh("start")
         for vm in self.vms:
@@ -262,6 +304,7 @@ class Installing(Walkthrough):
     """
 
     NAMES = ("snapshot", "managed", "saved")
+    MIB = 64
 
     def start_domains(self):
         for name in self.NAMES:
@@ -270,13 +313,23 @@ class Installing(Walkthrough):
             devices = f"""<disk type='file'><driver name='qemu' type='qcow2'/>
                 <source file='{disk}'/><target dev='vda'/></disk>"""
             self.host.define(
-                domain_xml(name, STOCK_EMULATOR, memory_mib=64, kind="kvm", devices=devices)
+                domain_xml(name, STOCK_EMULATOR, memory_mib=self.MIB, kind="kvm", devices=devices)
             )
             self.host.virsh("start", "--paused", name)
 
+    def assert_attach_repairs(self, name):
+        """The guest never runs, so the test writes its data. A split would free all-zero pages."""
+        pid = int(self.host.read(f"/run/libvirt/qemu/{name}.pid"))
+        address, frames = self.ram_address(pid, self.MIB), self.MIB // 2
+        where = f"of=/proc/{pid}/mem bs={FRAME_BYTES} seek={address // FRAME_BYTES} count={frames}"
+        self.host.sh(f"yes | dd {where} iflag=fullblock conv=notrunc")
+        self.assert_a_split_is_repaired(pid, address, frames)
+
     def adopt_the_launcher(self):
         self.start_domains()
-        self.follow_the_readme(*self.NAMES)
+        self.install_and_attach(*self.NAMES)
+        self.assert_attach_repairs(self.NAMES[0])
+        self.switch_to_the_launcher(*self.NAMES)
         for name in self.NAMES:
             self.host.virsh("start", "--paused", name)
         self.assert_confined_and_managed(*self.NAMES)
@@ -356,3 +409,53 @@ class Installing(Walkthrough):
         debian.run("apt-get install -y apparmor libvirt-daemon-system")
         rules = debian.run("apparmor_parser --preprocess /etc/apparmor.d/libvirt/TEMPLATE.qemu")
         self.assertIn(f"/usr/bin/{paths.LAUNCHER.name} rmix,", rules)
+
+
+class Incus(Walkthrough):
+    """The guest is paused in its firmware. QEMU's loader puts the data into its memory.
+
+    :avocado: enable
+    :avocado: tags=slow,emulated
+    """
+
+    GUEST_MIB = 768
+    DATA_ADDRESS = 256 << 20
+    DATA_FRAMES = 64
+
+    def create_vm(self):
+        sh = self.host.sh
+        settings = f"-c limits.memory={self.GUEST_MIB}MiB -c security.secureboot=false"
+        sh(f"incus storage create pool dir && incus create --empty --vm vm1 -s pool {settings}")
+        # The VM's profile lets it read its own folder.
+        data = "/var/lib/incus/virtual-machines/vm1/data"
+        sh(f"yes | head -c {self.DATA_FRAMES * FRAME_BYTES} >{data}")
+        loader = f"-device loader,file={data},addr={self.DATA_ADDRESS},force-raw=on"
+        sh(f"incus config set vm1 raw.qemu='{loader}'")
+
+    def start_vm(self):
+        """Returns its QEMU's process ID, and the address of its RAM there."""
+        # TCG can abort while a nested guest runs this firmware.
+        self.host.sh("incus start vm1 && incus pause vm1")
+        pid = int(re.findall(r"PID: (\d+)", self.host.sh("incus info vm1"))[0])
+        self.assertRegex(self.host.read(f"/proc/{pid}/attr/current"), r"^incus-.*\(enforce\)")
+        return pid, self.ram_address(pid, self.GUEST_MIB)
+
+    def test(self):
+        self.boot_host(self.prepare("13", "incus ovmf qemu-utils qemu-system-modules-spice"), 3072)
+        self.create_vm()
+        _, address = self.start_vm()
+        self.install_and_attach("vm1")
+        # The default memfd is aligned only by chance.
+        if address % FRAME_BYTES:
+            wait_for(
+                lambda: self.host.sh("hugepagectl status"),
+                lambda status: re.search("vm1 +unsupported .* out of step", status),
+                what="status to name the obstacle",
+            )
+
+        self.host.sh("incus stop --force vm1")
+        (advice,) = manual.commands("guide/attach.md#Incus")
+        self.type_in(advice)
+        pid, address = self.start_vm()
+        self.assert_a_split_is_repaired(pid, address + self.DATA_ADDRESS, self.DATA_FRAMES)
+        self.assertEqual(self.host.denials("incus"), [])

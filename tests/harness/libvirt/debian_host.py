@@ -13,10 +13,8 @@ from harness.libvirt.debian_root import DebianRoot
 from harness.machines.emulated_host import TcgHost
 
 STOCK_EMULATOR = Path("/usr/bin/qemu-system-x86_64")
-PACKAGES = (
-    "systemd-sysv udev dbus apparmor"
-    " qemu-system-x86 qemu-utils libvirt-daemon-system libvirt-clients ksmtuned socat"
-)
+SYSTEM = "systemd-sysv udev dbus apparmor"
+LIBVIRT = "qemu-system-x86 qemu-utils libvirt-daemon-system libvirt-clients ksmtuned socat"
 PATIENCE = 1200
 
 
@@ -29,9 +27,9 @@ class _InstalledKernel(Kernel):
         return self.boot / f"vmlinuz-{self.release}"
 
 
-def install(debian: DebianRoot) -> None:
+def install(debian: DebianRoot, packages: str = LIBVIRT) -> None:
     """Makes a fresh root into a KVM host. Every package keeps its default settings."""
-    debian.run(f"apt-get install -y {PACKAGES}")
+    debian.run(f"apt-get install -y {SYSTEM} {packages}")
     # Debian 12's own kernel is older than the engine needs.
     suite = f"-t {debian.add_backports()}" if debian.release == "12" else ""
     debian.run(f"apt-get install -y {suite} linux-image-amd64")
@@ -76,7 +74,7 @@ class DebianHost(TcgHost, LibvirtClient):
         self.start(relay, self.new_path("socat.log"))
         return Shell(channel.connection)
 
-    def denials(self) -> list[str]:
+    def denials(self, manager: str = "libvirt") -> list[str]:
         """What AppArmor has refused to VMs"""
         lines = self.sh("dmesg").splitlines()
-        return [line for line in lines if '"DENIED"' in line and 'profile="libvirt-' in line]
+        return [line for line in lines if '"DENIED"' in line and f'profile="{manager}-' in line]

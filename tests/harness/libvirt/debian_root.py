@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """A fresh Debian outside the checkout, which it cannot see."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -17,6 +18,7 @@ ENVIRONMENT = {
     "HOME": "/root",
     "LC_ALL": "C.UTF-8",
     "DEBIAN_FRONTEND": "noninteractive",
+    "JOBS": os.environ.get("JOBS", "2"),
 }
 COMMAND_SECONDS = 1800
 IMAGE_SIZE = "12G"
@@ -49,11 +51,9 @@ def _run(*argv: str | Path, stdin: str = "", env: dict[str, str] | None = None) 
 
 
 def build_packages(release: str, *parts: str) -> Path:
-    """Returns the repository. For this machine's own release, the command is the README's."""
-    own = f'VERSION_ID="{release}"' in Path("/etc/os-release").read_text()
-    options = () if own else ("--debian", release)
-    subprocess.run([ROOT / "scripts/build-packages", *options, *parts], check=True)
-    return PAIR_BUILD / ("packages" if own else f"packages-debian{release}")
+    """Returns the repository. It builds in a minimal Debian, and so installs nothing here."""
+    subprocess.run([ROOT / "scripts/build-packages", "--debian", release, *parts], check=True)
+    return PAIR_BUILD / f"packages-debian{release}"
 
 
 def build_released_packages() -> Path:
@@ -96,6 +96,12 @@ class DebianRoot(LibvirtClient, AbstractContextManager["DebianRoot"]):
 
     def run(self, script: str) -> str:
         return self._enter("sh", "-ec", script)
+
+    def beside_our_processes(self, *argv: str | Path) -> list[str | Path]:
+        """A command that sees the root's files, but this machine's process IDs"""
+        enter = ["nsenter", "--target", self._first, "--mount", "--root", "--wd"]
+        environment = [f"{name}={value}" for name, value in ENVIRONMENT.items()]
+        return [*enter, "env", "-i", *environment, "unshare", "--mount-proc", *argv]
 
     def virsh(self, *args: str | Path, stdin: str = "") -> str:
         try:
