@@ -10,9 +10,13 @@
 #define replace_page_cache_folio(old, new) replace_page_cache_page(&(old)->page, &(new)->page)
 #endif
 
-static bool has_private_data(struct folio *folio)
+/* Such as buffer heads, which only the file system could move. @folio is locked. */
+static bool shed_private_data(struct folio *folio)
 {
-	return folio_test_private(folio) || folio_test_private_2(folio);
+	if (!folio_test_private(folio) && !folio_test_private_2(folio))
+		return true;
+	return !folio_test_anon(folio) && !folio_test_dirty(folio) &&
+	       filemap_release_folio(folio, GFP_NOWAIT);
 }
 
 /* Whether a copy can stand for the locked @folio, without its file system's help */
@@ -68,7 +72,7 @@ bool vh_move_mapped_page(struct mm_struct *mm, unsigned long addr, unsigned long
 
 	/* With this flag, the page is locked, isolated, unmapped everywhere and not pinned. */
 	if (src & MIGRATE_PFN_MIGRATE && migrate_pfn_to_page(src) == from &&
-	    can_copy(page_folio(from), *to) && !has_private_data(page_folio(from)) &&
+	    can_copy(page_folio(from), *to) && shed_private_data(page_folio(from)) &&
 	    trylock_page(*to)) {
 		copy_highpage(*to, from);
 		dst = migrate_pfn(page_to_pfn(*to));
@@ -99,10 +103,8 @@ static bool can_replace(struct folio *folio, struct page *to)
 		return false;
 	if (!shmem_mapping(folio->mapping) && folio_test_dirty(folio))
 		return false;
-	if (has_private_data(folio) && !filemap_release_folio(folio, GFP_KERNEL))
-		return false;
 	/* One reference is the page cache's, and one is ours. */
-	return folio_ref_count(folio) == 2;
+	return shed_private_data(folio) && folio_ref_count(folio) == 2;
 }
 
 /* folio_migrate_flags() would need the old folio to be isolated. */

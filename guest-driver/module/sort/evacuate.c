@@ -8,7 +8,8 @@
 #include "kernel/move.h"
 #include "sort/evacuate.h"
 
-#define COPY_GFP		(GFP_NOWAIT | __GFP_MOVABLE | __GFP_THISNODE | __GFP_NOMEMALLOC | __GFP_NOWARN)
+#define COPY_GFP	(GFP_NOWAIT | __GFP_MOVABLE | __GFP_THISNODE | __GFP_NOMEMALLOC | \
+			 __GFP_NOWARN)
 
 bool vh_may_sort(void)
 {

@@ -29,6 +29,7 @@ MODULE_PARM_DESC(drop_cache, "Drop cold page cache while the host is short of me
 /* Each sweep takes fuller frames than the last. Host-split frames have the first half. */
 #define SWEEP_STEP_PAGES	(VH_FRAME_PAGES / 4)
 #define SWEEPS			8
+#define MOST_FUTILE_BATCHES	3
 /* The host's level lingers, so this bounds how much cache is dropped after the need ends. */
 #define DROPS_PER_PASS		64
 
@@ -38,13 +39,15 @@ static struct {
 	/* Free memory must stay scattered until then, since the guest may use it again. */
 	unsigned long settled_at;
 	unsigned long not_before;
-	/* The scattered pages that packing could not get, or has not got yet */
+	/* The scattered pages that packing could not get */
 	unsigned long least_scattered;
 
 	/* The pass under way */
 	unsigned int sweep;
 	unsigned long pfn;
-	unsigned int futile;
+	unsigned int emptied;
+	unsigned long scattered_at_batch;
+	unsigned int futile_batches;
 	unsigned int drops;
 	u64 spent_ns;
 } packing;
@@ -90,7 +93,7 @@ bool vh_plan_packing(void)
 	if (!packing.under_way && has_settled_work()) {
 		packing = (typeof(packing)){
 			.under_way = true,
-			.least_scattered = vh_scattered_pages(NUMA_NO_NODE),
+			.scattered_at_batch = vh_scattered_pages(NUMA_NO_NODE),
 		};
 	}
 	return packing.under_way;
@@ -106,7 +109,7 @@ static bool may_drop_cache(const struct vh_frame *frame, const struct vh_content
 /* Whether the allocator has scattered pages for the copies, and need not break up a frame */
 static bool has_room_for(const struct vh_frame *frame, unsigned int copies)
 {
-	return !copies || (READ_ONCE(pack) && packing.futile < VH_BATCH_FRAMES &&
+	return !copies || (READ_ONCE(pack) && packing.futile_batches < MOST_FUTILE_BATCHES &&
 			   vh_scattered_pages(vh_frame_nid(frame)) >= 2 * VH_FRAME_PAGES);
 }
 
@@ -123,13 +126,22 @@ static void release_frame(struct vh_frame *frame)
 	vh_count(VH_PACKINGS);
 }
 
-/* The scattered pages that are left may all be of a kind that movable pages cannot have. */
+/*
+ * The scattered pages that are left may all be of a kind that movable pages cannot have. One
+ * batch proves little, since the guest may free pages meanwhile, and claims drain per-CPU lists.
+ */
 static void note_progress(void)
 {
-	unsigned long scattered = vh_scattered_pages(NUMA_NO_NODE);
+	unsigned long scattered;
 
-	packing.futile = scattered < packing.least_scattered ? 0 : packing.futile + 1;
-	packing.least_scattered = min(packing.least_scattered, scattered);
+	if (++packing.emptied % VH_BATCH_FRAMES)
+		return;
+	scattered = vh_scattered_pages(NUMA_NO_NODE);
+	if (scattered + VH_BATCH_FRAMES * VH_FRAME_PAGES / 4 <= packing.scattered_at_batch)
+		packing.futile_batches = 0;
+	else
+		packing.futile_batches++;
+	packing.scattered_at_batch = scattered;
 }
 
 static void pack_frame(struct vh_frame *frame, unsigned int most_copies)
@@ -159,7 +171,7 @@ static void sweep_frame(struct vh_frame *frame)
 {
 	unsigned int step = packing.sweep % (SWEEPS / 2) + 1;
 	bool host_huge = frame->host == VIRTIO_HUGEPAGE_HOST_HUGE;
-	unsigned int most_copies = min_t(unsigned int, step *SWEEP_STEP_PAGES,
+	unsigned int most_copies = min_t(unsigned int, step * SWEEP_STEP_PAGES,
 					 vh_pack_limit(vh_host_level(), host_huge));
 
 	if (!vh_frame_may_be_sorted(frame) || host_huge != (packing.sweep >= SWEEPS / 2) ||
