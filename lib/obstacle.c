@@ -16,7 +16,8 @@ static const VhpObstacleWords words[] = {
         "guest and host addresses of some RAM are out of step: give each "
         "node, DIMM and file offset a multiple of 2 MiB",
         "make the size of each NUMA node and DIMM, each file offset and "
-        "max-ram-below-4g a multiple of 2 MiB",
+        "max-ram-below-4g a multiple of 2 MiB; if the RAM is a memfd, start "
+        "stock QEMU through virtio-hugepage-run",
     },
     [VHP_OBSTACLE_PRIVATE_FILE] = {
         "private-file",

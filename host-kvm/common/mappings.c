@@ -6,6 +6,7 @@
 
 #include "lib/guest-ram.h"
 #include "lib/procfs.h"
+#include "lib/text.h"
 
 /* One block of memory. Advice may have cut it into several mappings. */
 typedef struct Block {
@@ -101,6 +102,7 @@ static void add_usage(VhpRamUsage *sum, const VhpRamUsage *part)
     sum->huge += part->huge;
     sum->hugetlb += part->hugetlb;
     sum->mergeable |= part->mergeable;
+    sum->misplaced |= part->misplaced;
     sum->obstacle = sum->obstacle ?: part->obstacle;
 }
 
@@ -246,6 +248,9 @@ GArray *vhp_mappings_find_ram(const char *smaps, const char *mountinfo,
 
         if (is_other_vmm || vhp_is_guest_ram(&finder, &block->facts)) {
             ram.usage.obstacle = obstacle_of(block, &finder, mountinfo);
+            ram.usage.misplaced =
+                block->facts.is_file &&
+                (block->start - block->offset) % VHP_FRAME_BYTES;
             g_array_append_val(found, ram);
         }
     }

@@ -13,6 +13,7 @@ typedef struct VhpRamUsage {
     uint64_t huge;
     uint64_t hugetlb;
     bool mergeable; /* any part of it */
+    bool misplaced; /* some file is mapped off a frame's boundary */
     VhpObstacle obstacle; /* to any part of it */
 } VhpRamUsage;
 

@@ -104,6 +104,13 @@ static Diagnosis diagnose_unlinked(const VhpExam *exam, JsonObject *vm)
                "only the daemon can say why");
 }
 
+/* Only a carrier inside QEMU can choose where a memfd is mapped. */
+static VhpFix simplest_carrier(JsonObject *vm)
+{
+    return vhp_json_flag(vm, "misplaced") ? VHP_FIX_USE_LAUNCHER :
+                                            VHP_FIX_USE_ATTACH;
+}
+
 static Diagnosis diagnose(const VhpExam *exam, JsonObject *vm)
 {
     JsonObject *status = vhp_exam_status_of(exam, vm);
@@ -123,7 +130,7 @@ static Diagnosis diagnose(const VhpExam *exam, JsonObject *vm)
     }
     /* After a FAIL, no carrier could do anything on this host. */
     return say(VHP_WARN,
-               vhp_fix(exam->failed ? VHP_FIX_NONE : VHP_FIX_USE_ATTACH),
+               vhp_fix(exam->failed ? VHP_FIX_NONE : simplest_carrier(vm)),
                "some VMs that we do not manage have under 90% of "
                "their resident RAM host-huge");
 }

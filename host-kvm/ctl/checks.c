@@ -41,6 +41,19 @@ static bool is_daemon_denied(const VhpCtl *ctl)
     return access(path, W_OK) < 0 && errno == EACCES;
 }
 
+/* Attach's mark does not show if its service has its own mount of /proc. */
+static void note_carriers(const VhpExam *exam)
+{
+    for (guint i = 0; i < exam->vms->len; i++) {
+        JsonObject *vm = exam->vms->pdata[i];
+        JsonObject *status = vhp_exam_status_of(exam, vm);
+
+        if (status && !vhp_json_text(vm, "carrier")) {
+            vhp_json_set_text(vm, "carrier", vhp_json_text(status, "carrier"));
+        }
+    }
+}
+
 JsonObject *vhp_examine_host(const VhpCtl *ctl)
 {
     JsonObject *report = vhp_document_new();
@@ -64,6 +77,7 @@ JsonObject *vhp_examine_host(const VhpCtl *ctl)
         .findings = findings,
     };
 
+    note_carriers(&exam);
     vhp_estimate_worth(&exam);
     for (size_t i = 0; i < G_N_ELEMENTS(checks); i++) {
         exam.check = checks[i].name;

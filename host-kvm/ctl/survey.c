@@ -79,8 +79,13 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
     g_autofree char *mounts =
         vhp_procfs_read(root, NULL, "proc/%d/mountinfo", pid);
     /* Without smaps, assume QEMU's default. */
-    VhpRamUsage ram = { VHP_LINK_NONE, VHP_LINK_NONE, VHP_LINK_NONE,
-                        VHP_LINK_NONE, true,          VHP_OBSTACLE_NONE };
+    VhpRamUsage ram = {
+        .size = VHP_LINK_NONE,
+        .resident = VHP_LINK_NONE,
+        .huge = VHP_LINK_NONE,
+        .hugetlb = VHP_LINK_NONE,
+        .mergeable = true,
+    };
 
     if (smaps) {
         ram = vhp_mappings_guest_ram(smaps, mounts ?: "", args);
@@ -95,6 +100,7 @@ static void describe_vm(JsonObject *vm, const char *root, int pid,
                                    vhp_qemu_has_device(args, "virtio-balloon"));
     json_object_set_boolean_member(vm, "reporting", reports_free_pages(args));
     json_object_set_boolean_member(vm, "mergeable", ram.mergeable);
+    json_object_set_boolean_member(vm, "misplaced", ram.misplaced);
     vhp_json_set_figure(vm, "ram_bytes", ram.size);
     vhp_json_set_figure(vm, "resident_bytes", ram.resident);
     vhp_json_set_figure(vm, "host_huge_bytes", ram.huge);

@@ -15,6 +15,7 @@ from harness.case import VmTest
 from harness.loads.sharing import held
 from harness.machines import layouts
 from harness.machines.launcher import launched
+from harness.machines.probe import FRAME_BYTES, windows
 from harness.machines.process import Qemu
 from harness.peers.daemon import Daemon
 
@@ -174,6 +175,13 @@ class GuestRam(VmTest):
         for program, obstacle in ((paths.STOCK_QEMU, "out-of-step"), (paths.QEMU, None)):
             vm = Qemu(self.host, ["-S", "-accel", "tcg", *odd_nodes()], program=program)
             self.assertEqual(self.doctors_row(vm)["obstacle"], obstacle)
+
+    def test_doctor_sees_a_memfd_that_attach_cannot_help(self):
+        memfd = ["-object", "memory-backend-memfd,id=ram,size=128M", "-M", "memory-backend=ram"]
+        for program in (paths.STOCK_QEMU, paths.QEMU):
+            vm = Qemu(self.host, ["-S", "-accel", "tcg", *memfd], program=program)
+            aligned = windows(vm)[0].address % FRAME_BYTES == 0
+            self.assertEqual(self.doctors_row(vm)["misplaced"], not aligned)
 
     def test_the_launcher_follows_a_node_that_qemu_moves(self):
         for accel in ("kvm", "tcg"):
