@@ -238,7 +238,8 @@ static void split_on_trial(Agent *agent, const VhpTurn *turn)
     if (vhp_trial_may_split(&agent->guest, turn->process, turn->range) &&
         try_to_split(agent, turn->range, pidfd, "split on trial",
                      (VhpEstimate){ 0 })) {
-        vhp_trial_begin(turn->process, turn->range, agent->guest.now_ms);
+        vhp_trial_begin(&agent->trials, turn->process, turn->range,
+                        agent->guest.now_ms);
     }
     close(pidfd);
 }

@@ -76,8 +76,10 @@ int agent_begin_round(Agent *agent)
     if (!agent->has_driver) {
         agent->sequence = state.sequence;
     }
-    agent->needs_survey |=
-        !agent->has_driver || state.mapping_changes != agent->mapping_changes;
+    agent->needs_survey |= !agent->has_driver ||
+                           state.mapping_changes != agent->mapping_changes ||
+                           (state.flags ^ guest->driver_flags) &
+                               (VH_STATE_HOST_SAVING | VH_STATE_HOST_SHORT);
     agent->has_driver = true;
     agent->mapping_changes = state.mapping_changes;
 

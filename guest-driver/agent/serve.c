@@ -73,7 +73,7 @@ static void run_round(Agent *agent)
 
     /* In a shortage, splits depend on which huge pages are cold. */
     if (agent->needs_survey || agent->guest.level == VHP_GUEST_SHORT ||
-        vhp_trials_are_active(&agent->trials, &agent->guest)) {
+        agent->trials.size) {
         agent->survey_ms = VHP_SURVEY_SOON_MS;
     } else if (agent->new_survey || is_overdue) {
         agent->survey_ms = vhp_next_survey_ms(&agent->guest, &agent->tracker,

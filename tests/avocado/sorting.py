@@ -13,7 +13,7 @@ from harness.loads.agent import (
     set_thp,
     start_in_background,
 )
-from harness.loads.density import HOT_ONE_IN, pages_of, resident_mib, spread
+from harness.loads.density import HOT_ONE_IN, pages_of, resident_mib
 from harness.loads.sharing import start_ksm
 from harness.machines.probe import Probe, locate
 from harness.peers.fake_device import FakeDevice, qtest_args
@@ -106,21 +106,12 @@ class Gather(VmTest):
         self.device.host_queue.send(header + RUN.pack(0, 512, HOST_HUGE, 0))
         wait_for(lambda: vm.driver_state()["level"] == level, what=f"the level {level}")
 
-    def await_gathered(self, hot_pages, what):
-        wait_for(
-            lambda: spread(hot_pages()),
-            lambda now: now < HOT_ONE_IN / 4,
-            seconds=300,
-            pause=3,
-            what=f"the hot pages of {what} to come together",
-        )
-
     def test_each_kind_of_memory(self):
         vm = self.guest("gather=0")
         page_cache.mount(vm, 80)
         files = {"/mnt/read": "read", "/mnt/map": "map", "/tmp/read": "read", "/tmp/map": "map"}
         for path in files:
-            vm.shell.run(f"yes {path} | cat -n | head -c {32 << 20} >{path}")
+            vm.shell.run(f"dd if=/dev/urandom of={path} bs=1M count=32 2>/dev/null")
         vm.shell.run("sync")
         digests = vm.shell.run(f"md5sum {' '.join(files)}")
         pickers = [
@@ -131,13 +122,21 @@ class Gather(VmTest):
         vm.workload.do("stir mixed", "alloc uniform 32 base", "busy uniform 1")
         uniform = pages_of(vm, "uniform", 32)
 
+        def gathered():
+            in_files = (locate(vm, f"file {path}", HOT_ONE_IN) for path in files)
+            return density.gathered_shares([pages_of(vm, "mixed", 64, HOT_ONE_IN), *in_files])
+
         self.tell(vm, FLAG_SAVING, "saving")
-        vm.await_rounds(8)
-        self.assertGreater(spread(pages_of(vm, "mixed", 64, HOT_ONE_IN)), HOT_ONE_IN / 2)
+        vm.await_rounds(16)
+        self.assertLess(max(gathered()), 0.2)
         vm.set_parameter("gather", 1)
-        self.await_gathered(lambda: pages_of(vm, "mixed", 64, HOT_ONE_IN), "the heap")
-        for path in files:
-            self.await_gathered(lambda path=path: locate(vm, f"file {path}", HOT_ONE_IN), path)
+        wait_for(
+            gathered,
+            lambda shares: min(shares) >= 0.8,
+            seconds=400,
+            pause=5,
+            what="the hot pages to come together",
+        )
 
         now = pages_of(vm, "uniform", 32)
         self.assertEqual({now[frame] for frame, pages in uniform.items() if pages == 512}, {512})
@@ -163,7 +162,8 @@ class Gather(VmTest):
         vm.shell.run("truncate -s 64M /mnt/cold && cat /mnt/cold >/dev/null")
         hot = page_cache.CachedFile(vm, "hot", 16)
         hot.keep_reading()
-        vm.workload.do("alloc sparse 32 huge", "busy sparse 16")
+        vm.workload.do("alloc sparse 32 plain", "busy sparse 16")
+        await_huge(vm.workload, "sparse", 16)
         self.tell(vm, FLAG_SAVING, "saving")
 
         # At saving, only well-used ranges are promoted, and none is split.
@@ -174,7 +174,7 @@ class Gather(VmTest):
 
         self.tell(vm, SHORT, "short")
         wait_for(lambda: not huge_count(vm.workload, "sparse"), seconds=PATIENCE, what="the splits")
-        self.assertEqual(huge_count(vm.workload, "much"), 2)
+        await_huge(vm.workload, "much", 2)
         cached = vm.meminfo_mib("Cached")
         vm.set_parameter("drop_cache", 1)
         wait_for(lambda: vm.meminfo_mib("Cached") < cached - 48, seconds=PATIENCE, what="the drop")

@@ -25,6 +25,7 @@ typedef struct VhpRange {
     /* It was split to see how much of it is used, so many surveys ago plus one.
      */
     uint8_t trial_age;
+    bool passed_trial;
     uint64_t profile_ns;
 } VhpRange;
 

@@ -26,6 +26,7 @@ static void judge(Results *results, const VhpGuest *guest, VhpRange *range)
         results->pending++;
     } else if (vhp_range_is_well_used(guest, range)) {
         range->trial_age = 0;
+        range->passed_trial = true;
         vhp_backoff_clear(&range->backoff);
         results->well_used++;
     } else {
@@ -34,20 +35,8 @@ static void judge(Results *results, const VhpGuest *guest, VhpRange *range)
     }
 }
 
-static bool host_is_short(const VhpGuest *guest)
-{
-    return guest->driver_flags & VH_STATE_HOST_SHORT &&
-           guest->rules.trial_splits;
-}
-
-bool vhp_trials_are_active(const VhpTrials *trials, const VhpGuest *guest)
-{
-    return host_is_short(guest) && guest->now_ms >= trials->paused_until_ms;
-}
-
 static void pause_trials(VhpTrials *trials, int64_t now_ms)
 {
-    trials->size = 0;
     trials->pause_s =
         vhp_min(2 * trials->pause_s ?: FIRST_PAUSE_S, LONGEST_PAUSE_S);
     trials->paused_until_ms = now_ms + trials->pause_s * INT64_C(1000);
@@ -57,24 +46,28 @@ uint32_t vhp_trials_review(VhpTrials *trials, const VhpGuest *guest,
                            VhpTracker *tracker)
 {
     Results results = { 0 };
+    uint32_t last_size = trials->size;
 
     for (size_t i = 0; i < tracker->range_count; i++) {
         if (tracker->ranges[i].trial_age) {
             judge(&results, guest, &tracker->ranges[i]);
         }
     }
-    if (results.pending || !vhp_trials_are_active(trials, guest)) {
+    if (results.pending) {
         return 0;
     }
-    /* This also covers a trial that found nothing to split. */
-    if (trials->size && results.little_used <= results.well_used) {
+    trials->size = 0;
+    if (results.little_used > results.well_used) {
+        trials->pause_s = 0;
+    } else if (results.well_used) {
         pause_trials(trials, guest->now_ms);
+    }
+    if (!(guest->driver_flags & VH_STATE_HOST_SHORT) ||
+        guest->now_ms < trials->paused_until_ms) {
         return 0;
     }
-    trials->pause_s = trials->size ? 0 : trials->pause_s;
-    trials->size = vhp_min(vhp_max(4 * (uint64_t)trials->size, 2),
-                           guest->rules.trial_splits);
-    return trials->size;
+    return vhp_min(vhp_max(4 * (uint64_t)last_size, 2),
+                   guest->rules.trial_splits);
 }
 
 bool vhp_trial_may_split(const VhpGuest *guest, const VhpProcess *process,
@@ -83,7 +76,11 @@ bool vhp_trial_may_split(const VhpGuest *guest, const VhpProcess *process,
     VhpRange split = *range;
 
     if (!vhp_range_huge(range) || !vhp_can_split(guest, range) ||
-        !vhp_range_in_use(range) || range->promoted || range->profiled) {
+        !vhp_range_in_use(range) || range->passed_trial || range->profiled) {
+        return false;
+    }
+    /* khugepaged would collapse it again, and bring back all its cold pages. */
+    if (guest->thp_always || range->seen.flags & VH_RANGE_ADVISED) {
         return false;
     }
     /* Split only what can be promoted again. */
@@ -93,8 +90,10 @@ bool vhp_trial_may_split(const VhpGuest *guest, const VhpProcess *process,
         vhp_judge_promotion(guest, process, &split));
 }
 
-void vhp_trial_begin(VhpProcess *process, VhpRange *range, int64_t now_ms)
+void vhp_trial_begin(VhpTrials *trials, VhpProcess *process, VhpRange *range,
+                     int64_t now_ms)
 {
     vhp_range_split(process, range, now_ms);
     range->trial_age = 1;
+    trials->size++;
 }

@@ -14,6 +14,7 @@
 
 /* Start it zeroed. */
 typedef struct VhpTrials {
+    /* Of the trial under way, which needs frequent surveys. Otherwise zero. */
     uint32_t size;
     uint32_t pause_s;
     int64_t paused_until_ms;
@@ -25,9 +26,7 @@ uint32_t vhp_trials_review(VhpTrials *trials, const VhpGuest *guest,
 
 bool vhp_trial_may_split(const VhpGuest *guest, const VhpProcess *process,
                          const VhpRange *range);
-void vhp_trial_begin(VhpProcess *process, VhpRange *range, int64_t now_ms);
-
-/* Whether the next survey should come soon */
-bool vhp_trials_are_active(const VhpTrials *trials, const VhpGuest *guest);
+void vhp_trial_begin(VhpTrials *trials, VhpProcess *process, VhpRange *range,
+                     int64_t now_ms);
 
 #endif

@@ -50,6 +50,7 @@ def pages_of(vm: Vm, region: str, mib: int, one_in: int = 1) -> Pages:
     return locate(vm, f"process $(pidof workload) {address} {mib << 20}", one_in)
 
 
-def spread(pages: Pages) -> float:
-    """How many times more frames the pages lie in than they would fill"""
-    return len(pages) * 512 / pages.total()
+def gathered_shares(hot_sets: list[Pages]) -> list[float]:
+    """For each set, the share of its pages in frames that are at least a quarter hot"""
+    dense = [frame for frame, pages in sum(hot_sets, Pages()).items() if pages >= 512 // 4]
+    return [sum(pages[frame] for frame in dense) / pages.total() for pages in hot_sets]

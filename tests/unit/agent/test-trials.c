@@ -25,7 +25,8 @@ static unsigned run_trials(VhpGuest guest, uint16_t used_pages)
         for (size_t i = 0; i < MIN(wanted, queue.count); i++, splits++) {
             VhpRange *range = queue.turns[i].range;
 
-            vhp_trial_begin(queue.turns[i].process, range, guest.now_ms);
+            vhp_trial_begin(&trials, queue.turns[i].process, range,
+                            guest.now_ms);
             survey[range - tracker.ranges].flags = 0;
             survey[range - tracker.ranges].used = used_pages;
         }
@@ -58,6 +59,9 @@ static void test_trials_go_on_only_while_they_pay(void)
     g_assert_cmpuint(run_trials(guest, 32), ==, RANGES);
     g_assert_cmpuint(run_trials(guest, VHP_RANGE_PAGES), <=, 8);
 
+    guest.thp_always = true;
+    g_assert_cmpuint(run_trials(guest, 32), ==, 0);
+    guest.thp_always = false;
     guest.rules.trial_splits = 0;
     g_assert_cmpuint(run_trials(guest, 32), ==, 0);
 }
