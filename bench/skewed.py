@@ -101,7 +101,9 @@ def under_a_limit(
         host.write(f"{CGROUP}/memory.high", "max")
         hot = finish()
         backed = sum(hot[frame] for frame in huge) / hot.total()
-        figure(label, f"{used >> 20} MiB used, {swap_ins} swap-ins, {backed:.0%} of hot pages backed")
+        figure(
+            label, f"{used >> 20} MiB used, {swap_ins} swap-ins, {backed:.0%} of hot pages backed"
+        )
 
 
 def with_redis(_: Host) -> None:

@@ -31,8 +31,7 @@ static int64_t find_coldest(const VhpMemory *memory, const VhpInputs *inputs,
             if (at_s > context->now_s) {
                 next_s = MIN(next_s, at_s);
             } else {
-                /* The guest will not read a free frame before it writes to it.
-                 */
+                /* The guest writes to a free frame before it reads it. */
                 vhp_shortlist_offer(
                     coldest, frame,
                     frame->guest == VHP_GUEST_FREE ?
@@ -72,8 +71,7 @@ static void page_out_batch(VhpPager *pager, VhpMemory *memory,
         uint64_t bytes = page_out_frame(memory, coldest->frames[i]);
 
         paged += bytes;
-        /* Swap may be closed to this cgroup, and each try splits a huge page.
-         */
+        /* The cgroup may have no swap, and each try splits a huge page. */
         if (!bytes || vhp_memory_must_yield(memory, deadline_ms)) {
             break;
         }

@@ -61,7 +61,8 @@ def _map(frames: list[int | None], host_huge: set[int]) -> str:
 
 def _rss_mib(rig: Rig) -> float:
     daemon = [rig.stage.daemon.pid] if rig.stage.daemon and rig.setup.daemon else []
-    pids = [*daemon, *(vm.pid for vm in rig.vms)]
+    attach = [rig.stage.attach.pid] if rig.stage.attach else []
+    pids = [*daemon, *attach, *(vm.pid for vm in rig.vms)]
     statuses = [rig.host.read(f"/proc/{pid}/status") for pid in pids]
     return sum(kib_field(s, name) for s in statuses for name in ("VmRSS", "HugetlbPages")) / 1024
 

@@ -8,7 +8,7 @@ from collections import Counter
 from compare.rig import Rig
 from harness.base.channel import Shell
 
-# The names of QEMU's worker, the daemon and the agent all start like this.
+# The names of the engines' threads, the daemon and the agent all start like this.
 OUR_THREADS = "virtio-hugepage"
 OTHER_THREADS = "khugepaged|kcompactd|ksmd|kswapd|kdamond|collapse-job"
 # Our module works in unbound kernel workers, so all of those count.

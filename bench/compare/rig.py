@@ -20,6 +20,7 @@ from harness.machines import initramfs
 from harness.machines.emulated_host import EmulatedHost
 from harness.machines.probe import HostProbe
 from harness.machines.vm import Vm
+from harness.peers.attach import Attach
 from harness.peers.daemon import Daemon
 
 GUEST_MIB = 640
@@ -39,6 +40,7 @@ class Stage:
     """What runs in the host at a snapshot"""
 
     daemon: Daemon | None = None
+    attach: Attach | None = None
     probes: dict[Vm, HostProbe] = field(default_factory=dict)
     servers: tuple[Workload, ...] = ()
 
@@ -79,6 +81,7 @@ class Rig:
                 kernel=_host_kernel(setup.kernel.series),
                 append=f"{HOST_OPTIONS} {setup.kernel.options}",
                 guest_root=self._root,
+                programs=[paths.ATTACH],
                 stock_qemu=not setup.kernel.series,
             )
         )
@@ -109,7 +112,7 @@ class Rig:
 
     def empty(self) -> None:
         self._restore("empty", Stage())
-        if self.setup.is_ours:
+        if self.setup.has_carrier_inside:
             self.stage = Stage(Daemon(self.host))
 
     def reach(self, name: str, make: Callable[[], None], variant: object = None) -> None:
@@ -117,7 +120,7 @@ class Rig:
 
         Snapshots are large, so each name keeps only its latest variant.
         """
-        snapshot = f"{self.setup.ram}-{name}"
+        snapshot = f"{self.setup.ram}-{self.setup.reporting}-{name}"
         if snapshot in self._saved and self._saved[snapshot][0] == variant:
             self._restore(snapshot, self._saved[snapshot][1])
         else:
@@ -161,6 +164,10 @@ class Rig:
 
     def activate(self) -> None:
         switch_on.in_host(self.host, self.setup, self.vms)
+        if self.setup.job == "attach":
+            daemon = Daemon(self.host)
+            attach = Attach(self.host, runtime_dir=daemon.runtime_dir)
+            self.stage = replace(self.stage, daemon=daemon, attach=attach)
         if self.stage.daemon and not self.setup.daemon:
             self.stage.daemon.kill(signal.SIGTERM)
         for vm in self.vms:

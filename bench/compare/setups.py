@@ -8,7 +8,7 @@ from harness.base import paths
 from harness.loads.agent import THP
 from harness.loads.sharing import KSM
 
-Ram = Literal["base", "thp", "reporting", "locked", "hugetlbfs", "device", "launcher"]
+Ram = Literal["base", "thp", "locked", "hugetlbfs", "device", "launcher"]
 
 TUNING = {
     f"{THP}/defrag": "always",
@@ -35,15 +35,16 @@ NEWEST = HostKernel("7.3", "damon_stat.enabled=0")
 
 @dataclass(frozen=True)
 class Setup:
-    """Set-ups with the same `kernel` and `ram` start from the same booted machine."""
+    """Set-ups with the same `kernel`, `ram` and `reporting` start from the same booted machine."""
 
     name: str
     ram: Ram
     kernel: HostKernel = HostKernel()
+    reporting: bool = False
     # Written in both the host and the guests
     tuning: dict[str, str] = field(default_factory=dict)
     host_tuning: dict[str, str] = field(default_factory=dict)
-    job: Literal["collapse", "damon"] | None = None
+    job: Literal["collapse", "damon", "attach"] | None = None
     properties: dict[str, Any] = field(default_factory=dict)
     module_parameters: str = ""
     driver: bool = False
@@ -57,7 +58,7 @@ class Setup:
         return self.ram not in ("locked", "hugetlbfs")
 
     @property
-    def is_ours(self) -> bool:
+    def has_carrier_inside(self) -> bool:
         return self.ram in ("device", "launcher")
 
     @property
@@ -67,11 +68,11 @@ class Setup:
     def vm_options(self, memory_mib: int) -> dict[str, Any]:
         """For Vm. The caller connects a carrier to its daemon."""
         hugetlb = f"memory-backend-memfd,id=ram,size={memory_mib}M,hugetlb=on,prealloc=on"
-        balloon = ["-device", "virtio-balloon-pci"]
+        reporting = "on" if self.reporting else "off"
+        balloon = ["-device", f"virtio-balloon-pci,free-page-reporting={reporting}"]
         own: dict[Ram, dict[str, Any]] = {
             "base": {"prefix": [str(paths.HOSTPROBE), "without-thp"]},
             "thp": {},
-            "reporting": {"args": ["-device", "virtio-balloon-pci,free-page-reporting=on"]},
             "locked": {
                 "prealloc": True,
                 "machine": "mem-merge=off",
@@ -91,7 +92,7 @@ RIVALS = (
     TUNED,
     Setup("collapse-job", "thp", job="collapse"),
     replace(TUNED, name="no-bloat", tuning=TUNING | NO_BLOAT, only_in=("balloon",)),
-    replace(TUNED, name="reporting", ram="reporting", only_in=("reused",)),
+    replace(TUNED, name="reporting", reporting=True, only_in=("reused",)),
     replace(
         TUNED,
         name="defrag-mode",
@@ -106,6 +107,8 @@ OURS = Setup("ours", "device", driver=True, agent=True, daemon=True)
 OUR_OTHER_FORMS = (
     replace(OURS, name="no-driver", driver=False, agent=False, only_in=("reused", "servers")),
     replace(OURS, name="launcher", ram="launcher", only_in=("reused",)),
+    replace(OURS, name="ours-reporting", reporting=True, only_in=("reused",)),
+    Setup("attach", "thp", job="attach", daemon=True, only_in=("reused",)),
 )
 
 

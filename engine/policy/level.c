@@ -6,8 +6,7 @@
 #define MIN_RESERVE_BYTES (UINT64_C(64) << 20)
 /* About 1 GiB a second */
 #define FASTEST_GROWTH_BYTES_PER_MS (1 << 20)
-/* Paging out keeps this much room in a cgroup, so the kernel need not reclaim.
- */
+/* Paging out keeps this much room in a cgroup, to forestall reclaim. */
 #define CGROUP_HEADROOM_BYTES (UINT64_C(32) << 20)
 #define RESERVE_DIVISOR 32
 /* Memory is tight where ksmtuned would start KSM. */

@@ -37,8 +37,7 @@ unsigned vhp_weight_in_force(const VhpInputs *inputs)
 uint32_t vhp_frame_pageable_at_s(const VhpFrame *frame,
                                  const VhpContext *context, unsigned weight)
 {
-    /* The kernel can judge base pages one by one, so sparse frames are its job.
-     */
+    /* Sparse frames are left to the kernel, which judges each base page. */
     if (frame->heat != VHP_HEAT_COLD || frame->guest == VHP_GUEST_BOOKED ||
         frame->mapped_pages < context->pages_per_frame / 2 ||
         frame->ksm == VHP_KSM_MERGED ||

@@ -18,11 +18,14 @@
 /* Returns the thread that has taken @vm, or NULL. */
 static GThread *start_thread(VhpAttachedVm *vm, GError **error)
 {
-    GThread *thread =
-        vm ? g_thread_try_new("attached-vm", vhp_attached_vm_run, vm, error) :
-             NULL;
+    GThread *thread;
 
-    if (vm && !thread) {
+    if (!vm) {
+        return NULL;
+    }
+    thread =
+        g_thread_try_new("virtio-hugepage", vhp_attached_vm_run, vm, error);
+    if (!thread) {
         vhp_attached_vm_free(vm);
     }
     return thread;
@@ -55,9 +58,7 @@ static int attach_named(const GArray *pids, const char *runtime_dir)
     return threads->len == pids->len ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-/*
- * Returns the pids that were refused. Those in @refused are not logged again.
- */
+/* Returns the pids that were refused. Those in @refused are not logged. */
 static GHashTable *attach_new_vms(GHashTable *refused, const char *runtime_dir)
 {
     g_autoptr(GArray) pids = vhp_discovery_search();

@@ -9,8 +9,7 @@
 void vhp_print_row(const char *label, char *owned, const char *unit);
 
 /* Prints the VM's memory in use, its share, and the next step. */
-/* How much of the VM is hot, cold or free, and how much the host has got back
- */
+/* How much of the VM is hot, cold or free, and how much it has returned */
 void vhp_print_temperatures(JsonObject *vm);
 void vhp_print_detail(JsonObject *vm);
 

@@ -6,14 +6,19 @@ Run more of them with -p first=SEED -p stories=COUNT.
 
 from functools import partial
 
+from harness.base import paths
 from harness.case import VmTest
 from harness.loads import strain
 from harness.loads.agent import GENEROUS, Agent, set_thp
 from harness.loads.guest_stories import GuestStory, tell
-from harness.loads.stories import Story
+from harness.loads.stories import COLD_SECONDS, Story
+from harness.peers.daemon import Daemon
+from harness.peers.fake_device import qtest_args
+from harness.peers.level_teller import LevelTeller
 
 # So many stories fit in the guest at once.
 BATCH = 8
+CARRIERS = ("device", "launcher", "attach")
 
 
 class Differential(VmTest):
@@ -31,19 +36,34 @@ class Differential(VmTest):
 
     def test_on_the_host(self):
         """:avocado: tags=emulated"""
-        host = self.use_emulated_host(memory_mib=1024, stock_qemu=True)
+        host = self.use_emulated_host(memory_mib=1024, programs=[paths.ATTACH], stock_qemu=True)
         host.write("/sys/fs/cgroup/cgroup.subtree_control", "+memory")
         strain.add_swap(host.machine)
+        daemon = Daemon(host, config=f"[device]\ncold-seconds = {COLD_SECONDS}\n")
         killed = []
-        for seed in self.seeds(3):
-            peak_mib = Story(host, seed, None).tell().peak_mib
-            stock = Story(host, seed, None).tell(peak_mib)
-            story = Story(host, seed, "launcher" if seed % 2 else "device")
+        for seed in self.seeds(len(CARRIERS)):
+            peak_mib = Story(host, seed, None, daemon).tell().peak_mib
+            stock = Story(host, seed, None, daemon).tell(peak_mib)
+            story = Story(host, seed, CARRIERS[seed % len(CARRIERS)], daemon)
             killed += self.compare(seed, story, stock, story.tell(peak_mib))
         self.assertEqual(killed, [])
 
     def test_in_the_guest(self):
-        vm = self.boot(**strain.vm_options(device=""))
+        self.tell_in_guest(self.boot(**strain.vm_options(device="")), lambda: None)
+
+    def test_in_the_guest_of_a_short_host(self):
+        """:avocado: tags=slow"""
+        channel = self.host.channel()
+        vm = self.boot(**strain.vm_options(args=qtest_args(channel), carrier="device"))
+        host = LevelTeller(vm, channel)
+
+        def make_short():
+            host.take_over()
+            host.tell("short")
+
+        self.tell_in_guest(vm, make_short)
+
+    def tell_in_guest(self, vm, after_loading):
         set_thp(vm, "madvise")
         strain.add_swap(vm)
         # The stories wait for the agent to take samples of this.
@@ -58,6 +78,7 @@ class Differential(VmTest):
             vm.shell.run("dmesg -c >/dev/null")
 
             vm.load_driver()
+            after_loading()
             agent = Agent(vm, GENEROUS)
             stories = [GuestStory(vm, seed, "ours", need) for seed, need in needs.items()]
             ours = tell(stories, partial(agent.run, "explain --samples 4 $(pidof workload)"))

@@ -10,7 +10,10 @@ from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import COLD, HOT, HUGE, Run
 
 HOT_FRAMES, COLD_FRAMES = range(4, 24), range(24, 64)
-MEMFD = {"machine": "memory-backend=ram", "args": ["-object", "memory-backend-memfd,id=ram,size=256M"]}
+MEMFD = {
+    "machine": "memory-backend=ram",
+    "args": ["-object", "memory-backend-memfd,id=ram,size=256M"],
+}
 
 
 class Paging(VmTest):

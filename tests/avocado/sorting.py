@@ -16,19 +16,8 @@ from harness.loads.agent import (
 from harness.loads.density import HOT_ONE_IN, pages_of, resident_mib
 from harness.loads.sharing import start_ksm
 from harness.machines.probe import Probe, locate
-from harness.peers.fake_device import FakeDevice, qtest_args
-from harness.peers.qtest_guest import (
-    FLAG_PROMOTING,
-    FLAG_RESET,
-    FLAG_SAVING,
-    FLAG_SHORT,
-    HEADER,
-    HOST_HUGE,
-    RUN,
-)
-from harness.peers.qtest_virtio import Bus
-
-SHORT = FLAG_SAVING | FLAG_SHORT
+from harness.peers.fake_device import qtest_args
+from harness.peers.level_teller import LevelTeller
 
 
 class Pack(VmTest):
@@ -86,25 +75,21 @@ class Pack(VmTest):
 
 
 class Gather(VmTest):
-    """The test plays the host, because this machine's KSM and swap are not ours to change.
-
-    :avocado: enable
-    """
+    """:avocado: enable"""
 
     def guest(self, parameters=""):
         channel = self.host.channel()
         vm = self.boot(
-            root=density.root_file_system(), driver=False, args=qtest_args(channel), carrier="device"
+            root=density.root_file_system(),
+            driver=False,
+            args=qtest_args(channel),
+            carrier="device",
         )
         vm.load_driver(parameters)
         set_thp(vm, "madvise")
-        self.device = FakeDevice(vm, Bus(channel.connection))
+        self.teller = LevelTeller(vm, channel)
+        self.teller.take_over()
         return vm
-
-    def tell(self, vm, flags, level):
-        header = HEADER.pack(1, FLAG_RESET | FLAG_PROMOTING | flags, 1)
-        self.device.host_queue.send(header + RUN.pack(0, 512, HOST_HUGE, 0))
-        wait_for(lambda: vm.driver_state()["level"] == level, what=f"the level {level}")
 
     def test_each_kind_of_memory(self):
         vm = self.guest("gather=0")
@@ -126,7 +111,7 @@ class Gather(VmTest):
             in_files = (locate(vm, f"file {path}", HOT_ONE_IN) for path in files)
             return density.gathered_shares([pages_of(vm, "mixed", 64, HOT_ONE_IN), *in_files])
 
-        self.tell(vm, FLAG_SAVING, "saving")
+        self.teller.tell("saving")
         vm.await_rounds(16)
         self.assertLess(max(gathered()), 0.2)
         vm.set_parameter("gather", 1)
@@ -147,7 +132,7 @@ class Gather(VmTest):
         """:avocado: tags=slow"""
         vm = self.guest()
         density.mix_hot_with_cold(vm, 128)
-        self.tell(vm, FLAG_SAVING, "saving")
+        self.teller.tell("saving")
         for turn in range(12):
             vm.workload.do(f"busy mixed {HOT_ONE_IN} {turn}")
             vm.await_rounds(20)
@@ -164,7 +149,7 @@ class Gather(VmTest):
         hot.keep_reading()
         vm.workload.do("alloc sparse 32 plain", "busy sparse 16")
         await_huge(vm.workload, "sparse", 16)
-        self.tell(vm, FLAG_SAVING, "saving")
+        self.teller.tell("saving")
 
         # At saving, only well-used ranges are promoted, and none is split.
         vm.workload.do("alloc little 8 plain", "busy little 16")
@@ -172,7 +157,7 @@ class Gather(VmTest):
         await_huge(vm.workload, "much", 2)
         self.assertEqual([huge_count(vm.workload, name) for name in ("little", "sparse")], [0, 16])
 
-        self.tell(vm, SHORT, "short")
+        self.teller.tell("short")
         wait_for(lambda: not huge_count(vm.workload, "sparse"), seconds=PATIENCE, what="the splits")
         await_huge(vm.workload, "much", 2)
         cached = vm.meminfo_mib("Cached")

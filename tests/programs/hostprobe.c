@@ -108,8 +108,7 @@ static bool is_present(uint64_t entry)
     return entry & PRESENT;
 }
 
-/* A split also shares pages, by mapping the zero page. That is not KSM's work.
- */
+/* The zero page, which a split may map, is shared but is not KSM's work. */
 static bool is_merged(uint64_t entry)
 {
     static uint64_t zero_pfn;

@@ -75,8 +75,7 @@ VhpEstimate vhp_split_estimate(const VhpGuest *guest, const VhpProcess *process,
     if (!vhp_can_split(guest, range)) {
         return never;
     }
-    /* The process has lost the huge mapping already, so this costs it nothing.
-     */
+    /* The huge mapping is gone already, so the process loses nothing. */
     if (vhp_range_stranded(range)) {
         return made_by_us(guest, range) ? owed : never;
     }

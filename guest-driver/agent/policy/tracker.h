@@ -22,8 +22,7 @@ typedef struct VhpRange {
     /* Writes after a fork have copied parts of a huge page here. */
     bool copied;
     bool profiled;
-    /* It was split to see how much of it is used, so many surveys ago plus one.
-     */
+    /* One more than the surveys since a trial split, or 0 without a trial */
     uint8_t trial_age;
     bool passed_trial;
     uint64_t profile_ns;

@@ -33,8 +33,9 @@ def plot(seed: int) -> list[str]:
     def change() -> str:
         name, pages = rand.choice(whole), rand.choice((16, 128, 190))
         thin = [f"thin {name} {pages} {how}" for how in ("lazy", "lazy", "now")]
-        step = rand.choice((*thin, f"free {name}", f"snapshot {name}", "fork", RECLAIM))
-        if step.startswith(("thin", "free")):
+        frees = [*thin, f"sift {name} 4", f"free {name}"]
+        step = rand.choice((*frees, f"busy {name} 16", f"snapshot {name}", "fork", RECLAIM))
+        if step in frees:
             whole.remove(name)
         return step
 

@@ -23,6 +23,8 @@ from harness.machines.emulated_host import EmulatedHost
 from harness.machines.launcher import dropping_privileges
 from harness.machines.probe import FRAME_BYTES, HostProbe
 from harness.machines.process import kib_field
+from harness.peers.attach import NO_DAEMON, Attach
+from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import BASE, COLD, HOT, HUGE, QtestGuest, Run
 
 MEMORY_MIB = 192
@@ -34,6 +36,8 @@ SLACK_MIB = 12
 HOST_MARGIN_MIB = 80
 # The engine scans once a second.
 REACTION_SECONDS = 1.2
+# For the daemon's configuration
+COLD_SECONDS = 1
 CGROUPS = "/sys/fs/cgroup"
 
 
@@ -45,12 +49,14 @@ class Ending:
 
 
 class Story:
-    """Without a `carrier`, QEMU runs alone."""
+    """Without a `carrier`, QEMU runs alone. With one, half of the stories have the `daemon`."""
 
     _vm: QtestGuest
 
-    def __init__(self, host: EmulatedHost, seed: int, carrier: str | None) -> None:
+    def __init__(self, host: EmulatedHost, seed: int, carrier: str | None, daemon: Daemon) -> None:
         self._host, self._carrier = host, carrier
+        self._inside = None if carrier == "attach" else carrier
+        self._runtime_dir = NO_DAEMON if seed % 2 else daemon.runtime_dir
         self._random = random.Random(seed)
         self.by_host = self._random.random() < 1 / 3
         self._swaps = self.by_host or self._random.random() < 1 / 2
@@ -60,10 +66,12 @@ class Story:
         self.told: list[str] = []
 
     def _start(self, *args: str) -> QtestGuest:
-        options: dict[str, Any] = {"carrier": self._carrier} if self._carrier else {"device": None}
+        options: dict[str, Any] = {"device": None}
+        if self._inside:
+            options = {"carrier": self._inside, "daemon": self._runtime_dir}
         if self._unprivileged:
-            args += dropping_privileges(self._carrier)
-        return QtestGuest(
+            args += dropping_privileges(self._inside)
+        vm = QtestGuest(
             self._host,
             memory_mib=MEMORY_MIB,
             balloon=True,
@@ -71,6 +79,10 @@ class Story:
             args=args,
             **options,
         )
+        if self._carrier == "attach":
+            # It exits when its VM does.
+            Attach(self._host, vm.pid, runtime_dir=self._runtime_dir)
+        return vm
 
     def _some_frames(self) -> range:
         first = self._random.choice(FRAMES[:-8])
@@ -87,8 +99,14 @@ class Story:
     def report(self) -> None:
         frames = self._some_frames()
         state, heat = self._random.choice((BASE, HUGE)), self._random.choice((COLD, HOT, HOT))
-        if self._carrier:
+        if self._inside:
             self._vm.report(Run(frames.start, len(frames), state, heat))
+
+    def cool(self) -> None:
+        """All frames turn cold, so the engine may page them out. Later steps write to some."""
+        if self._inside:
+            self._vm.report(Run(FRAMES.start, len(FRAMES), HUGE, COLD))
+            time.sleep(COLD_SECONDS)
 
     def split(self) -> None:
         HostProbe(self._vm).split(self._some_frames())
@@ -137,7 +155,7 @@ class Story:
     def _plot(self) -> list[Callable[[], None]]:
         anywhere = [self.write, self.write, self.write_zeros, self.split, self.reclaim]
         anywhere += [self.run_ksm, self.run_ksm, self.stop_ksm]
-        at_home = [*anywhere, self.report, self.report, self.inflate]
+        at_home = [*anywhere, self.report, self.report, self.cool, self.inflate]
         # Only root may use userfaultfd, and make sockets in the scratch folder.
         if not self._unprivileged:
             at_home += [self.snapshot, self.migrate]
@@ -181,7 +199,7 @@ class Story:
         self._vm = self._start()
         # A migration replaces the VM.
         self._clean_up.callback(lambda: self._vm.stop())
-        if self._carrier:
+        if self._inside:
             self._vm.drive()
         for step in self._plot():
             self.told.append(step.__name__)

@@ -249,8 +249,7 @@ static void test_a_stale_map_costs_no_huge_page(void)
     g_assert_cmpuint(fake_count_huge(&vm->host, 0, 512), ==, 32);
 }
 
-/* A migration under a budget leaves such frames: in use, but with many holes.
- */
+/* A migration under a budget leaves frames in use that have many holes. */
 static void test_sparse_frames_beyond_the_budget_are_not_promoting(void)
 {
     g_autoptr(FakeVm) vm = fake_vm_new(512);
