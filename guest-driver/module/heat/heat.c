@@ -2,6 +2,7 @@
 #include <linux/module.h>
 #include <linux/sched.h>
 
+#include "frames/maps.h"
 #include "frames/worker.h"
 #include "heat/cache.h"
 #include "heat/heat.h"
@@ -103,13 +104,16 @@ static void begin_sample(void)
 {
 	bool recheck = time_after_eq(jiffies, samples.rechecked_at + RECHECK_AFTER);
 	unsigned long now = jiffies;
+	struct vh_survey *survey = vh_survey_begin(now);
 
+	/* The agent then splits hot huge pages on trial, and each page inherits the bit. */
+	recheck |= survey && vh_host_level() == VH_SHORT;
 	samples.periods = clamp_t(unsigned long, (now - samples.sampled_at) / SAMPLE_PERIOD, 1,
 				  VHP_HEAT_SAMPLES);
 	samples.sampled_at = now;
 	if (recheck)
 		samples.rechecked_at = now;
-	vh_begin_walk(&samples.walk, recheck, vh_survey_begin(now));
+	vh_begin_walk(&samples.walk, recheck, survey);
 }
 
 /* Returns whether the sample is much like the last one. */
