@@ -10,9 +10,6 @@
 #define TITLE 40
 #define LINE 20
 
-/* Used in one of the last two samples, or in an earlier one */
-#define WARM_FROM 2
-
 /* The fills are Okabe and Ito's, which the colour-blind can tell apart. */
 static const struct {
     char symbol;
@@ -80,10 +77,10 @@ VhpShade vhp_shade_of_heat(JsonObject *run)
     if (heat == VHP_LINK_NONE) {
         return huge ? VHP_SHADE_UNKNOWN_HUGE : VHP_SHADE_UNKNOWN_BASE;
     }
-    if (heat >= VHP_HEAT_USED) {
+    if (heat >= VHP_HEAT_HOT) {
         return huge ? VHP_SHADE_HOT_HUGE : VHP_SHADE_HOT_BASE;
     }
-    if (heat >= WARM_FROM) {
+    if (heat >= VHP_HEAT_USED) {
         return huge ? VHP_SHADE_WARM_HUGE : VHP_SHADE_WARM_BASE;
     }
     return huge ? VHP_SHADE_COLD_HUGE : VHP_SHADE_COLD_BASE;

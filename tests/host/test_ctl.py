@@ -110,7 +110,7 @@ class Commands(Rig):
 
     def test_map_shows_heat(self):
         vm = self.add(b"vm")
-        heats = [(2, 255), (1, 64), (2, 63), (1, 2), (2, 1), (1, 1), (2, 0), (1, 0), (0, 255)]
+        heats = [(2, 255), (1, 196), (2, 195), (1, 64), (2, 1), (1, 1), (2, 0), (1, 0), (0, 255)]
         runs = [link.Run(at, 1, host, 0, heat) for at, (host, heat) in enumerate(heats)]
         vm.answer = lambda kind, query: vm.link.send(
             Type.MAP, link.Query(query.id, link.NONE), runs
