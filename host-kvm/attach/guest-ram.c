@@ -130,9 +130,7 @@ VhpLayout *vhp_guest_ram_read(pid_t pid, const VhpQemuArgs *args,
             continue;
         }
         backend = backend_of(owner_for(pid, mapping, old));
-        /*
-         * Keep the two addresses in step, as a VMM does that wants huge pages.
-         */
+        /* Keep the two addresses congruent, as a VMM does for huge pages. */
         address += (mapping->start - address) % VHP_FRAME_BYTES;
         vhp_layout_add_backend(layout, &backend);
         vhp_layout_add_range(layout, address, backend.size, backend.host);

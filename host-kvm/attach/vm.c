@@ -23,6 +23,8 @@ struct VhpAttachedVm {
     VhpQemuArgs *args;
     VhpLayout *layout;
     uint64_t virtual_bytes; /* of the process, when the layout was read */
+    uint64_t pinned_bytes;
+    uint64_t locked_bytes; /* VFIO counts the memory that it pins here. */
     int64_t inspected_ms;
     bool inspection_waits; /* for that interval to end */
     VhpDaemonSocket daemon;
@@ -96,14 +98,12 @@ static void read_identity(VhpAttachedVm *vm)
     };
 }
 
-static uint64_t read_virtual_bytes(const VhpAttachedVm *vm)
+static uint64_t bytes_in(const char *status, const char *key)
 {
-    g_autofree char *statm =
-        vhp_procfs_read("/", NULL, "proc/%d/statm", vm->pid);
-    uint64_t pages = 0;
+    uint64_t kib = 0;
 
-    vhp_procfs_field(statm, "", &pages);
-    return pages * vm->outside.kernel->page_size;
+    vhp_procfs_field(status, key, &kib);
+    return kib << 10;
 }
 
 static bool ram_may_have_changed(const VhpAttachedVm *vm, uint64_t now_bytes)
@@ -131,11 +131,15 @@ static bool renew_layout(VhpAttachedVm *vm)
 /* Follows hot-plugs. Returns false if the VM is no longer ours to manage. */
 static bool inspect(VhpAttachedVm *vm, GError **error)
 {
-    uint64_t now_bytes = read_virtual_bytes(vm);
+    g_autofree char *status =
+        vhp_procfs_read("/", NULL, "proc/%d/status", vm->pid);
+    uint64_t now_bytes = bytes_in(status, "VmSize:");
     bool changed = ram_may_have_changed(vm, now_bytes);
     bool too_soon =
         vm->layout && vhp_now_ms() < vm->inspected_ms + INSPECT_INTERVAL_MS;
 
+    vm->pinned_bytes = bytes_in(status, "VmPin:");
+    vm->locked_bytes = bytes_in(status, "VmLck:");
     vm->inspection_waits = changed && too_soon;
     if (too_soon) {
         return true;
@@ -177,6 +181,8 @@ static void run_round(VhpAttachedVm *vm, VhpEngine *engine)
         .incoming = vhp_guest_ram_forbids_thp(vm->layout),
         .ram_has_history = true,
         .discards_unseen = true,
+        .pinned = vm->pinned_bytes >= VHP_MIN_RAM_BYTES,
+        .locked = vm->locked_bytes >= VHP_MIN_RAM_BYTES,
         .must_not_demote = !may_split(&round->inputs.grant),
     };
     vhp_engine_round(engine, vhp_now_ms(), round);

@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """Cold frames go to the host's swap before the kernel picks hot ones."""
 
+from harness.base import paths
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import strain
 from harness.loads.repair import CGROUP, IN_CGROUP, make_cgroup, vmstat
 from harness.machines.probe import FRAME_BYTES, HostProbe
+from harness.peers.attach import Attach
 from harness.peers.daemon import Daemon
 from harness.peers.qtest_guest import COLD, HOT, HUGE, Run
 
@@ -67,3 +69,26 @@ class Paging(VmTest):
         )
         self.assertLessEqual(set(HOT_FRAMES), probe.host_huge())
         self.assertEqual(vm.bus.read(COLD_FRAMES[-1] * FRAME_BYTES, 4096), bytes([7]) * 4096)
+
+    def test_attach_pages_out_all_but_a_locked_vm(self):
+        """:avocado: tags=slow"""
+        host = self.use_emulated_host(memory_mib=1024, programs=[paths.ATTACH])
+        strain.add_swap(host.machine)
+        daemon = Daemon(host, config="[device]\ncold-seconds = 2\n")
+        locked = self.qtest_guest(
+            device=None, args=["-name", "locked", "-overcommit", "mem-lock=on"]
+        )
+        plain = self.qtest_guest(device=None, args=["-name", "plain"])
+        plain.fill(COLD_FRAMES, 7)
+        Attach(host, locked.pid, plain.pid, runtime_dir=daemon.runtime_dir)
+        wait_for(lambda: len(daemon.ask("status")["vms"]) == 2, what="both VMs")
+        for name in ("locked", "plain"):
+            daemon.ctl("set", name, "page-out=always")
+        wait_for(
+            lambda: vmstat(host, "pswpout") >= 512 * len(COLD_FRAMES),
+            seconds=120,
+            what="all cold frames to go",
+        )
+        paged = {vm["name"]: vm["paged_out_bytes"] for vm in daemon.ask("status")["vms"]}
+        self.assertEqual(paged["locked"], 0)
+        self.assertEqual(plain.bus.read(COLD_FRAMES[-1] * FRAME_BYTES, 4096), bytes([7]) * 4096)
