@@ -40,7 +40,8 @@ def load_redis(vm: Vm) -> Callable[[], Pages]:
     value = f"({rank} <= {HOT_KEYS} and {marked} or value(key))"
     vm.shell.run(redis.for_keys("k", KEYS, f"redis.call('set', key, {value})"), 900)
     read = (
-        f"math.randomseed(ARGV[1]) for i = 1, 1000 do local rank = math.floor({KEYS} ^ math.random())"
+        "math.randomseed(ARGV[1]) for i = 1, 1000 do"
+        f" local rank = math.floor({KEYS} ^ math.random())"
         f" redis.call('get', 'k:' .. rank * {STRIDE} % {KEYS}) end"
     )
     loop = f"while {redis.CLI} eval {shlex.quote(read)} 0 $RANDOM; do :; done >/dev/null"
@@ -65,7 +66,8 @@ def load_postgres(vm: Vm) -> Callable[[], Pages]:
     database.ask(f"update pgbench_accounts set filler = '{MARK}' where aid in ({hottest})")
     database.ask("select count(*) from pgbench_accounts where filler <> ''")
     read = (
-        f"do $$ declare key int; begin loop key := floor({rows} ^ random())::int8 * {STRIDE} % {rows};"
+        "do $$ declare key int; begin loop"
+        f" key := floor({rows} ^ random())::int8 * {STRIDE} % {rows};"
         " perform abalance from pgbench_accounts where aid = key; end loop; end $$"
     )
     psql = servers.as_postgres("psql", f"{CONNECT} -c {shlex.quote(read)}")

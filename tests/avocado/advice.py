@@ -8,8 +8,8 @@ import tempfile
 from harness.advice_case import FRAMES, AdviceTest
 from harness.base import paths
 from harness.base.waiting import wait_for
-from harness.loads.agent import Agent, set_thp
 from harness.loads import density
+from harness.loads.agent import Agent, set_thp
 from harness.machines.launcher import launched
 from harness.machines.probe import HostProbe, Probe
 from harness.peers.attach import Attach
