@@ -176,6 +176,10 @@ static int64_t act(VhpEngine *engine, const VhpInputs *inputs)
     int64_t slice_ms = left_ns ? CLAMP(left_ns / NS_PER_MS, 2, SLICE_MS) : 0;
     int64_t merger_ms, pager_ms, promoter_ms;
 
+    /* The pager may make up for the shortfall within this round. */
+    if (vhp_loans_shortfall(memory)) {
+        vhp_guest_level_raise(&engine->guest_level, VHP_LEVEL_SHORT, now_ms);
+    }
     vhp_promoter_guard_budget(&engine->promoter, memory, &inputs->conditions);
     merger_ms = vhp_merger_run(&engine->merger, memory, inputs, slice_ms / 2);
     pager_ms = vhp_pager_run(&engine->pager, memory, inputs, slice_ms);
@@ -225,16 +229,15 @@ static void ask_guest(VhpEngine *engine, const VhpInputs *inputs,
         .paging = vhp_pager_is_alert(memory, inputs),
         .ram_can_merge = ram_can_merge(memory),
     };
-    VhpNeed need = {
-        .has_shortfall = vhp_loans_shortfall(memory),
-        .will_page_out = uses.paging,
-        .will_merge = uses.ram_can_merge && context->ksm_runs &&
-                      context->merge == VHP_MERGE_COLD,
-    };
+    bool will_merge = uses.ram_can_merge && context->ksm_runs &&
+                      context->merge == VHP_MERGE_COLD;
+    int64_t now_ms = vhp_memory_now_ms(memory);
 
+    if (uses.paging || will_merge) {
+        vhp_guest_level_raise(&engine->guest_level, VHP_LEVEL_SAVING, now_ms);
+    }
     engine->exchange.wants_heat = vhp_context_wants_heat(context, uses);
-    engine->exchange.level =
-        vhp_guest_level(&engine->guest_level, need, vhp_memory_now_ms(memory));
+    engine->exchange.level = vhp_guest_level(&engine->guest_level, now_ms);
 }
 
 static void report_counters(const VhpEngine *engine, VhpLinkReport *report)

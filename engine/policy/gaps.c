@@ -116,9 +116,13 @@ VhpVerdict vhp_gaps_verdict(const VhpFrame *frame, const VhpContext *context)
 uint32_t vhp_gaps_recoverable_pages(const VhpFrame *frame,
                                     const VhpContext *context)
 {
-    return frame->mapped_pages >= context->pages_per_frame / RESIDENT_DIVISOR ?
-               frame->swapped_pages :
-               0;
+    /* What the engine has paged out itself would still be huge on stock. */
+    bool may_undo = frame->paged_out && frame->heat >= VHP_HEAT_HOT &&
+                    !vhp_found(frame->finding, VHP_FOUND_NO_ROOM);
+    bool is_resident =
+        frame->mapped_pages >= context->pages_per_frame / RESIDENT_DIVISOR;
+
+    return may_undo || is_resident ? frame->swapped_pages : 0;
 }
 
 bool vhp_gaps_stay_in_swap(const VhpFrame *frame, const VhpContext *context)

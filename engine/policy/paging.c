@@ -112,14 +112,14 @@ void vhp_paging_note_batch(VhpPaging *paging, const VhpHostState *host,
                       VHP_RETRY_MS);
 }
 
-VhpLevel vhp_guest_level(VhpGuestLevel *level, VhpNeed need, int64_t now_ms)
+void vhp_guest_level_raise(VhpGuestLevel *level, VhpLevel to, int64_t now_ms)
 {
-    if (need.has_shortfall) {
-        level->short_until_ms = now_ms + WINDOW_MS;
-    }
-    if (need.will_page_out || need.will_merge) {
-        level->saving_until_ms = now_ms + WINDOW_MS;
-    }
+    *(to == VHP_LEVEL_SHORT ? &level->short_until_ms :
+                              &level->saving_until_ms) = now_ms + WINDOW_MS;
+}
+
+VhpLevel vhp_guest_level(const VhpGuestLevel *level, int64_t now_ms)
+{
     if (now_ms < level->short_until_ms) {
         return VHP_LEVEL_SHORT;
     }

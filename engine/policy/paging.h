@@ -47,13 +47,6 @@ uint64_t vhp_paging_batch_bytes(const VhpPaging *paging,
 void vhp_paging_note_batch(VhpPaging *paging, const VhpHostState *host,
                            uint64_t paged_bytes, bool urgent, int64_t now_ms);
 
-/* What bears on the level that the guest is told */
-typedef struct VhpNeed {
-    bool has_shortfall;
-    bool will_page_out; /* memory is tight, or the operator has asked for it */
-    bool will_merge;
-} VhpNeed;
-
 /* Start it zeroed. */
 typedef struct VhpGuestLevel {
     int64_t saving_until_ms;
@@ -64,6 +57,7 @@ typedef struct VhpGuestLevel {
  * The level depends on no figure of KSM's, and is held for a minute. So a guest
  * cannot use it to probe for duplicates or to follow its neighbours' activity.
  */
-VhpLevel vhp_guest_level(VhpGuestLevel *level, VhpNeed need, int64_t now_ms);
+void vhp_guest_level_raise(VhpGuestLevel *level, VhpLevel to, int64_t now_ms);
+VhpLevel vhp_guest_level(const VhpGuestLevel *level, int64_t now_ms);
 
 #endif

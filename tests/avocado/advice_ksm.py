@@ -145,15 +145,19 @@ class Ksm(AdviceTest):
 
     def test_doctor_beside_ksm(self):
         """:avocado: tags=slow"""
-        host = self.move_to_emulated_host()
+        host = self.move_to_emulated_host(stock_qemu=True)
         start_ksm(host)
 
         def finding():
             (ksm,) = (each for each in self.findings() if each["check"] == "ksm")
             return ksm["result"], ksm["fix_id"], ksm["finding"]
 
-        self.guest(device=None)
+        plain = self.await_merged(self.guest(device=None))
         self.assertEqual(finding()[:2], ("warn", "use-launcher"))
+        with self.fix("use-launcher"):
+            self.assertEqual(self.huge(plain), 0)
+            self.stop_guests()
+            self.await_huge(self.merged_guest(HOT, carrier="launcher"))
         self.stop_guests()
         vm = self.guest_without_heat()
         self.assertEqual(finding()[:2], ("pass", None))

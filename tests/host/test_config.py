@@ -99,7 +99,7 @@ class Config(Rig):
         self.add(b"web1")
         shown = self.ctl("status")
         self.assertRegex(
-            shown, r"\[vm web\] sets merge .* the device.*\n\[vm db\] matches no VM\n\n"
+            shown, r"\[vm web\] sets .*merge .* the device.*\n\[vm db\] matches no VM\n\n"
         )
 
     def test_drop_ins_apply_in_order(self):

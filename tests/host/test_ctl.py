@@ -125,7 +125,7 @@ class Commands(Rig):
             vm.answer = lambda kind, query, vm=vm: vm.link.send(
                 Type.MAP, link.Query(query.id, link.NONE), [link.Run(0, 4, 1, 0, 0, 1)]
             )
-            self.assertRegex(self.ctl("map", legend), f"8M . {legend}\n$")
+            self.assertRegex(self.ctl("map", legend), f"\n\n +8M . {legend}\n\n")
 
     def test_unmanaged_memory_has_its_cause_and_fix(self):
         self.add(b"odd", flags=0, partial=2, out_of_step=256)

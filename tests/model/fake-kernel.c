@@ -505,6 +505,15 @@ void fake_swap_out(FakeKernel *fake, size_t index, unsigned pages)
     frame->swapped_pages += pages;
 }
 
+void fake_touch_swapped(FakeKernel *fake, size_t index, unsigned pages)
+{
+    FakeFrame *frame = &fake->frames[index];
+
+    pages = MIN(pages, frame->swapped_pages);
+    frame->pages += pages;
+    frame->swapped_pages -= pages;
+}
+
 static bool fake_claim(void *opaque, void *host, size_t size)
 {
     FakeKernel *fake = opaque;
@@ -568,6 +577,7 @@ void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge)
 {
     for (size_t i = first; i < first + count; i++) {
         fake->frames[i].pages = FAKE_PAGES;
+        fake->frames[i].swapped_pages = 0;
         fake->frames[i].huge = huge;
     }
 }

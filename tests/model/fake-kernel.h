@@ -153,6 +153,8 @@ void fake_return(FakeKernel *fake, size_t frame);
 /* Linux splits a huge page, and frees so many pages that were all zeros. */
 void fake_split_off_zeros(FakeKernel *fake, size_t frame, unsigned zeros);
 void fake_swap_out(FakeKernel *fake, size_t frame, unsigned pages);
+/* The guest touches up to @pages of those that are in swap. */
+void fake_touch_swapped(FakeKernel *fake, size_t frame, unsigned pages);
 
 /* KSM finds duplicates in those of the frames that it may see. */
 void fake_merge(FakeKernel *fake, size_t first, size_t count);

@@ -69,6 +69,10 @@ static void test_failing(const void *data)
 
         fake_fill(&vm->host, 0, FRAMES, true);
         vm->host.host.ksm_off = NULL;
+        if (op == FAKE_PAGE_OUT) {
+            vm->host.host.swap_free = FRAMES * FAKE_FRAME_SIZE;
+            vm->round.inputs.settings.page_out = VHP_PAGE_OUT_ALWAYS;
+        }
         vm->host.failure_percent[op] = g_test_rand_int_range(5, 101);
         for (unsigned second = 0; second < 60; second++) {
             stir(vm);
@@ -131,6 +135,7 @@ int main(int argc, char **argv)
         [FAKE_VACATE] = "/failures/vacate",
         [FAKE_ADVISE] = "/failures/advise",
         [FAKE_CLAIM] = "/failures/claim",
+        [FAKE_PAGE_OUT] = "/failures/page-out",
     };
 
     g_test_init(&argc, &argv, NULL);

@@ -118,15 +118,6 @@ static void test_failures_grow_rare(void)
     g_assert_cmpuint(vm->host.calls[FAKE_PAGE_OUT], <, 10);
 }
 
-static void fault_back_in(FakeVm *vm, size_t index, unsigned pages)
-{
-    FakeFrame *frame = &vm->host.frames[index];
-
-    pages = MIN(pages, frame->swapped_pages);
-    frame->pages += pages;
-    frame->swapped_pages -= pages;
-}
-
 static void test_refaults_slow_it_down(void)
 {
     g_autoptr(FakeVm) vm = mostly_cold_vm();
@@ -135,7 +126,7 @@ static void test_refaults_slow_it_down(void)
     for (int second = 0; second < 600; second++) {
         fake_vm_run(vm, 1);
         for (size_t i = HOT_FRAMES; i < FRAMES; i++) {
-            fault_back_in(vm, i, FAKE_PAGES);
+            fake_touch_swapped(&vm->host, i, FAKE_PAGES);
         }
     }
     g_assert_cmpuint(vm->host.calls[FAKE_PAGE_OUT], >, 0);
@@ -155,6 +146,21 @@ static void test_cold_memory_makes_room_for_hot(void)
         fake_vm_run(vm, 60);
         g_assert_cmpint(vm->host.frames[3].huge, ==, page_out);
     }
+}
+
+static void test_a_frame_that_warms_up_comes_back(void)
+{
+    g_autoptr(FakeVm) vm = mostly_cold_vm();
+
+    vm->round.inputs.settings.page_out = VHP_PAGE_OUT_ALWAYS;
+    fake_vm_run(vm, 60);
+    g_assert_cmpuint(vm->host.frames[HOT_FRAMES].pages, ==, 0);
+    fake_touch_swapped(&vm->host, HOT_FRAMES, 8);
+    fake_touch_swapped(&vm->host, HOT_FRAMES + 1, 8);
+    fake_vm_report(vm, HOT_FRAMES, 1, VHP_GUEST_HUGE, HOT);
+    fake_vm_run(vm, 5);
+    g_assert_true(vm->host.frames[HOT_FRAMES].huge);
+    g_assert_false(vm->host.frames[HOT_FRAMES + 1].huge);
 }
 
 static void test_the_level_hides_what_ksm_finds(void)
@@ -192,6 +198,7 @@ int main(int argc, char **argv)
     g_test_add_func("/paging/failures", test_failures_grow_rare);
     g_test_add_func("/paging/refaults", test_refaults_slow_it_down);
     g_test_add_func("/paging/trade", test_cold_memory_makes_room_for_hot);
+    g_test_add_func("/paging/warms-up", test_a_frame_that_warms_up_comes_back);
     g_test_add_func("/paging/level", test_the_level_hides_what_ksm_finds);
     return g_test_run();
 }
