@@ -45,10 +45,14 @@ static void read_pfn(void *pfn, pmd_t *pmd, pte_t *pte, unsigned long pages)
 /* The kernel would split a large folio, and drain all CPUs for a page that is not on the LRU. */
 static bool maps_plain_page(struct mm_struct *mm, unsigned long addr, unsigned long pfn)
 {
+	struct page *page = pfn_to_page(pfn);
 	unsigned long mapped = 0;
 
 	vh_visit_table(mm, addr, addr + PAGE_SIZE, read_pfn, &mapped);
-	return mapped == pfn && !PageCompound(pfn_to_page(pfn)) && PageLRU(pfn_to_page(pfn));
+	if (mapped != pfn || PageCompound(page) || !PageLRU(page))
+		return false;
+	/* Another process may have locked it, and must not see it unmapped even briefly. */
+	return !folio_test_unevictable(page_folio(page)) && !folio_test_ksm(page_folio(page));
 }
 
 bool vh_move_mapped_page(struct mm_struct *mm, unsigned long addr, unsigned long pfn,
@@ -97,19 +101,22 @@ bool vh_move_mapped_page(struct mm_struct *mm, unsigned long addr, unsigned long
 
 #endif
 
+/* One reference is the page cache's, and one is ours. */
+#define EXPECTED_REFS	2
+
 static bool can_replace(struct folio *folio, struct page *to)
 {
 	if (folio_test_anon(folio) || folio_mapped(folio) || !can_copy(folio, to))
 		return false;
 	if (!shmem_mapping(folio->mapping) && folio_test_dirty(folio))
 		return false;
-	/* One reference is the page cache's, and one is ours. */
-	return shed_private_data(folio) && folio_ref_count(folio) == 2;
+	return shed_private_data(folio) && folio_ref_count(folio) == EXPECTED_REFS;
 }
 
 /* folio_migrate_flags() would need the old folio to be isolated. */
 static void copy_flags(struct folio *new, struct folio *old)
 {
+	folio_mark_uptodate(new);
 	if (folio_test_swapbacked(old))
 		folio_set_swapbacked(new);
 	if (folio_test_dirty(old))
@@ -126,25 +133,42 @@ static void copy_flags(struct folio *new, struct folio *old)
 		folio_set_checked(new);
 }
 
-/* Both are locked. */
-static void replace(struct folio *old, struct folio *new)
+/*
+ * replace_page_cache_folio() ignores tasks that hold the old folio, and they would go on using
+ * it. So lookups are redirected first, with the count frozen as in folio_migrate_mapping().
+ */
+static bool redirect_lookups(struct folio *old, struct folio *new)
 {
-	copy_highpage(&new->page, &old->page);
-	copy_flags(new, old);
-	/* Shared memory has no other copy, and its users all expect a page to be replaced. */
-	if (folio_test_swapbacked(new))
-		folio_mark_uptodate(new);
-	replace_page_cache_folio(old, new);
+	XA_STATE(xas, &old->mapping->i_pages, old->index);
+	bool frozen;
 
-	/*
-	 * A task that has just found the old folio may be about to invalidate it, and
-	 * would miss the new one. In that case, the next reader gets the data from the
-	 * file.
-	 */
-	smp_mb();
-	if (folio_ref_count(old) == 1)
-		folio_mark_uptodate(new);
-	folio_add_lru(new);
+	xas_lock_irq(&xas);
+	frozen = folio_ref_freeze(old, EXPECTED_REFS);
+	if (frozen) {
+		new->index = old->index;
+		copy_flags(new, old);
+		xas_store(&xas, new);
+		folio_ref_unfreeze(old, EXPECTED_REFS);
+	}
+	xas_unlock_irq(&xas);
+	return frozen;
+}
+
+/* @old is locked. */
+static bool replace(struct folio *old, struct folio *new)
+{
+	bool replaced;
+
+	if (!folio_trylock(new))
+		return false;
+	copy_highpage(&new->page, &old->page);
+	replaced = redirect_lookups(old, new);
+	if (replaced) {
+		replace_page_cache_folio(old, new);
+		folio_add_lru(new);
+	}
+	folio_unlock(new);
+	return replaced;
 }
 
 bool vh_move_cached_page(unsigned long pfn, struct page **to)
@@ -157,10 +181,8 @@ bool vh_move_cached_page(unsigned long pfn, struct page **to)
 		return false;
 	/* A folio that is still being set up is not on the LRU, and must not be locked. */
 	if (page_folio(page) == folio && folio_test_lru(folio) && folio_trylock(folio)) {
-		moved = can_replace(folio, *to) && folio_trylock(new);
+		moved = can_replace(folio, *to) && replace(folio, new);
 		if (moved) {
-			replace(folio, new);
-			folio_unlock(new);
 			folio_put(new);
 			*to = NULL;
 		}
