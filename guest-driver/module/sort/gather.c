@@ -24,6 +24,7 @@ MODULE_PARM_DESC(gather, "Move hot pages together for a host that wants memory (
 #define MIN_BATCH_FRAMES	512UL
 /* Candidates that are still growing in number get this long, so that one pass has them all. */
 #define SETTLE_TIME		(3 * HZ)
+#define OVERRUN_TIME		(2 * HZ)
 
 /* Under vh_lock() */
 static struct {
@@ -33,6 +34,8 @@ static struct {
 	/* Where the next batch begins, or zero between passes */
 	unsigned long next_pfn;
 	struct vh_target target;
+	/* A process whose mmap lock has timed out in this turn, and is not waited for again */
+	u32 stuck_pid;
 	unsigned long moved;
 	unsigned long moved_before;
 
@@ -168,12 +171,15 @@ bool vh_plan_gathering(void)
 static bool move_page(const struct vh_frame *frame, unsigned int index, struct page **to)
 {
 	const struct vh_page_use *use = frame->pages;
-	struct mm_struct *mm = use->pid[index] ? vh_find_mm(use->pid[index]) : NULL;
+	u32 pid = use->pid[index];
+	struct mm_struct *mm = pid && pid != gathering.stuck_pid ? vh_find_mm(pid) : NULL;
 	bool moved = false;
 
 	if (mm && vh_lock_mm(mm)) {
 		moved = vh_move_mapped_page(mm, use->address[index], frame->pfn + index, to);
 		mmap_read_unlock(mm);
+	} else if (mm) {
+		gathering.stuck_pid = pid;
 	}
 	if (mm)
 		mmput_async(mm);
@@ -225,7 +231,7 @@ static bool gather_frame(struct vh_frame *frame)
 	return false;
 }
 
-/* A turn ends only when the target is full, so that no page is held from one to the next. */
+/* No target is held from one turn to the next, so a turn may overrun in order to fill it. */
 static void gather_batch(unsigned long deadline)
 {
 	struct vh_target *target = &gathering.target;
@@ -247,11 +253,14 @@ static void gather_batch(unsigned long deadline)
 		}
 		forget(frame);
 		vh_pace();
+		if (time_after(jiffies, deadline + OVERRUN_TIME))
+			return;
 	}
 }
 
 void vh_gather(void)
 {
+	gathering.stuck_pid = 0;
 	gather_batch(jiffies + VH_TURN);
 	vh_close_target(&gathering.target);
 	if (!gathering.observed && !gathering.next_pfn)
