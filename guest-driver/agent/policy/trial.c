@@ -23,6 +23,9 @@ static void judge(Results *results, const VhpGuest *guest, VhpRange *range)
     } else if (range->trial_age <= SURVEYS_TO_JUDGE) {
         range->used =
             range->trial_age <= 1 + SURVEYS_TO_FORGET ? 0 : range->used;
+        /* The split may have freed zero pages, which is no sign of shrinking.
+         */
+        range->most_mapped = range->seen.mapped;
         results->pending++;
     } else if (vhp_range_is_well_used(guest, range)) {
         range->trial_age = 0;

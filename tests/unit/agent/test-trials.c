@@ -29,6 +29,8 @@ static unsigned run_trials(VhpGuest guest, uint16_t used_pages)
                             guest.now_ms);
             survey[range - tracker.ranges].flags = 0;
             survey[range - tracker.ranges].used = used_pages;
+            /* Linux 6.12 frees the pages that hold only zeros. */
+            survey[range - tracker.ranges].mapped = VHP_RANGE_PAGES - 32;
         }
         vhp_queue_clear(&queue);
         sample(&tracker, survey, RANGES, 1);
