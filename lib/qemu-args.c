@@ -9,7 +9,9 @@
 
 #include "lib/text.h"
 
-#define MAX_CONFIG_BYTES (1 << 20)
+/* Beyond these, another process could make us allocate without bounds. */
+#define MAX_CONFIG_BYTES (1 << 20) /* in all of its files */
+#define MAX_OPTIONS 16384
 #define MAX_NAME_BYTES 256
 
 typedef struct Spelling {
@@ -43,6 +45,11 @@ static void free_option(void *data)
     g_hash_table_unref(option->properties);
     g_free(option->name);
     g_free(option);
+}
+
+static bool is_full(const VhpQemuArgs *args)
+{
+    return args->options->len >= MAX_OPTIONS;
 }
 
 /* Returns the new option's properties. */
@@ -136,7 +143,7 @@ static void parse_config(VhpQemuArgs *args, const char *text)
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     GHashTable *section = NULL;
 
-    for (char **line = lines; *line; line++) {
+    for (char **line = lines; *line && !is_full(args); line++) {
         char word[64], value[1024] = "";
         int end = 0;
 
@@ -158,21 +165,27 @@ static void parse_config(VhpQemuArgs *args, const char *text)
  * Only a regular file is read. Reading a pipe would take the text from QEMU,
  * and even opening one would disturb its writer.
  */
-static char *read_regular_file(const char *path)
+static char *read_regular_file(const char *path, size_t *bytes_read)
 {
+    int handle = open(path, O_PATH | O_CLOEXEC), fd = -1;
+    g_autofree char *checked =
+        g_strdup_printf("/proc/thread-self/fd/%d", handle);
     g_autofree char *text = NULL;
     struct stat file;
     ssize_t size;
-    int fd;
 
-    if (stat(path, &file) || !S_ISREG(file.st_mode) ||
-        file.st_size > MAX_CONFIG_BYTES) {
+    if (handle < 0) {
         return NULL;
     }
-    fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (!fstat(handle, &file) && S_ISREG(file.st_mode) &&
+        *bytes_read + file.st_size <= MAX_CONFIG_BYTES) {
+        fd = open(checked, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    }
+    close(handle);
     if (fd < 0) {
         return NULL;
     }
+    *bytes_read += file.st_size;
     text = g_malloc0(file.st_size + 1);
     size = pread(fd, text, file.st_size, 0);
     close(fd);
@@ -186,7 +199,8 @@ static void read_config(VhpQemuArgs *args, const char *path,
         process ? g_build_filename(process, *path == '/' ? "root" : "cwd", path,
                                    NULL) :
                   g_strdup(path);
-    g_autofree char *text = read_regular_file(as_qemu_sees_it);
+    g_autofree char *text =
+        read_regular_file(as_qemu_sees_it, &args->config_bytes);
 
     if (text) {
         parse_config(args, text);
@@ -220,7 +234,8 @@ VhpQemuArgs *vhp_qemu_args_new(const char *cmdline, size_t size,
     VhpQemuArgs *args = g_new0(VhpQemuArgs, 1);
 
     args->options = g_ptr_array_new_with_free_func(free_option);
-    for (const char *word = copy->str, *next; word < end; word = next) {
+    for (const char *word = copy->str, *next; word < end && !is_full(args);
+         word = next) {
         next = MIN(word + strlen(word) + 1, end);
         if (word[0] == '-') {
             parse_option(args, word + 1 + (word[1] == '-'), next, process);

@@ -22,6 +22,7 @@ typedef struct VhpQemuArgs {
     GPtrArray *options; /* in QEMU's order */
     /* A -readconfig file that could not be read, or NULL */
     char *unread_file;
+    size_t config_bytes; /* of those that were read */
 } VhpQemuArgs;
 
 /*

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@
 #define BACKEND(layout, i) (&g_array_index((layout)->backends, VhpBackend, i))
 
 /* The process may swap the file at any time, so check before really opening. */
-static int open_if_shared_memory(const char *path, uint64_t inode)
+static int open_if_shared_memory(const char *path, const VhpRamMapping *mapping)
 {
     int handle = open(path, O_PATH | O_CLOEXEC), fd = -1;
     g_autofree char *checked = g_strdup_printf("/proc/self/fd/%d", handle);
@@ -29,7 +30,8 @@ static int open_if_shared_memory(const char *path, uint64_t inode)
     }
     if (!statx(handle, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
                STATX_TYPE | STATX_INO, &file) &&
-        S_ISREG(file.stx_mode) && file.stx_ino == inode &&
+        S_ISREG(file.stx_mode) && file.stx_ino == mapping->inode &&
+        makedev(file.stx_dev_major, file.stx_dev_minor) == mapping->device &&
         !fstatfs(handle, &system) && system.f_type == TMPFS_MAGIC) {
         fd = open(checked, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     }
@@ -37,7 +39,7 @@ static int open_if_shared_memory(const char *path, uint64_t inode)
     return fd;
 }
 
-static int open_backing_file(pid_t pid, uint64_t inode)
+static int open_backing_file(pid_t pid, const VhpRamMapping *mapping)
 {
     g_autofree char *folder = g_strdup_printf("/proc/%d/fd", pid);
     g_autoptr(GDir) descriptors = g_dir_open(folder, 0, NULL);
@@ -47,7 +49,7 @@ static int open_backing_file(pid_t pid, uint64_t inode)
     while (fd < 0 && descriptors && (number = g_dir_read_name(descriptors))) {
         g_autofree char *path = g_build_filename(folder, number, NULL);
 
-        fd = open_if_shared_memory(path, inode);
+        fd = open_if_shared_memory(path, mapping);
     }
     return fd;
 }
@@ -75,6 +77,7 @@ static VhpRamOwner *owner_for(pid_t pid, const VhpRamMapping *mapping,
         owner = BACKEND(old, i)->owner;
         if (owner->mapping.start == mapping->start &&
             owner->mapping.usage.size == mapping->usage.size &&
+            owner->mapping.device == mapping->device &&
             owner->mapping.inode == mapping->inode) {
             owner->mapping = *mapping;
             return g_rc_box_acquire(owner);
@@ -82,7 +85,7 @@ static VhpRamOwner *owner_for(pid_t pid, const VhpRamMapping *mapping,
     }
     owner = g_rc_box_new(VhpRamOwner);
     owner->mapping = *mapping;
-    owner->fd = mapping->shared ? open_backing_file(pid, mapping->inode) : -1;
+    owner->fd = mapping->shared ? open_backing_file(pid, mapping) : -1;
     return owner;
 }
 

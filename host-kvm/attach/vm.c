@@ -23,6 +23,7 @@ struct VhpAttachedVm {
     VhpQemuArgs *args;
     VhpLayout *layout;
     uint64_t virtual_bytes; /* of the process, when the layout was read */
+    uint64_t maps_digest; /* at the last inspection */
     uint64_t pinned_bytes;
     uint64_t locked_bytes; /* VFIO counts the memory that it pins here. */
     int64_t inspected_ms;
@@ -31,8 +32,9 @@ struct VhpAttachedVm {
     VhpRound round;
 };
 
-static bool check_is_free_vm(pid_t pid, GError **error)
+static bool check_is_free_vm(VhpAttachedVm *vm, GError **error)
 {
+    pid_t pid = vm->pid;
     g_autofree char *maps = vhp_procfs_read("/", error, "proc/%d/maps", pid);
     const char *carrier;
 
@@ -42,6 +44,7 @@ static bool check_is_free_vm(pid_t pid, GError **error)
     if (!vhp_mappings_use_kvm(maps) && !vhp_mappings_look_like_qemu(maps)) {
         return vhp_fail(error, "it neither runs a KVM guest nor is a QEMU");
     }
+    vm->maps_digest = vhp_mappings_digest(maps);
     carrier = vhp_process_carrier("/", pid, maps, NULL);
     return !carrier || vhp_fail(error, "it has the %s", carrier);
 }
@@ -54,7 +57,7 @@ VhpAttachedVm *vhp_attached_vm_new(pid_t pid, const char *runtime_dir,
     vm->pid = pid;
     vm->mark_fd = -1;
     if (!vhp_outside_kernel_open(&vm->outside, pid, error) ||
-        !check_is_free_vm(pid, error) ||
+        !check_is_free_vm(vm, error) ||
         (vhp_process_is_attached("/", pid) &&
          !vhp_fail(error, "it is attached already")) ||
         !vhp_endpoint(runtime_dir, VHP_VM_SOCKET, &vm->daemon.stream.address,
@@ -134,6 +137,7 @@ static bool inspect(VhpAttachedVm *vm, GError **error)
     g_autofree char *status =
         vhp_procfs_read("/", NULL, "proc/%d/status", vm->pid);
     uint64_t now_bytes = bytes_in(status, "VmSize:");
+    uint64_t digest_before = vm->maps_digest;
     bool changed = ram_may_have_changed(vm, now_bytes);
     bool too_soon =
         vm->layout && vhp_now_ms() < vm->inspected_ms + INSPECT_INTERVAL_MS;
@@ -145,10 +149,11 @@ static bool inspect(VhpAttachedVm *vm, GError **error)
         return true;
     }
     vm->inspected_ms = vhp_now_ms();
-    if (!check_is_free_vm(vm->pid, error)) {
+    if (!check_is_free_vm(vm, error)) {
         return false;
     }
-    if (!changed) {
+    /* One backend may have replaced another of the same size. */
+    if (!changed && vm->maps_digest == digest_before) {
         return true;
     }
     vm->virtual_bytes = now_bytes;

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/sysmacros.h>
 
 #include "lib/guest-ram.h"
 #include "lib/procfs.h"
@@ -16,7 +17,7 @@ typedef struct Block {
     uint64_t inode;
     bool no_thp;
     bool is_libc; /* the heap or the stack */
-    char device[24]; /* of its file, as mountinfo writes it */
+    dev_t device; /* of its file */
     uint64_t offset; /* in its file */
     VhpBlockFacts facts;
     bool hugetlb;
@@ -61,9 +62,8 @@ static bool read_heading(const char *line, Block *block, bool *is_guard)
     };
     block->facts.is_named_file =
         block->facts.is_file && !g_str_has_suffix(line, " (deleted)");
-    g_snprintf(block->device, sizeof(block->device), "%u:%u",
-               (unsigned)g_ascii_strtoull(major, NULL, 16),
-               (unsigned)g_ascii_strtoull(minor, NULL, 16));
+    block->device = makedev(g_ascii_strtoull(major, NULL, 16),
+                            g_ascii_strtoull(minor, NULL, 16));
     *is_guard = g_str_has_prefix(access, "---");
     return true;
 }
@@ -183,14 +183,32 @@ bool vhp_mappings_look_like_qemu(const char *maps_or_smaps)
 
 bool vhp_mappings_use_kvm(const char *maps_or_smaps)
 {
-    return strstr(maps_or_smaps, " anon_inode:kvm-vcpu");
+    /* The first test is only quicker. A file's name could pass it. */
+    return strstr(maps_or_smaps, " anon_inode:kvm-vcpu") &&
+           g_regex_match_simple("^(\\S+ ){5} *anon_inode:kvm-vcpu",
+                                maps_or_smaps, G_REGEX_MULTILINE | G_REGEX_RAW,
+                                0);
+}
+
+uint64_t vhp_mappings_digest(const char *maps)
+{
+    g_autoptr(GArray) blocks = read_blocks(maps, may_be_any_vmms_ram);
+    uint64_t digest = 0;
+
+    for (guint i = 0; i < blocks->len; i++) {
+        const Block *block = &g_array_index(blocks, Block, i);
+
+        digest = digest * 31 + (block->start ^ block->inode);
+    }
+    return digest;
 }
 
 /* A memfd's file system is mounted nowhere. */
 static bool is_on_disk(const Block *block, const char *mountinfo)
 {
     g_autofree char *pattern =
-        g_strdup_printf("^\\d+ \\d+ %s .* - (?!(dev)?tmpfs )", block->device);
+        g_strdup_printf("^\\d+ \\d+ %u:%u .* - (?!(dev)?tmpfs )",
+                        major(block->device), minor(block->device));
 
     return g_regex_match_simple(pattern, mountinfo,
                                 G_REGEX_MULTILINE | G_REGEX_RAW, 0);
@@ -239,6 +257,7 @@ GArray *vhp_mappings_find_ram(const char *smaps, const char *mountinfo,
         VhpRamMapping ram = {
             .start = block->start,
             .usage = block->usage,
+            .device = block->device,
             .inode = block->inode,
             .offset = block->offset,
             .shared = !block->private,

@@ -3,6 +3,8 @@
 #ifndef VHP_MAPPINGS_H
 #define VHP_MAPPINGS_H
 
+#include <sys/types.h>
+
 #include "lib/qemu-args.h"
 #include "virtio_hugepage_link.h"
 
@@ -27,9 +29,13 @@ bool vhp_mappings_look_like_qemu(const char *maps_or_smaps);
 /* Whether the process has a vCPU of KVM's */
 bool vhp_mappings_use_kvm(const char *maps_or_smaps);
 
+/* Changes when a large mapping comes, goes or gets another file */
+uint64_t vhp_mappings_digest(const char *maps);
+
 typedef struct VhpRamMapping {
     uint64_t start;
     VhpRamUsage usage;
+    dev_t device;
     uint64_t inode; /* zero for anonymous memory */
     uint64_t offset;
     bool shared;

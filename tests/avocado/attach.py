@@ -114,6 +114,22 @@ class Puppets(VmTest):
         vm.fill(range(first + 32, first + 40))
         attach.await_line(f"leaving pid {vm.pid}: it has the device")
 
+    def test_it_lets_go_of_a_backend_that_is_replaced(self):
+        vm, probe = self.puppet(args=["-m", "256M,slots=1,maxmem=1G"])
+        memfd = {"qom-type": "memory-backend-memfd", "size": 128 << 20}
+        vm.qmp("object-add", id="old", **memfd)
+        attach = Attach(self.host, vm.pid)
+
+        def open_memfds():
+            script = f"stat -Lc %i $(find /proc/{attach.pid}/fd -lname '/memfd:*') 2>&-; true"
+            return self.host.run(["sh", "-c", script], as_root=True).split()
+
+        old = wait_for(open_memfds, what="attach to open the backend")
+        vm.qmp("object-del", id="old")
+        vm.qmp("object-add", id="new", **memfd)
+        probe.split(FRAMES)
+        wait_for(open_memfds, lambda now: now and now != old, what="the old one to be closed")
+
     def test_refusals(self):
         plain, _ = self.puppet()
         Attach(self.host, plain.pid)

@@ -83,6 +83,15 @@ static void test_smaps_counts_guest_ram_only(void)
     g_assert_cmpuint(ram.resident, ==, (64 + 256) * MIB);
 }
 
+static void test_a_file_cannot_pose_as_a_vcpu(void)
+{
+    g_assert_true(vhp_mappings_use_kvm(
+        "1000-2000 rw-p 00000000 00:00 0 \n"
+        "2000-5000 rw-s 00000000 00:10 1061     anon_inode:kvm-vcpu:0\n"));
+    g_assert_false(vhp_mappings_use_kvm(
+        "2000-5000 rw-s 00000000 00:10 1061     /a anon_inode:kvm-vcpu:0\n"));
+}
+
 static void test_shortened_text_fits(void)
 {
     static const char name[] = "\u65e5\u672c-instance-e\u0301-0000002a";
@@ -104,5 +113,6 @@ int main(int argc, char **argv)
     g_test_add_func("/table/wide-text", test_table_aligns_wide_text);
     g_test_add_func("/table/shorten", test_shortened_text_fits);
     g_test_add_func("/survey/smaps", test_smaps_counts_guest_ram_only);
+    g_test_add_func("/survey/vcpu", test_a_file_cannot_pose_as_a_vcpu);
     return g_test_run();
 }

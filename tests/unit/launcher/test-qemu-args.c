@@ -147,6 +147,18 @@ static void test_any_text_is_survived(void)
     }
 }
 
+static void test_limits(void)
+{
+    g_autoptr(GString) sections = g_string_new(NULL);
+    g_autoptr(VhpQemuArgs) args = NULL;
+
+    while (sections->len < MIB / 2) {
+        g_string_append(sections, "[a]\n");
+    }
+    args = parse_with_file("-readconfig", sections->str);
+    g_assert_cmpuint(args->options->len, ==, 16384);
+}
+
 static void test_names(void)
 {
     static const char *const cases[][2] = {
@@ -207,6 +219,7 @@ int main(int argc, char **argv)
     g_test_init(&argc, &argv, NULL);
     g_test_add_func("/args/syntaxes", test_each_syntax_gives_the_same_value);
     g_test_add_func("/args/any-text", test_any_text_is_survived);
+    g_test_add_func("/args/limits", test_limits);
     g_test_add_func("/args/names", test_names);
     g_test_add_func("/args/loads-ram", test_each_way_of_loading_ram);
     g_test_add_func("/environment/round-trip",
