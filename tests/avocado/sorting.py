@@ -57,6 +57,8 @@ class Pack(VmTest):
         )
         vm.load_driver("gather=0")
         vm.workload.do("alloc small 256 base", "sift small 4", "busy small 4", "stir small")
+        # A budget keeps the host's khugepaged from refilling the balloon, as it does on stock.
+        vm.set("budget", 256 << 20)
         vm.balloon_to(640 - 224)
         probe, before = Probe(vm), resident_mib(vm)
         vm.await_rounds(4)

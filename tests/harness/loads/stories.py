@@ -68,7 +68,9 @@ class Story:
     def _start(self, *args: str) -> QtestGuest:
         options: dict[str, Any] = {"device": None}
         if self._inside:
-            options = {"carrier": self._inside, "daemon": self._runtime_dir}
+            # QEMU does not start if the device's chardev has no socket to connect to.
+            unlinked = self._inside == "device" and self._runtime_dir == NO_DAEMON
+            options = {"carrier": self._inside, "daemon": None if unlinked else self._runtime_dir}
         if self._unprivileged:
             args += dropping_privileges(self._inside)
         vm = QtestGuest(

@@ -61,10 +61,13 @@ class Qemu:
         self._loop = asyncio.new_event_loop()
         asyncio.set_event_loop(self._loop)
         self._monitor = QEMUMonitorProtocol(self.ports["monitor"].connection)
+        # In an emulated host, the port stays open if QEMU exits, and connect() has no time limit.
+        time_limit = self._loop.call_later(MONITOR_SECONDS, self._loop.stop)
         try:
             self._monitor.connect()
         except Exception as error:
             raise RuntimeError(f"QEMU did not start: {self.logs()}") from error
+        time_limit.cancel()
         self._monitor.settimeout(MONITOR_SECONDS)
         if launch:
             launch.attach(self.pid)
