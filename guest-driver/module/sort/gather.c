@@ -208,11 +208,13 @@ static bool gather_page(struct vh_frame *frame, unsigned int index)
 static bool gather_frame(struct vh_frame *frame)
 {
 	bool ballooned = vh_frame_is_in_balloon(frame), all_gone = true;
+	bool stays_split = vh_host_level() == VH_SHORT && frame->host != VIRTIO_HUGEPAGE_HOST_HUGE;
+	enum vh_sorting sorting = vh_judge_frame(frame->pages->history, ballooned, stays_split);
 	unsigned int i;
 
-	if (!vh_frame_may_be_sorted(frame) || !vh_worth_sorting(frame->pages->history, ballooned))
+	if (!vh_frame_may_be_sorted(frame) || sorting == VH_LEAVE)
 		return false;
-	for (i = 0; i < VH_FRAME_PAGES && (all_gone || ballooned); i++) {
+	for (i = 0; i < VH_FRAME_PAGES && (all_gone || sorting == VH_RESCUE); i++) {
 		if (!vh_page_is_hot(frame->pages->history[i]))
 			continue;
 		if (!gathering.target.frame)
@@ -221,12 +223,12 @@ static bool gather_frame(struct vh_frame *frame)
 	}
 	if (!all_gone)
 		return false;
-	if (!ballooned) {
+	if (sorting == VH_SORT) {
 		frame->sorted = true;
 		frame->history = 0;
 		frame->hot_samples_left = 0;
 	}
-	if (ballooned || frame->host == VIRTIO_HUGEPAGE_HOST_HUGE || vh_host_level() != VH_SHORT)
+	if (ballooned || !stays_split)
 		vh_offer_as_target(&gathering.target, frame);
 	return false;
 }

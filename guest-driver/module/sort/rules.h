@@ -35,11 +35,20 @@ static inline _Bool vh_page_is_hot(__u8 history)
 	return vh_page_uses(history & 0x0e) >= 2 && vh_page_uses(history & 0x70) >= 2;
 }
 
+enum vh_sorting {
+	VH_LEAVE,
+	/* The hot pages get a host huge page, but the frame stays in use. */
+	VH_RESCUE,
+	/* Without its hot pages, the frame is cold. */
+	VH_SORT,
+};
+
 /*
- * Whether a frame would be cold without its hot pages, and they are few. A frame that is
- * partly in a balloon can never be huge on the host, so any hot page should leave it.
+ * A frame that is partly in a balloon can never be huge on the host, so any hot page should
+ * leave it. A host that is short of memory keeps a frame split, and swaps its pages one by one.
  */
-static inline _Bool vh_worth_sorting(const __u8 history[VH_VICTIM_PAGES], _Bool ballooned)
+static inline enum vh_sorting vh_judge_frame(const __u8 history[VH_VICTIM_PAGES], _Bool ballooned,
+					     _Bool stays_split)
 {
 	unsigned int hot = 0, strays = 0, i;
 
@@ -50,8 +59,12 @@ static inline _Bool vh_worth_sorting(const __u8 history[VH_VICTIM_PAGES], _Bool 
 			strays += vh_page_uses(history[i]);
 	}
 	if (ballooned)
-		return hot;
-	return hot <= VH_MOST_HOT_PAGES && strays < VH_JUDGED_SAMPLES * VH_STRAY_PAGES / 2;
+		return hot ? VH_RESCUE : VH_LEAVE;
+	if (hot > VH_MOST_HOT_PAGES)
+		return VH_LEAVE;
+	if (strays < VH_JUDGED_SAMPLES * VH_STRAY_PAGES / 2)
+		return VH_SORT;
+	return hot && stays_split ? VH_RESCUE : VH_LEAVE;
 }
 
 /* If one pass after another finds as much to move, the hot set moves, and is not chased. */

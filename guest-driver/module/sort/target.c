@@ -78,24 +78,30 @@ static bool take_free_frame(struct vh_target *target, int nid)
 	return false;
 }
 
-/* Holes that stay unfilled mean that as many fresh pages were used, which the host must back. */
-static bool guest_has_grown(const struct vh_target *target)
+/*
+ * Holes that stay unfilled mean that as many fresh pages were used, which the host must back.
+ * One target makes at most a frame of holes. Any more come from frees or drained per-CPU lists.
+ */
+static bool guest_has_grown(struct vh_target *target)
 {
-	unsigned long slack =
-		max(VH_BATCH_FRAMES * VH_FRAME_PAGES, totalram_pages() / GROWTH_RAM_DIVISOR);
+	long slack = max(VH_BATCH_FRAMES * VH_FRAME_PAGES, totalram_pages() / GROWTH_RAM_DIVISOR);
+	unsigned long scattered = vh_scattered_pages(NUMA_NO_NODE);
 
-	return vh_scattered_pages(NUMA_NO_NODE) > target->scattered_before + slack;
+	if (target->opened)
+		target->holes += min_t(long, scattered - target->scattered, VH_FRAME_PAGES);
+	target->holes = max(target->holes, -slack);
+	target->scattered = scattered;
+	return target->holes > slack;
 }
 
 bool vh_open_target(struct vh_target *target, struct vh_frame *source)
 {
-	bool is_first = !target->scattered_before;
+	bool is_first = !target->opened;
 	int nid = vh_frame_nid(source);
 
-	if (is_first)
-		target->scattered_before = vh_scattered_pages(NUMA_NO_NODE) + 1;
 	if (guest_has_grown(target))
 		return false;
+	target->opened = true;
 	while (target->nr_sorted) {
 		if (empty_and_take(target, target->sorted[--target->nr_sorted], nid))
 			return true;

@@ -20,8 +20,10 @@ struct vh_target {
 	/* The last frames that have lost their hot pages */
 	struct vh_frame *sorted[VH_BATCH_FRAMES];
 	unsigned int nr_sorted;
-	/* The scattered free pages when the first frame was taken, plus one */
-	unsigned long scattered_before;
+	bool opened;
+	/* The free pages outside whole frames at the last opening, and how many of them we made */
+	unsigned long scattered;
+	long holes;
 };
 
 /* Takes a frame on @source's node. It drops vh_lock() meanwhile. */

@@ -24,15 +24,18 @@ static void test_only_mixed_frames_are_sorted(void)
         __u8 history[VH_VICTIM_PAGES] = { 0 };
 
         memset(history, ALWAYS, hot);
-        g_assert_cmpint(vh_worth_sorting(history, false), ==,
-                        hot <= VH_MOST_HOT_PAGES);
-        g_assert_cmpint(vh_worth_sorting(history, true), ==, hot > 0);
+        g_assert_cmpint(vh_judge_frame(history, false, false), ==,
+                        hot <= VH_MOST_HOT_PAGES ? VH_SORT : VH_LEAVE);
+        g_assert_cmpint(vh_judge_frame(history, true, false), ==,
+                        hot ? VH_RESCUE : VH_LEAVE);
 
         /* The rest is used at random, so the frame would stay in use. */
         for (unsigned i = hot; i < VH_VICTIM_PAGES; i++) {
             history[i] = 2 << g_test_rand_int_range(0, VH_JUDGED_SAMPLES);
         }
-        g_assert_false(vh_worth_sorting(history, false));
+        g_assert_cmpint(vh_judge_frame(history, false, false), ==, VH_LEAVE);
+        g_assert_cmpint(vh_judge_frame(history, false, true), ==,
+                        hot && hot <= VH_MOST_HOT_PAGES ? VH_RESCUE : VH_LEAVE);
     }
 }
 
