@@ -34,7 +34,7 @@ COUNT_SECONDS = 45
 
 def load_redis(vm: Vm) -> Callable[[], Pages]:
     """Returns what ends the load, checks the data, and finds the hot pages."""
-    pid = redis.start_server(vm)
+    pid = redis.start_server(vm, thp=False)
     rank = f"(i * {pow(STRIDE, -1, KEYS)} % {KEYS})"
     marked = f"string.gsub(value(key), '................', '{MARK}.........')"
     value = f"({rank} <= {HOT_KEYS} and {marked} or value(key))"

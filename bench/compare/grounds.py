@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The states that host and guests are in before a set-up is switched on"""
 
+import random
 from collections.abc import Callable
 from dataclasses import replace
 
 from compare.applications import start_applications
-from compare.rig import Rig
-from harness.loads import servers, sharing
+from compare.rig import GUEST_MIB, Rig
+from harness.loads import servers, sharing, strain
 from harness.loads.agent import set_thp
-from harness.loads.fragmentation import Fragments
+from harness.loads.fragmentation import Fragments, free_frames
+from harness.loads.repair import IN_CGROUP, make_cgroup
 from harness.machines.machine import Machine
 from harness.machines.vm import Vm
 
@@ -18,6 +20,8 @@ SERVER_MIB = 1024
 JVM_LIVE_MIB = 128
 COMPACTION = "vm.compaction_proactiveness vm.watermark_boost_factor"
 HUGETLB_POOL = "/proc/sys/vm/nr_hugepages"
+# The host may use a few free huge pages itself, or keep them below a watermark.
+SPARE_FRAMES = 8
 
 
 def _read_files(vm: Vm, folder: str = "") -> None:
@@ -46,11 +50,23 @@ def booted(rig: Rig, _seed: int) -> None:
     rig.reach("booted", make)
 
 
+def _use_all_ram(vm: Vm) -> None:
+    vm.workload.do(f"alloc all {int(vm.meminfo_mib('MemAvailable') - 16) & ~1} huge", "free all")
+
+
 def used(rig: Rig, seed: int) -> None:
     """The guest has had all of its RAM in use."""
     booted(rig, seed)
-    vm = rig.vms[0]
-    vm.workload.do(f"alloc all {int(vm.meminfo_mib('MemAvailable') - 16) & ~1} huge", "free all")
+    _use_all_ram(rig.vms[0])
+
+
+def with_zswap(rig: Rig, _seed: int) -> None:
+    """The VM has a cgroup of its own, and the host has zswap in front of a swap device."""
+    rig.empty()
+    make_cgroup(rig.host)
+    strain.add_swap(rig.host.machine)
+    rig.host.write("/sys/module/zswap/parameters/enabled", 1)
+    rig.add_vm(prefix=IN_CGROUP)
 
 
 def cached(rig: Rig, seed: int) -> None:
@@ -92,6 +108,34 @@ def scarce(before: Ground, share: float) -> Ground:
 def compactable(before: Ground, share: float) -> Ground:
     """The same, but compaction can make new ones."""
     return _split_and(lambda rig: _fragment_movably(rig.host.machine), before, share)
+
+
+def scattered(share: float) -> Ground:
+    """That share of the VM is in base pages that lie among pinned ones.
+
+    Unlike a split huge page, such a frame frees no huge page when it is collapsed.
+    """
+
+    def lay(rig: Rig, seed: int) -> None:
+        huge_frames = round((1 - share) * GUEST_MIB / 2)
+        rig.empty()
+        rig.host.write(HUGETLB_POOL, huge_frames)
+        sharing.fragment(rig.host)
+        vm = rig.add_vm()
+        _use_all_ram(vm)
+        probe = rig.stage.probes[vm]
+        if rig.setup.has_carrier_inside:
+            # Otherwise the engine would choose which frames get the pool's pages.
+            vm.set("promote", False)
+        rig.host.write(HUGETLB_POOL, 0)
+        free = free_frames(rig.host.read("/proc/buddyinfo"))[0]
+        base = sorted(set(probe.frames) - probe.host_huge())
+        probe.collapse(random.Random(seed).sample(base, min(free, huge_frames) - SPARE_FRAMES))
+        sharing.fragment(rig.host)
+        if rig.setup.has_carrier_inside:
+            vm.set("promote", True)
+
+    return lay
 
 
 def with_fragmented_guest(before: Ground) -> Ground:

@@ -12,6 +12,7 @@ from compare.rig import Rig
 from compare.scenarios import SCENARIOS, Tenants
 from compare.workloads import without_load
 from harness.loads.fragmentation import free_frames
+from harness.loads.repair import vmstat
 from harness.loads.sharing import KSM, PAGES_PER_MIB
 from harness.machines.process import kib_field
 
@@ -52,7 +53,7 @@ class Sample:
 
 
 def _share(marks: str) -> float:
-    return round(marks.count(ALIGNED) / len(marks), 4)
+    return round(marks.count(ALIGNED) / len(marks), 4) if marks else 0
 
 
 def _map(frames: list[int | None], host_huge: set[int]) -> str:
@@ -64,7 +65,12 @@ def _rss_mib(rig: Rig) -> float:
     attach = [rig.stage.attach.pid] if rig.stage.attach else []
     pids = [*daemon, *attach, *(vm.pid for vm in rig.vms)]
     statuses = [rig.host.read(f"/proc/{pid}/status") for pid in pids]
-    return sum(kib_field(s, name) for s in statuses for name in ("VmRSS", "HugetlbPages")) / 1024
+    kib = sum(kib_field(s, name) for s in statuses for name in ("VmRSS", "HugetlbPages"))
+    return (kib + kib_field(rig.host.read("/proc/meminfo"), "Zswap")) / 1024
+
+
+def _swap_ins(rig: Rig) -> int:
+    return vmstat(rig.host, "zswpin") + vmstat(rig.host, "pswpin")
 
 
 def _sample(rig: Rig, tenants: Tenants, start: float) -> Sample:
@@ -178,6 +184,7 @@ def run(rig: Rig, name: str, seed: int) -> dict[str, Any]:
     tenants = scenario.story(rig, seed)
     story_seconds = time.monotonic() - began
     cpu_before = meter.lap()
+    swap_ins_before = _swap_ins(rig)
     samples = _watch(rig, tenants, scenario.seconds)
     result = {
         "setup": rig.setup.name,
@@ -185,6 +192,7 @@ def run(rig: Rig, name: str, seed: int) -> dict[str, Any]:
         "seed": seed,
         "cpu_percent": meter.lap(),
         "cpu_percent_before": cpu_before,
+        "swap_ins": _swap_ins(rig) - swap_ins_before,
         "idle_seconds": IDLE_SECONDS,
         "story_seconds": round(story_seconds, 1),
         "steady": _is_steady(rig, samples),

@@ -10,7 +10,7 @@ from harness.base.channel import Shell
 
 # The names of the engines' threads, the daemon and the agent all start like this.
 OUR_THREADS = "virtio-hugepage"
-OTHER_THREADS = "khugepaged|kcompactd|ksmd|kswapd|kdamond|collapse-job"
+OTHER_THREADS = "khugepaged|kcompactd|ksmd|kswapd|kdamond|collapse-job|write-job"
 # Our module works in unbound kernel workers, so all of those count.
 GUEST_WORKERS = "kworker/u"
 

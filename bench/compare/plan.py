@@ -25,8 +25,9 @@ def plan(
     in a shuffled order. So a machine whose speed drifts favours none.
     """
     have = {Step(run["setup"], run["scenario"], run["seed"]) for run in done}
+    published = [name for name, scenario in SCENARIOS.items() if scenario.published]
     steps = []
-    for scenario in dict.fromkeys(scenarios or SCENARIOS):
+    for scenario in dict.fromkeys(scenarios or published):
         for seed in seeds:
             names = [
                 name

@@ -20,6 +20,8 @@ STYLES = {
     "locked": ("#cc79a7", "^"),
     "hugetlbfs": ("#009e73", "P"),
     "collapse-job": ("#000000", "x"),
+    "compact-job": ("#000000", "1"),
+    "reclaim-job": ("#000000", "2"),
     "no-bloat": ("#e69f00", "<"),
     "reporting": ("#e69f00", ">"),
     "defrag-mode": ("#e69f00", "*"),
@@ -27,6 +29,8 @@ STYLES = {
     "ours": ("#0072b2", "o"),
     "no-driver": ("#56b4e9", "h"),
     "launcher": ("#56b4e9", "p"),
+    "attach": ("#56b4e9", "d"),
+    "ours-reporting": ("#0072b2", "8"),
 }
 COLUMNS = 3
 Row = dict[str, Cell]

@@ -3,7 +3,7 @@
 
 import signal
 import subprocess
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -133,9 +133,10 @@ class Rig:
         for vm in self.vms:
             vm.qmp("cont")
 
-    def add_vm(self, memory_mib: int = GUEST_MIB) -> Vm:
+    def add_vm(self, memory_mib: int = GUEST_MIB, prefix: Sequence[str] = ()) -> Vm:
         options = self.setup.vm_options(memory_mib)
         options["args"] += ["-drive", GUEST_DISK, "-name", NAMES[len(self.vms)]]
+        options["prefix"] = [*prefix, *options.get("prefix", ())]
         if self.stage.daemon:
             options["daemon"] = self.stage.daemon.runtime_dir
         if self.setup.ram == "hugetlbfs":

@@ -4,12 +4,14 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from compare import measure
 from compare.plan import Step
 from compare.results import Run
 from compare.rig import Rig
+from compare.scenarios import SCENARIOS
 from compare.setups import SETUPS, HostKernel
 
 
@@ -20,7 +22,8 @@ class _Runner:
         self._usual: Rig | None = None
 
     def _measure(self, rig: Rig, step: Step) -> Run:
-        rig.setup = SETUPS[step.setup]
+        setup = SETUPS[step.setup]
+        rig.setup = replace(setup, reporting=setup.reporting or SCENARIOS[step.scenario].reporting)
         try:
             run = measure.run(rig, step.scenario, step.seed)
         except OSError as error:

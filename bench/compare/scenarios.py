@@ -9,14 +9,20 @@ from compare import grounds
 from compare.grounds import Ground, compactable, scarce, serving, used
 from compare.rig import GUEST_MIB, Rig
 from compare.setups import FAST_KSM
-from compare.workloads import Heap, Workload, start_all
+from compare.workloads import Heap, Skewed, Workload, start_all
+from harness.loads.density import KEPT_ONE_IN
+from harness.loads.repair import CGROUP
 from harness.loads.sharing import KSM
 from harness.machines.vm import Vm
 
 HEAP_MIB = 128
 STORE_MIB = 32
 ALL_MIB = HEAP_MIB + 2 * STORE_MIB
+SKEWED_MIB = 352
 SPLIT_SHARE = 0.45
+# About 60% of what the VM uses
+LIMIT_MIB = 420
+LIMIT_HEAD_START_SECONDS = 90
 BALLOON_MIB = 320
 JOB_SECONDS = 4
 KSM_HEAD_START_SECONDS = 160
@@ -34,6 +40,10 @@ class Scenario:
     story: Callable[[Rig, int], Tenants]
     # For how long every set-up is watched after the story
     seconds: float = 45
+    # Whether every set-up's guest reports its free pages
+    reporting: bool = False
+    # The others run only when they are named, since they say the same as a published one.
+    published: bool = True
 
 
 def start(rig: Rig, _seed: int) -> Tenants:
@@ -49,16 +59,45 @@ def reuse(rig: Rig, seed: int) -> Tenants:
     return start(rig, seed)
 
 
-def merge(rig: Rig, seed: int) -> Tenants:
+def _start_ksm(rig: Rig) -> None:
     """At its default rate KSM is still merging after five minutes, so it gets a head start."""
-    tenants: Tenants = {**start(rig, seed), rig.vms[1]: [Heap(rig.vms[1], HEAP_MIB)]}
     own_rate = {path: rig.host.read(path).strip() for path in FAST_KSM}
     for path, value in (FAST_KSM | {f"{KSM}/run": "1"}).items():
         rig.host.write(path, value)
     time.sleep(KSM_HEAD_START_SECONDS)
     for path, value in own_rate.items():
         rig.host.write(path, value)
+
+
+def merge(rig: Rig, seed: int) -> Tenants:
+    tenants: Tenants = {**start(rig, seed), rig.vms[1]: [Heap(rig.vms[1], HEAP_MIB)]}
+    _start_ksm(rig)
     return tenants
+
+
+def _start_skewed(rig: Rig) -> Tenants:
+    vm = rig.vms[0]
+    return {vm: [Heap(vm, HEAP_MIB), Skewed(vm, SKEWED_MIB)]}
+
+
+def merge_skewed(rig: Rig, _seed: int) -> Tenants:
+    tenants = _start_skewed(rig)
+    _start_ksm(rig)
+    return tenants
+
+
+def limit_skewed(rig: Rig, _seed: int) -> Tenants:
+    tenants = _start_skewed(rig)
+    rig.host.write(f"{CGROUP}/memory.high", f"{LIMIT_MIB}M")
+    time.sleep(LIMIT_HEAD_START_SECONDS)
+    return tenants
+
+
+def scatter_frees(rig: Rig, _seed: int) -> Tenants:
+    vm = rig.vms[0]
+    heap = Heap(vm, HEAP_MIB)
+    vm.workload.do(f"alloc small {SKEWED_MIB} base", f"sift small {KEPT_ONE_IN}")
+    return {vm: [heap]}
 
 
 def compete(rig: Rig, seed: int) -> Tenants:
@@ -90,12 +129,16 @@ SCENARIOS = {
     "healthy": Scenario(grounds.booted, start, SHORT),
     "fragmented": Scenario(grounds.with_fragmented_guest(scarce(used, SPLIT_SHARE)), start),
     "reused": Scenario(scarce(used, SPLIT_SHARE), reuse, SHORT),
-    "few-huge": Scenario(scarce(used, 0.8), reuse, SHORT),
+    "scattered": Scenario(grounds.scattered(SPLIT_SHARE), reuse, SHORT),
+    "few-huge": Scenario(scarce(used, 0.8), reuse, SHORT, published=False),
     "full-guest": Scenario(scarce(grounds.cached, SPLIT_SHARE), start, SHORT),
     "compactable": Scenario(compactable(used, SPLIT_SHARE), start),
     "ksm": Scenario(grounds.like_pair, merge, 60),
+    "skewed-ksm": Scenario(grounds.booted, merge_skewed, SHORT),
+    "skewed-limit": Scenario(grounds.with_zswap, limit_skewed),
+    "scattered-frees": Scenario(grounds.booted, scatter_frees, 90, reporting=True),
     "competing": Scenario(grounds.scarce_pair(ALL_MIB), compete, 90),
     "balloon": Scenario(used, balloon),
     "servers": Scenario(serving, split_servers),
-    "scarce-servers": Scenario(scarce(serving, SPLIT_SHARE), go_on, SHORT),
+    "scarce-servers": Scenario(scarce(serving, SPLIT_SHARE), go_on, SHORT, published=False),
 }

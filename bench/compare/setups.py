@@ -44,7 +44,7 @@ class Setup:
     # Written in both the host and the guests
     tuning: dict[str, str] = field(default_factory=dict)
     host_tuning: dict[str, str] = field(default_factory=dict)
-    job: Literal["collapse", "damon", "attach"] | None = None
+    job: Literal["collapse", "compact", "reclaim", "damon", "attach"] | None = None
     properties: dict[str, Any] = field(default_factory=dict)
     module_parameters: str = ""
     driver: bool = False
@@ -87,10 +87,13 @@ class Setup:
 
 TUNED = Setup("tuned", "thp", tuning=TUNING, host_tuning=FAST_KSM)
 RIVALS = (
-    Setup("base-pages", "base", only_in=("healthy", "ksm")),
+    Setup("base-pages", "base", only_in=("ksm",)),
     Setup("stock", "thp"),
-    TUNED,
+    # Where the host can make no huge page, tuning gives what collapse-job gives, or less.
+    replace(TUNED, only_in=("reused", "compactable", "ksm", "servers")),
     Setup("collapse-job", "thp", job="collapse"),
+    Setup("compact-job", "thp", job="compact", only_in=("scattered-frees",)),
+    Setup("reclaim-job", "thp", job="reclaim", only_in=("skewed-limit",)),
     replace(TUNED, name="no-bloat", tuning=TUNING | NO_BLOAT, only_in=("balloon",)),
     replace(TUNED, name="reporting", reporting=True, only_in=("reused",)),
     replace(
@@ -99,13 +102,12 @@ RIVALS = (
         kernel=replace(NEWEST, options=f"{NEWEST.options} sysctl.vm.defrag_mode=1"),
         only_in=("compactable",),
     ),
-    Setup("damon", "thp", NEWEST, job="damon", only_in=("compactable", "servers")),
-    Setup("locked", "locked", only_in=("healthy",)),
+    Setup("damon", "thp", NEWEST, job="damon", only_in=("servers",)),
     Setup("hugetlbfs", "hugetlbfs", only_in=("healthy",)),
 )
 OURS = Setup("ours", "device", driver=True, agent=True, daemon=True)
 OUR_OTHER_FORMS = (
-    replace(OURS, name="no-driver", driver=False, agent=False, only_in=("reused", "servers")),
+    replace(OURS, name="no-driver", driver=False, agent=False, only_in=("reused", "scattered")),
     replace(OURS, name="launcher", ram="launcher", only_in=("reused",)),
     replace(OURS, name="ours-reporting", reporting=True, only_in=("reused",)),
     Setup("attach", "thp", job="attach", daemon=True, only_in=("reused",)),
@@ -123,11 +125,18 @@ ABLATIONS = (
     _without("agent", "fragmented", agent=False),
     _without("compaction", "fragmented", module_parameters="compact_percent=0"),
     _without("realigning", "fragmented", module_parameters="realign=0"),
-    _without("booking", "reused", module_parameters="pool_percent=0"),
-    _without("redirect", "reused", module_parameters="redirect=0"),
-    _without("bucket", "reused", module_parameters="watch_frees=0"),
+    _without("booking", "scattered", module_parameters="pool_percent=0"),
+    _without("redirect", "scattered", module_parameters="redirect=0"),
+    _without("bucket", "scattered", module_parameters="watch_frees=0"),
+    _without("packing", "scattered-frees", module_parameters="pack=0"),
+    _without("gathering", "skewed-ksm", module_parameters="gather=0"),
+    _without("paging", "skewed-limit", properties={"page-out": "off"}),
     # Off by default. The period is short, so that a run has several trials.
-    replace(OURS, name="with-adaptation", only_in=("reused",), module_parameters="adapt_period=2"),
+    replace(
+        OURS, name="with-adaptation", only_in=("scattered",), module_parameters="adapt_period=2"
+    ),
 )
+# It gives the same map as hugetlbfs.
+LOCKED = Setup("locked", "locked", only_in=("healthy",))
 PUBLISHED = (*RIVALS, OURS, *OUR_OTHER_FORMS)
-SETUPS = {setup.name: setup for setup in (*PUBLISHED, *ABLATIONS)}
+SETUPS = {setup.name: setup for setup in (*PUBLISHED, LOCKED, *ABLATIONS)}

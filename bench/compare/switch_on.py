@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from compare.setups import Setup
 from harness.base import paths
 from harness.loads.agent import Agent, set_thp, start_in_background
+from harness.loads.repair import CGROUP
 from harness.machines.emulated_host import EmulatedHost
 from harness.machines.vm import Vm
 
 COLLAPSE_JOB = ("collapse-job", "10")
+COMPACT_JOB = ("write-job", "10", "/proc/sys/vm/compact_memory", "1")
+RECLAIM_JOB = ("write-job", "10", f"{CGROUP}/memory.reclaim", "8M")
 KDAMONDS = "/sys/kernel/mm/damon/admin/kdamonds"
 NO_LIMIT = 2**32 - 1
 
@@ -42,6 +45,8 @@ def in_host(host: EmulatedHost, setup: Setup, vms: Sequence[Vm]) -> None:
         host.write(path, value)
     if setup.job == "collapse":
         host.start([paths.HOSTPROBE, *COLLAPSE_JOB], host.new_path("job.log"))
+    elif setup.job == "reclaim":
+        host.start([paths.HOSTPROBE, *RECLAIM_JOB], host.new_path("job.log"))
     elif setup.job == "damon":
         _start_damon(host, vms)
 
@@ -50,8 +55,8 @@ def in_guest(vm: Vm, setup: Setup) -> None:
     set_thp(vm, setup.guest_thp)
     for path, value in setup.tuning.items():
         vm.shell.run(f"echo {value} >{path}")
-    if setup.job == "collapse":
-        start_in_background(vm, f"hostprobe {' '.join(COLLAPSE_JOB)} >/dev/null 2>&1")
+    if job := {"collapse": COLLAPSE_JOB, "compact": COMPACT_JOB}.get(setup.job or ""):
+        start_in_background(vm, f"hostprobe {' '.join(job)} >/dev/null 2>&1")
     for name, value in setup.properties.items():
         vm.set(name, value)
     if setup.driver:

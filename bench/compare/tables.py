@@ -52,6 +52,7 @@ def _main_row(name: str, cell: Cell) -> list[str]:
         _spread(cell, "settled_seconds") if steady == runs else f"{runs - steady} not steady",
         _spread(cell, "memory_mib"),
         _spread(cell, "merged_mib") if cell["merged_mib"] else "",
+        _spread(cell, lambda run: run.get("swap_ins") or None),
         _spread(cell, cpu_percent, spec=".1f"),
         _spread(cell, lambda run: sum(run["cpu_percent_before"].values()), spec=".1f"),
     ]
@@ -74,7 +75,7 @@ def _latency_row(name: str, cell: Cell) -> list[str]:
 def _scenario(name: str, row: dict[str, Cell]) -> list[str]:
     main = [
         *("set-up", "runs", "coverage, %", "by VM", "ceiling", "settled after, s", "memory, MiB"),
-        *("merged, MiB", "CPU, %", "CPU before, %"),
+        *("merged, MiB", "swap-ins", "CPU, %", "CPU before, %"),
     ]
     any_cell = next(iter(row.values()))
     shares = [title for each in any_cell.workloads for title in (f"{each}: coverage", "backed")]

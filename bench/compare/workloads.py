@@ -12,6 +12,7 @@ from itertools import groupby
 from compare.arithmetic import log2_bounds, summarize
 from harness.base.waiting import wait_for
 from harness.loads.agent import THP, start_in_background, write_file
+from harness.loads.density import HOT_ONE_IN, pages_of
 from harness.loads.redis import CLI, SOCKET, for_keys, start_server
 from harness.machines.probe import FRAME_BYTES, Pages, filled_ranges, locate, ranges_in
 from harness.machines.vm import Vm
@@ -79,6 +80,25 @@ class Heap(Workload):
     def speed(self, seconds: int) -> Speed:
         reads, misses = self._vm.workload.do(f"speed heap {seconds * 1000}")
         return Speed(float(reads), tlb_misses_per_1000=None if misses == "-" else float(misses))
+
+
+class Skewed(Workload):
+    """Base pages with many duplicates, of which one in 16 is hot. Only the hot ones count."""
+
+    name = "skewed"
+
+    def __init__(self, vm: Vm, mib: int) -> None:
+        self._vm, self._mib = vm, mib
+        vm.workload.do(f"alloc {self.name} {mib} base-twins", f"busy {self.name} {HOT_ONE_IN}")
+
+    def frames(self) -> list[int | None]:
+        return []
+
+    def pages(self) -> Pages:
+        return pages_of(self._vm, self.name, self._mib, HOT_ONE_IN)
+
+    def speed(self, seconds: int) -> Speed:
+        raise NotImplementedError("reading it at full speed would make all of it hot")
 
 
 class Server(Workload):

@@ -13,6 +13,8 @@
  *   hostprobe with-ksm COMMAND...      runs it as systemd's MemoryKSM=yes does
  *   hostprobe collapse-job SECONDS     collapses every large mapping of every
  *                                      process, so often. Run it only in a VM.
+ *   hostprobe write-job SECONDS FILE TEXT  writes to the file, so often. Run
+ *                                      it only in a VM.
  *   hostprobe fragment                 pins a page in every free 2 MiB, then
  *                                      waits. Run it only in a VM.
  */
@@ -185,6 +187,18 @@ static void collapse_job(unsigned seconds)
     }
 }
 
+static void write_job(unsigned seconds, const char *path, const char *text)
+{
+    int file = open(path, O_WRONLY);
+
+    prctl(PR_SET_NAME, "write-job", 0, 0, 0);
+    /* memory.reclaim says EAGAIN if it has reclaimed less than was asked. */
+    while (pwrite(file, text, strlen(text), 0) >= 0 || errno == EAGAIN) {
+        sleep(seconds);
+    }
+    err(1, "%s", path);
+}
+
 /* A page in a pipe has a reference that migration cannot get rid of. */
 static void pin(uint8_t *page)
 {
@@ -264,11 +278,14 @@ int main(int argc, char **argv)
         err(1, "%s", argv[2]);
     } else if (argc == 3 && !strcmp(argv[1], "collapse-job")) {
         collapse_job(number(argv[2]));
+    } else if (argc == 5 && !strcmp(argv[1], "write-job")) {
+        write_job(number(argv[2]), argv[3], argv[4]);
     } else if (argc == 2 && !strcmp(argv[1], "fragment")) {
         fragment();
     } else {
         errx(2, "usage: map PID ADDRESS FRAMES | fragment | "
                 "without-thp|with-ksm COMMAND... | collapse-job SECONDS | "
+                "write-job SECONDS FILE TEXT | "
                 "huge|split|collapse|page-out|merged|resident PID ADDRESS...");
     }
     return 0;

@@ -118,7 +118,7 @@ class Postgres:
             " from pgbench_accounts"
         )
         complaints = self._vm.shell.run(
-            f"grep -hE 'ERROR|PANIC|WARNING|error:' /tmp/pgbench.log {servers.ROOT}/tmp/log; true"
+            f"grep -hsE 'ERROR|PANIC|WARNING|error:' /tmp/pgbench.log {servers.ROOT}/tmp/log; true"
         )
         if sums.strip() != f"{ACCOUNTS}|{ACCOUNTS * (ACCOUNTS + 1) // 2}|0|0" or complaints:
             raise RuntimeError(f"the database came to harm: {sums} {complaints}")
