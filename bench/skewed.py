@@ -5,11 +5,12 @@ The key of rank r is read with a chance of 1 / r, and the ranks are spread over 
 The hottest keys hold a mark, by which their pages are found at the end.
 """
 
+import re
 import shlex
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness.base.paths import Kernel
 from harness.loads import redis, servers, strain
@@ -27,13 +28,18 @@ KEYS = 30_000
 HOT_KEYS = 100
 STRIDE = 7919
 MARK = "hottest"
-LIMIT_SHARE = 0.6
-SETTLE_SECONDS = 90
-COUNT_SECONDS = 45
+LIMIT_SHARES = (0.8, 0.7, 0.6)
+SETTLE_SECONDS = 45
+COUNT_SECONDS = 20
 
 
-def load_redis(vm: Vm) -> Callable[[], Pages]:
-    """Returns what ends the load, checks the data, and finds the hot pages."""
+class Load(NamedTuple):
+    count_reads: Callable[[], int]
+    # Ends the load, checks the data, and finds the hot pages
+    finish: Callable[[], Pages]
+
+
+def load_redis(vm: Vm) -> Load:
     pid = redis.start_server(vm, thp=False)
     rank = f"(i * {pow(STRIDE, -1, KEYS)} % {KEYS})"
     marked = f"string.gsub(value(key), '................', '{MARK}.........')"
@@ -47,6 +53,9 @@ def load_redis(vm: Vm) -> Callable[[], Pages]:
     loop = f"while {redis.CLI} eval {shlex.quote(read)} 0 $RANDOM; do :; done >/dev/null"
     load = start_in_background(vm, loop)
 
+    def count_reads() -> int:
+        return int(re.findall(r"keyspace_hits:(\d+)", vm.shell.run(f"{redis.CLI} info stats"))[0])
+
     def finish() -> Pages:
         vm.shell.run(f"kill {load}")
         hot = Pages()
@@ -57,16 +66,17 @@ def load_redis(vm: Vm) -> Callable[[], Pages]:
             raise RuntimeError("Redis has wrong values")
         return hot
 
-    return finish
+    return Load(count_reads, finish)
 
 
-def load_postgres(vm: Vm) -> Callable[[], Pages]:
+def load_postgres(vm: Vm) -> Load:
     database, rows = Postgres(vm), servers.ACCOUNTS
     hottest = f"select rank * {STRIDE} % {rows} from generate_series(1, {HOT_KEYS}) rank"
     database.ask(f"update pgbench_accounts set filler = '{MARK}' where aid in ({hottest})")
     database.ask("select count(*) from pgbench_accounts where filler <> ''")
+    database.ask("create unlogged sequence reads")
     read = (
-        "do $$ declare key int; begin loop"
+        "do $$ declare key int; begin loop perform nextval('reads');"
         f" key := floor({rows} ^ random())::int8 * {STRIDE} % {rows};"
         " perform abalance from pgbench_accounts where aid = key; end loop; end $$"
     )
@@ -78,11 +88,23 @@ def load_postgres(vm: Vm) -> Callable[[], Pages]:
         database.verify()
         return hot
 
-    return finish
+    return Load(lambda: int(database.ask("select last_value from reads")), finish)
+
+
+def swap_ins_per_1000_reads(host: EmulatedHost, load: Load) -> float:
+    """The load runs as fast as it can, so a plain count would favour the slower set-up."""
+
+    def counts() -> tuple[int, int]:
+        return load.count_reads(), vmstat(host, "zswpin") + vmstat(host, "pswpin")
+
+    reads_before, swap_ins_before = counts()
+    time.sleep(COUNT_SECONDS)
+    reads, swap_ins = counts()
+    return 1000 * (swap_ins - swap_ins_before) / (reads - reads_before)
 
 
 def under_a_limit(
-    label: str, host: EmulatedHost, load: Callable[[Vm], Callable[[], Pages]], **options: Any
+    label: str, host: EmulatedHost, start: Callable[[Vm], Load], **options: Any
 ) -> None:
     make_cgroup(host)
     strain.add_swap(host.machine)
@@ -90,22 +112,20 @@ def under_a_limit(
     with running(host, prefix=IN_CGROUP, memory_mib=640, **options) as vm:
         if vm.has_device:
             Agent(vm)
-        finish = load(vm)
+        load = start(vm)
         used = int(host.read(f"{CGROUP}/memory.current"))
-        host.write(f"{CGROUP}/memory.high", int(used * LIMIT_SHARE))
-        time.sleep(SETTLE_SECONDS)
-        before = vmstat(host, "zswpin") + vmstat(host, "pswpin")
-        time.sleep(COUNT_SECONDS)
-        swap_ins = vmstat(host, "zswpin") + vmstat(host, "pswpin") - before
+        for share in LIMIT_SHARES:
+            host.write(f"{CGROUP}/memory.high", int(used * share))
+            time.sleep(SETTLE_SECONDS)
+            rate = swap_ins_per_1000_reads(host, load)
+            figure(f"{label}, in {share:.0%} of {used >> 20} MiB", f"{rate:.1f} swap-ins in 1,000")
         huge = HostProbe(vm).host_huge()
         if vm.has_device:
             vm.unload_driver()
         host.write(f"{CGROUP}/memory.high", "max")
-        hot = finish()
+        hot = load.finish()
         backed = sum(hot[frame] for frame in huge) / hot.total()
-        figure(
-            label, f"{used >> 20} MiB used, {swap_ins} swap-ins, {backed:.0%} of hot pages backed"
-        )
+        figure(f"{label}, hot pages backed at the last limit", f"{backed:.0%}")
 
 
 def with_redis(_: Host) -> None:

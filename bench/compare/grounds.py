@@ -124,16 +124,11 @@ def scattered(share: float) -> Ground:
         vm = rig.add_vm()
         _use_all_ram(vm)
         probe = rig.stage.probes[vm]
-        if rig.setup.has_carrier_inside:
-            # Otherwise the engine would choose which frames get the pool's pages.
-            vm.set("promote", False)
         rig.host.write(HUGETLB_POOL, 0)
         free = free_frames(rig.host.read("/proc/buddyinfo"))[0]
         base = sorted(set(probe.frames) - probe.host_huge())
         probe.collapse(random.Random(seed).sample(base, min(free, huge_frames) - SPARE_FRAMES))
         sharing.fragment(rig.host)
-        if rig.setup.has_carrier_inside:
-            vm.set("promote", True)
 
     return lay
 

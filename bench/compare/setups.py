@@ -79,8 +79,9 @@ class Setup:
                 "args": ["-overcommit", "mem-lock=on"],
             },
             "hugetlbfs": {"machine": "memory-backend=ram", "args": ["-object", hugetlb]},
-            "device": {"device": "", "carrier": "device"},
-            "launcher": {"device": "", "carrier": "launcher"},
+            # An engine that promoted already would undo the scenario's ground as it is laid.
+            "device": {"device": "promote=off", "carrier": "device"},
+            "launcher": {"device": "promote=off", "carrier": "launcher"},
         }
         return {"device": None, "args": balloon, "memory_mib": memory_mib} | own[self.ram]
 
