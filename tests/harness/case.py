@@ -112,5 +112,7 @@ class VmTest(Test):  # type: ignore[misc]
         with self._hosts, ExitStack() as vms:
             for vm in list(self._vms):
                 vms.callback(self.finish, vm)
+        # Avocado does not do this, as unittest would.
+        self.doCleanups()
         # For scripts/test, which shows the CPU time of this process and its children
         self.whiteboard = f"{sum(os.times()[:4]):.0f}"
