@@ -19,6 +19,9 @@ from harness.machines.process import kib_field
 # Longer than the driver's booking time-out
 IDLE_SECONDS = 35
 SAMPLES = 16
+# CPU time at rest is measured this long after the story, over two periods of the rivals' jobs.
+REST_AFTER_SECONDS = 70
+REST_SECONDS = 20
 FAULT_MIB = 96
 # KSM merges a page on its second visit, and splits a huge page before that.
 KSM_SCANS = 3
@@ -98,6 +101,13 @@ def _watch(rig: Rig, tenants: Tenants, seconds: float) -> list[Sample]:
         time.sleep(max(start + seconds * index / (SAMPLES - 1) - time.monotonic(), 0))
         samples.append(_sample(rig, tenants, start))
     return samples
+
+
+def _cpu_at_rest(meter: CpuMeter, story_end: float) -> dict[str, float]:
+    time.sleep(max(story_end + REST_AFTER_SECONDS - time.monotonic(), 0))
+    meter.lap()
+    time.sleep(REST_SECONDS)
+    return meter.lap()
 
 
 def _is_steady(rig: Rig, samples: list[Sample]) -> bool:
@@ -198,6 +208,7 @@ def run(rig: Rig, name: str, seed: int) -> dict[str, Any]:
         "steady": _is_steady(rig, samples),
         "workloads": _workloads(rig, tenants, samples[-1]),
         **_summary(samples),
+        "cpu_percent_at_rest": _cpu_at_rest(meter, began + story_seconds),
         **_latencies(rig, tenants),
     }
     _check_health(rig)

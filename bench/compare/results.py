@@ -108,6 +108,12 @@ def cpu_percent(run: Run) -> float:
     return float(sum(run["cpu_percent"].values()))
 
 
+def cpu_at_rest(run: Run) -> float | None:
+    """Runs of release 0.2.0 lack it."""
+    parts = run.get("cpu_percent_at_rest")
+    return None if parts is None else float(sum(parts.values()))
+
+
 def cells(runs: list[Run]) -> dict[str, dict[str, Cell]]:
     """By scenario, then by set-up, which are in their usual order"""
     found: dict[str, dict[str, Cell]] = {run["scenario"]: {} for run in runs}

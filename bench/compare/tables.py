@@ -7,7 +7,7 @@ from typing import Any
 
 from compare.arithmetic import RANKS, ratio_interval
 from compare.replay import BASELINE
-from compare.results import Cell, Figure, cells, cpu_percent, of_workload
+from compare.results import Cell, Figure, cells, cpu_at_rest, cpu_percent, of_workload
 from compare.setups import SETUPS
 from compare.targets import judge
 
@@ -55,6 +55,7 @@ def _main_row(name: str, cell: Cell) -> list[str]:
         _spread(cell, lambda run: run.get("swap_ins") or None),
         _spread(cell, cpu_percent, spec=".1f"),
         _spread(cell, lambda run: sum(run["cpu_percent_before"].values()), spec=".1f"),
+        _spread(cell, cpu_at_rest, spec=".1f"),
     ]
 
 
@@ -75,7 +76,7 @@ def _latency_row(name: str, cell: Cell) -> list[str]:
 def _scenario(name: str, row: dict[str, Cell]) -> list[str]:
     main = [
         *("set-up", "runs", "coverage, %", "by VM", "ceiling", "settled after, s", "memory, MiB"),
-        *("merged, MiB", "swap-ins", "CPU, %", "CPU before, %"),
+        *("merged, MiB", "swap-ins", "CPU, %", "CPU before, %", "CPU at rest, %"),
     ]
     any_cell = next(iter(row.values()))
     shares = [title for each in any_cell.workloads for title in (f"{each}: coverage", "backed")]

@@ -4,13 +4,14 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compare.results import Cell, cpu_percent, of_workload
+from compare.results import Cell, cpu_at_rest, cpu_percent, of_workload
 from compare.setups import RIVALS
 
 Row = dict[str, Cell]
 POINTS = 0.02
-KSM_COVERAGE = 0.95
-KSM_SAVINGS = 0.8
+KSM_COVERAGE = 0.98
+KSM_SAVINGS = 0.85
+HEALTHY_CPU_POINTS = 0.3
 
 
 class Verdict(NamedTuple):
@@ -38,6 +39,13 @@ def _healthy(ours: Cell, stock: Cell) -> Iterator[Verdict]:
     yield Verdict("coverage within 1% of stock", f"{lead:+.1%}", lead >= -0.01)
     more = ours["memory_mib"] / stock["memory_mib"] - 1
     yield Verdict("memory within 1% of stock", f"{more:+.1%}", more <= 0.01)
+    own, other = ours.median(cpu_at_rest), stock.median(cpu_at_rest)
+    if own is not None and other is not None:
+        yield Verdict(
+            f"CPU at rest within {HEALTHY_CPU_POINTS} points of stock",
+            f"{own:.2f}%; stock {other:.2f}%",
+            own <= other + HEALTHY_CPU_POINTS,
+        )
 
 
 def _each_workload(ours: Cell, row: Row) -> Iterator[Verdict]:
@@ -56,6 +64,10 @@ def _each_workload(ours: Cell, row: Row) -> Iterator[Verdict]:
 def _costs(ours: Cell, name: str, rival: Cell) -> Iterator[Verdict]:
     own, other = ours[cpu_percent], rival[cpu_percent]
     yield Verdict("no more CPU", f"{own:.1f}%; {name} {other:.1f}%", own <= other)
+    resting, theirs_resting = ours.median(cpu_at_rest), rival.median(cpu_at_rest)
+    if resting is not None and theirs_resting is not None:
+        measured = f"{resting:.1f}%; {name} {theirs_resting:.1f}%"
+        yield Verdict("at most half the CPU at rest", measured, resting <= theirs_resting / 2)
     for what, ranks in ours.latencies_us.items():
         theirs = rival.latencies_us[what]
         if tail := max(ranks.keys() & theirs.keys() - {"count", "p50"}, default=None):

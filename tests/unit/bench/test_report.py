@@ -128,6 +128,19 @@ class Targets(unittest.TestCase):
         job = run("collapse-job", coverage=0.99, cpu=0.5)
         self.assertEqual(missed(self.STOCK, self.TUNED, job, run("ours")), ["no more CPU"])
 
+    def test_cpu_at_rest(self):
+        def resting(setup, scenario, percent):
+            return run(setup, scenario, cpu_percent_at_rest={"host engine": percent})
+
+        for scenario, own, misses in (
+            ("balloon", 1, 0),
+            ("balloon", 1.1, 1),
+            ("healthy", 2.2, 0),
+            ("healthy", 2.4, 1),
+        ):
+            found = missed(resting("stock", scenario, 2), resting("ours", scenario, own))
+            self.assertEqual(["at rest" in target for target in found], [True] * misses)
+
     def test_a_rival_without_overcommit_sets_no_bar(self):
         ours = run("ours", coverage=0.96, cpu=0)
         self.assertEqual(missed(self.STOCK, run("hugetlbfs"), ours), [])
@@ -140,7 +153,7 @@ class Targets(unittest.TestCase):
 
     def test_savings_under_ksm(self):
         stock = run("stock", "ksm", coverage=0.5, merged_mib=100)
-        for coverage, merged, misses in ((0.95, 80, 0), (0.94, 80, 1), (0.95, 79, 1)):
+        for coverage, merged, misses in ((0.98, 85, 0), (0.97, 85, 1), (0.98, 84, 1)):
             ours = run("ours", "ksm", coverage=coverage, merged_mib=merged)
             self.assertEqual(len(missed(stock, ours)), misses)
 
