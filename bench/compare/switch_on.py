@@ -58,8 +58,8 @@ def in_guest(vm: Vm, setup: Setup) -> None:
     if job := {"collapse": COLLAPSE_JOB, "compact": COMPACT_JOB}.get(setup.job or ""):
         start_in_background(vm, f"hostprobe {' '.join(job)} >/dev/null 2>&1")
     start = {"promote": True} if setup.has_carrier_inside else {}
-    for name, value in (start | setup.properties).items():
-        vm.set(name, value)
+    for name, setting in (start | setup.properties).items():
+        vm.set(name, setting)
     if setup.driver:
         vm.load_driver(setup.module_parameters)
     if setup.agent:

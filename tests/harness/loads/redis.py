@@ -40,8 +40,8 @@ def start_server(vm: Vm, *, thp: bool = True) -> int:
     """By default, Redis itself turns transparent huge pages off."""
     pid = start_in_background(
         vm,
-        f"redis-server --port 0 --unixsocket {SOCKET} --save '' "
-        f"--disable-thp {'no' if thp else 'yes'} --busy-reply-threshold 600000 >/tmp/redis.log 2>&1",
+        f"redis-server --port 0 --unixsocket {SOCKET} --save '' --busy-reply-threshold 600000 "
+        f"--disable-thp {'no' if thp else 'yes'} >/tmp/redis.log 2>&1",
     )
     wait_for(lambda: "PONG" in vm.shell.run(f"{CLI} ping 2>&1; true"), what="Redis")
     return pid
