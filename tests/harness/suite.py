@@ -22,10 +22,8 @@ JOBS = int(os.environ.get("JOBS", "2"))
 SIDE_BY_SIDE = (
     min(3 * JOBS, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // (3 << 30)) or 1
 )
-# An emulated host needs two CPUs at once, or each of its IPIs waits for the scheduler. It
-# leaves them idle for much of the time, so the other tests run beside it at a lower priority.
+# An emulated host needs two CPUs to itself, or each of its IPIs waits for the scheduler.
 EMULATED_HOSTS = max(JOBS // 3, 1)
-LOCAL_NICENESS = 5
 # The stages that boot no guest, and can therefore share the CPUs
 CONCURRENT_STAGES = ("lint", "unit", "fuzz", "qtest", "libvirt")
 SHOWN_LINES = 60
@@ -150,19 +148,14 @@ def libvirt() -> Iterator[Result]:
 
 
 def avocado(
-    label: str,
-    arguments: Sequence[str],
-    parallel: int = SIDE_BY_SIDE,
-    niceness: int = 0,
-    /,
-    **environment: str,
+    label: str, arguments: Sequence[str], parallel: int = SIDE_BY_SIDE, **environment: str
 ) -> Iterator[Result]:
     """Its own progress is shown, since these take long."""
     folder = BUILD / "avocado" / label
     shutil.rmtree(folder, ignore_errors=True)
     options = ["--job-results-dir", str(folder), "--max-parallel-tasks", str(parallel)]
     status = subprocess.run(
-        ["nice", f"-n{niceness}", "avocado", "run", *options, *arguments],
+        ["avocado", "run", *options, *arguments],
         cwd=ROOT,
         env={**os.environ, **environment},
         check=False,
@@ -186,11 +179,8 @@ def vms(*, slow: bool) -> Iterator[Result]:
     files.sort(key=lambda file: Path(file).name not in selection.LONGEST)
     speed = "" if slow else ",-slow"
     local = [f"--filter-by-tags=-emulated{speed}", "--filter-by-tags-include-empty"]
-    emulated = [f"--filter-by-tags=emulated{speed}", *files]
-    with ThreadPoolExecutor() as pool:
-        in_emulated_hosts = pool.submit(lambda: list(avocado("emulated", emulated, EMULATED_HOSTS)))
-        yield from avocado("local", [*local, *files], SIDE_BY_SIDE, LOCAL_NICENESS)
-        yield from in_emulated_hosts.result()
+    yield from avocado("local", [*local, *files])
+    yield from avocado("emulated", [f"--filter-by-tags=emulated{speed}", *files], EMULATED_HOSTS)
 
 
 def on_other_pair() -> Iterator[Result]:
