@@ -25,6 +25,7 @@ static struct {
 	/* Misaligned huge pages that the host has promoted. The count halves like demand. */
 	unsigned long lately_promoted;
 	unsigned long demand_faded_at;
+	unsigned long demand_rose_at;
 	bool scanned;
 	bool scarce;
 } scan;
@@ -121,8 +122,10 @@ static void note_content(struct vh_frame *frame, enum vh_content content)
 	} else if (vh_state_of(content) != vh_state_of(frame->content) && scan.scanned) {
 		/* An allocation counts as a use. */
 		frame->history |= VH_JUST_USED;
-		if (huge || vh_frame_reserved(frame))
+		if (huge || vh_frame_reserved(frame)) {
 			scan.nodes[vh_frame_nid(frame)].demand++;
+			scan.demand_rose_at = jiffies;
+		}
 	}
 
 	vh_frame_set_content(frame, content);
@@ -187,9 +190,10 @@ static void add_online_memory(void)
 	}
 }
 
-void vh_hold_demand(void)
+void vh_hold_demand(unsigned long limit)
 {
-	scan.demand_faded_at = jiffies;
+	if (jiffies - scan.demand_rose_at < limit)
+		scan.demand_faded_at = jiffies;
 }
 
 static void start_node_counts(void)

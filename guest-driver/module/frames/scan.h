@@ -21,8 +21,11 @@ struct vh_node_needs {
 int vh_scan_init(void);
 void vh_scan_exit(void);
 void vh_scan(void);
-/* Keeps the demand from fading, while a slow guest is still booking frames for it. */
-void vh_hold_demand(void);
+/*
+ * Keeps the demand from fading while a slow guest is still booking frames for it, but for no
+ * more than @limit jiffies after the demand last rose.
+ */
+void vh_hold_demand(unsigned long limit);
 
 /* Without the lock, read these with READ_ONCE(). */
 const struct vh_census *vh_census(void);

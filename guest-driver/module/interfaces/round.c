@@ -71,8 +71,9 @@ static bool book_and_move(void)
 {
 	bool more = vh_book(vh_recycling());
 
+	/* Past the time-out, replacing the expired bookings would hold the demand for ever. */
 	if (more)
-		vh_hold_demand();
+		vh_hold_demand(msecs_to_jiffies(vh_timeout_ms()));
 	if (vh_recycling())
 		more |= vh_recycle();
 	if (!vh_scarce())
