@@ -39,7 +39,9 @@ class Recover(VmTest):
         self.assertEqual(vm.query()["rejected-requests"], 0)
 
     def test_booked_frames_are_backed_once_the_guest_consumes(self):
-        vm = self.boot(prealloc=True)
+        # A split drops the all-zero pages of free frames. Clearing them at the booking maps them
+        # again, and without that the host leaves them alone as sparse.
+        vm = self.boot(prealloc=True, append="init_on_alloc=1")
         probe = Probe(vm)
         vm.trace_bookings()
         probe.split_share(1)
