@@ -182,7 +182,8 @@ class Wishes(Restraint):
     """:avocado: enable"""
 
     def test_what_programs_and_the_administrator_ask_for(self):
-        vm = self.guest(args=two_nodes(SMALL_MIB // 2, "0-1", backend="prealloc=on"))
+        node_mib = Kernel.for_guests().memory_mib(SMALL_MIB) // 2
+        vm = self.guest(args=two_nodes(node_mib, "0-1", backend="prealloc=on"))
         locked, spread, named = (Tenant(vm, name) for name in ("locked", "spread", "named"))
         spread.do("interleave")
         for tenant in (locked, spread, named):

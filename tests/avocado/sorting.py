@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The driver sorts pages, so that the host can have cold and free frames back."""
 
+from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import density, page_cache
@@ -35,9 +36,10 @@ class Pack(VmTest):
         self.assertGreater(resident_mib(vm), 800)
 
         vm.set_parameter("pack", 1)
+        checkers_mib = Kernel.for_guests().memory_mib(1024) - 1024
         small = wait_for(
             lambda: resident_mib(vm),
-            lambda mib: mib <= 480 + 16,
+            lambda mib: mib <= 480 + 16 + checkers_mib,
             seconds=240,
             pause=2,
             what="the memory to go back",
@@ -59,7 +61,8 @@ class Pack(VmTest):
         vm.workload.do("alloc small 256 base", "sift small 4", "busy small 4", "stir small")
         # A budget keeps the host's khugepaged from refilling the balloon, as it does on stock.
         vm.set("budget", 256 << 20)
-        vm.balloon_to(640 - 224)
+        left_mib = Kernel.for_guests().memory_mib(640) - 224
+        vm.balloon_to(left_mib)
         probe, before = Probe(vm), resident_mib(vm)
         vm.await_rounds(4)
         self.assertLess(probe.backed(pages_of(vm, "small", 256)), 0.5)
@@ -72,7 +75,7 @@ class Pack(VmTest):
             pause=3,
             what="the hot pages to be backed",
         )
-        self.assertEqual(vm.qmp("query-balloon")["actual"], (640 - 224) << 20)
+        self.assertEqual(vm.qmp("query-balloon")["actual"], left_mib << 20)
         self.assertLess(resident_mib(vm), before + 24)
 
 

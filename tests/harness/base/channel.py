@@ -4,6 +4,8 @@
 import socket
 import threading
 
+from harness.base.waiting import PATIENCE
+
 REPLY_SECONDS = 240
 
 
@@ -22,7 +24,7 @@ class Lines:
         self._connection.sendall(f"{line}\n".encode())
 
     def receive(self, seconds: float = REPLY_SECONDS) -> str:
-        self._connection.settimeout(seconds)
+        self._connection.settimeout(seconds * PATIENCE)
         line = self._reader.readline()
         if not line:
             raise ConnectionError("the VM has ended")

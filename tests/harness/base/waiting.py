@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 T = TypeVar("T")
-# Stretches the limits of wait_for(), for guests that are known to be slow
+# Stretches the limits of wait_for() and of replies, for guests that are known to be slow
 PATIENCE = float(os.environ.get("VHP_PATIENCE", "1"))
 
 
