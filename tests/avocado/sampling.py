@@ -119,7 +119,10 @@ class Sampling(VmTest):
         vm = self.boot(**strain.vm_options(device=WANTS_HEAT, driver=True, cpus=1))
         vm.workload.do("alloc heap 64 huge", "hot heap")
         with strain.counting_calls(vm, SAMPLE, "vh_flush_user_tlb") as calls:
-            vm.await_rounds(50)
+            # Polling would start processes in the guest, whose new memory needs flushes too.
+            # A stalled driver fails the lower bound.
+            time.sleep(50)
+        self.log.info("%s", calls)
         # The first six samples flush, and then one in five.
         self.assertGreater(calls["vh_flush_user_tlb"], 6)
         self.assertLess(calls["vh_flush_user_tlb"], calls[SAMPLE] * 2 / 3)
