@@ -36,10 +36,9 @@ class Pack(VmTest):
         self.assertGreater(resident_mib(vm), 800)
 
         vm.set_parameter("pack", 1)
-        checkers_mib = Kernel.for_guests().memory_mib(1024) - 1024
         small = wait_for(
             lambda: resident_mib(vm),
-            lambda mib: mib <= 480 + 16 + checkers_mib,
+            lambda mib: mib <= 480 + 16,
             seconds=240,
             pause=2,
             what="the memory to go back",
