@@ -126,8 +126,8 @@ def scattered(share: float) -> Ground:
         probe = rig.stage.probes[vm]
         rig.host.write(HUGETLB_POOL, 0)
         free = free_frames(rig.host.read("/proc/buddyinfo"))[0]
-        # Linux refuses to collapse a frame that has no page.
         base = sorted(set(probe.frames) - probe.host_huge())
+        # Linux refuses to collapse a frame that has no page.
         base = [frame for frame in base if probe.resident_pages([frame])]
         probe.collapse(random.Random(seed).sample(base, min(free, huge_frames) - SPARE_FRAMES))
         sharing.fragment(rig.host)
