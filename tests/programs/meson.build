@@ -6,11 +6,17 @@ activate = executable('activate', 'activate.c')
 if get_option('b_sanitize') == 'none'
   foreach name : [
     'collapser', 'fragmenter', 'grower', 'hog', 'hostprobe', 'kexec', 'locate',
-    'picker', 'sharer', 'splitter', 'staller', 'timing', 'vmm', 'workload',
+    'picker', 'sharer', 'splitter', 'staller', 'timing', 'vmm',
   ]
     executable(name, name + '.c', 'pagemap.c', 'reads.c',
       dependencies: dependency('threads'),
       link_args: '-static',
     )
   endforeach
+  executable('workload',
+    'workload/loops.c', 'workload/main.c', 'workload/pins.c',
+    'workload/region.c', 'workload/report.c', 'pagemap.c', 'reads.c',
+    dependencies: dependency('threads'),
+    link_args: '-static',
+  )
 endif

@@ -57,7 +57,7 @@ class Shell(Lines):
 
 
 class Workload(Lines):
-    """The guest's memory user; tests/programs/workload.c lists its commands."""
+    """The guest's memory user; tests/programs/workload/main.c lists its commands."""
 
     def do(self, *commands: str) -> list[str]:
         self.send(";".join(commands))
