@@ -3,8 +3,10 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_ORDERS 20
+#define READ_BYTES 8192
 
 bool vhp_procfs_can_scan(int pagemap)
 {
@@ -27,6 +29,18 @@ char *vhp_procfs_read(const char *root, GError **error, const char *format, ...)
     path = g_build_filename(root, name, NULL);
     return g_file_get_contents(path, &text, NULL, error) ? g_strstrip(text) :
                                                            NULL;
+}
+
+char *vhp_procfs_reread(int fd)
+{
+    g_autoptr(GString) text = g_string_new(NULL);
+    char piece[READ_BYTES];
+    ssize_t size;
+
+    while ((size = pread(fd, piece, sizeof(piece), (off_t)text->len)) > 0) {
+        g_string_append_len(text, piece, size);
+    }
+    return size ? NULL : g_strdup(g_strstrip(text->str));
 }
 
 static const char *next_line(const char *line)

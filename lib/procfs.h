@@ -23,7 +23,10 @@ bool vhp_procfs_can_scan(int pagemap);
 char *vhp_procfs_read(const char *root, GError **error, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
 
-/* The others take what that returned, and find nothing in NULL. */
+/* Likewise for an open file, which Linux writes anew for each such read */
+char *vhp_procfs_reread(int fd);
+
+/* The others take what those returned, and find nothing in NULL. */
 
 /* Finds the number after @key on a line, as in "MemTotal:  16 kB". */
 bool vhp_procfs_field(const char *text, const char *key, uint64_t *value);

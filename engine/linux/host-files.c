@@ -6,8 +6,6 @@
 
 #include "virtio_hugepage_link.h"
 
-#define READ_BYTES 4096
-
 static void note_denial(VhpHostReader *reader, const char *path)
 {
     reader->denials++;
@@ -28,23 +26,14 @@ static void hold_file(VhpHostReader *reader, const char *path)
     }
 }
 
-/* Linux writes such a file anew for each read from its start. */
 static char *read_held_file(VhpHostReader *reader, const char *path)
 {
-    g_autoptr(GString) text = g_string_new(NULL);
-    char piece[READ_BYTES];
-    ssize_t size;
     void *fd;
 
-    if (!reader->held ||
-        !g_hash_table_lookup_extended(reader->held, path, NULL, &fd)) {
-        return NULL;
-    }
-    while ((size = pread(GPOINTER_TO_INT(fd), piece, sizeof(piece),
-                         (off_t)text->len)) > 0) {
-        g_string_append_len(text, piece, size);
-    }
-    return size ? NULL : g_strdup(g_strstrip(text->str));
+    return reader->held &&
+                   g_hash_table_lookup_extended(reader->held, path, NULL, &fd) ?
+               vhp_procfs_reread(GPOINTER_TO_INT(fd)) :
+               NULL;
 }
 
 bool vhp_host_root_has_changed(const VhpHostReader *reader)

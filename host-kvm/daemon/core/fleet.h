@@ -29,7 +29,9 @@ typedef struct VhpFleet {
     GPtrArray *vms;
     VhpHostMemory memory;
     VhpScarcity scarcity[VHP_LINK_MAX_NODES];
-    guint watcher_source; /* core/watcher.c's timer */
+    /* core/watcher.c's timer, and its descriptors by path */
+    guint watcher_source;
+    GHashTable *watched_files;
 } VhpFleet;
 
 /* In frames, or VHP_UNLIMITED */

@@ -1,10 +1,32 @@
 /* SPDX-License-Identifier: GPL-2.0-or-later */
 #include "core/watcher.h"
 
-static char *read_file(void *fleet, const char *folder, const char *name)
+#include <fcntl.h>
+#include <unistd.h>
+
+static void close_file(void *fd)
 {
-    return vhp_procfs_read(((VhpFleet *)fleet)->options.root, NULL, "%s/%s",
-                           folder, name);
+    close(GPOINTER_TO_INT(fd));
+}
+
+/* The files stay open, since opening one costs twice as much as reading it. */
+static char *read_file(void *opaque, const char *folder, const char *name)
+{
+    VhpFleet *fleet = opaque;
+    g_autofree char *key = g_strconcat(folder, "/", name, NULL);
+    void *fd;
+
+    if (!g_hash_table_lookup_extended(fleet->watched_files, key, NULL, &fd)) {
+        g_autofree char *path =
+            g_build_filename(fleet->options.root, key, NULL);
+
+        fd = GINT_TO_POINTER(open(path, O_RDONLY | O_CLOEXEC));
+        if (GPOINTER_TO_INT(fd) < 0) {
+            return NULL;
+        }
+        g_hash_table_insert(fleet->watched_files, g_steal_pointer(&key), fd);
+    }
+    return vhp_procfs_reread(GPOINTER_TO_INT(fd));
 }
 
 static VhpSigns read_signs(VhpFleet *fleet, const VhpVm *vm, uint64_t host)
@@ -38,6 +60,10 @@ static gboolean on_tick(void *opaque)
 
 void vhp_watcher_add(VhpFleet *fleet, VhpVm *vm)
 {
+    if (!fleet->watched_files) {
+        fleet->watched_files =
+            g_hash_table_new_full(g_str_hash, g_str_equal, g_free, close_file);
+    }
     /* An engine that names no release scans by itself. */
     vm->watched =
         vm->release && vhp_signs_are_known(read_signs(
@@ -48,7 +74,16 @@ void vhp_watcher_add(VhpFleet *fleet, VhpVm *vm)
     }
 }
 
+void vhp_watcher_close_files(VhpFleet *fleet)
+{
+    /* The next tick opens again the files that are still needed. */
+    if (fleet->watched_files) {
+        g_hash_table_remove_all(fleet->watched_files);
+    }
+}
+
 void vhp_watcher_stop(VhpFleet *fleet)
 {
+    g_clear_pointer(&fleet->watched_files, g_hash_table_unref);
     g_clear_handle_id(&fleet->watcher_source, g_source_remove);
 }

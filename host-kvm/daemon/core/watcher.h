@@ -11,6 +11,9 @@
 /* Starts watching @vm if its signs can be read. Call it as the VM joins. */
 void vhp_watcher_add(VhpFleet *fleet, VhpVm *vm);
 
+/* Call it as a VM leaves, so that its file is closed. */
+void vhp_watcher_close_files(VhpFleet *fleet);
+
 void vhp_watcher_stop(VhpFleet *fleet);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <unistd.h>
 
+#include "core/watcher.h"
 #include "io/clock.h"
 #include "io/listener.h"
 #include "io/log.h"
@@ -68,6 +69,7 @@ static void end_link(void *owner, const char *fault)
     }
     if (vm->entry) {
         vhp_fleet_remove(server->rounds->fleet, vm);
+        vhp_watcher_close_files(server->rounds->fleet);
         vhp_round_request(server->rounds);
     }
     g_ptr_array_remove_fast(server->links, link);
