@@ -59,6 +59,12 @@ class Harm(VmTest):
         vm.workload.do("alloc heap 64 huge", "hot heap")
         self.await_coverage(vm, 0.9)
 
+        # Bookings now expire faster than they are made, as in a very slow guest. Replacing them
+        # must not keep the demand alive.
+        vm.set_parameter("booking_timeout", 0)
+        vm.workload.do("alloc burst 128 huge")
+        wait_for(lambda: vm.driver_state()["hooked"] == "0", seconds=90, what="booking to end")
+
     def test_load_and_unload_under_churn(self):
         vm = self.boot(device="promote=off", prealloc=True, driver=False)
         scenarios.scatter_host_pages(vm)

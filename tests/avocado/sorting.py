@@ -36,9 +36,11 @@ class Pack(VmTest):
         self.assertGreater(resident_mib(vm), 800)
 
         vm.set_parameter("pack", 1)
+        # KASAN's shadow stays resident whatever the driver does.
+        shadow_mib = Kernel.for_guests().memory_mib(1024) - 1024
         small = wait_for(
             lambda: resident_mib(vm),
-            lambda mib: mib <= 480 + 16,
+            lambda mib: mib - shadow_mib <= 480 + 16,
             seconds=240,
             pause=2,
             what="the memory to go back",

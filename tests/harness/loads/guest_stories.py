@@ -28,7 +28,9 @@ def plot(seed: int) -> list[str]:
     def allocate(number: int, least_mib: int = 4) -> str:
         name, kind = f"heap{number}", rand.choice(("", "", "/500", "/470", "/200"))
         whole.append(name)
-        return f"alloc {name} {rand.randrange(least_mib, 21, 2)} plain{kind};busy {name}"
+        # While the host saves memory, the agent promotes only the heaps that are read whole.
+        busy = f"busy {name} {4 if number % 2 else 1}"
+        return f"alloc {name} {rand.randrange(least_mib, 21, 2)} plain{kind};{busy}"
 
     def change() -> str:
         name, pages = rand.choice(whole), rand.choice((16, 128, 190))
