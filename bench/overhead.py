@@ -4,6 +4,7 @@
 import re
 import statistics
 import time
+from pathlib import Path
 
 from harness.base import paths
 from harness.base.paths import Kernel
@@ -51,13 +52,15 @@ def idle(host: Host) -> None:
         figure(f"an idle 8 GiB VM: {name}", f"{share:.3%} of a core")
 
 
-def sparse_vm(host: Host, gib: int, device: str | None) -> QtestGuest:
+def sparse_vm(host: Host, gib: int, device: str | None, daemon: Path | None = None) -> QtestGuest:
     return QtestGuest(
         host,
         device=device,
+        daemon=daemon,
         memory_mib=gib << 10,
         machine="memory-backend=ram",
         args=[
+            *("-name", "large"),
             *("-cpu", "qemu64,phys-bits=46,vendor=GenuineIntel"),
             *("-object", f"memory-backend-ram,id=ram,size={gib}G,reserve=off"),
             *("-trace", "virtio_hugepage_scan", "-trace", "virtio_hugepage_*_map"),

@@ -113,6 +113,8 @@ def under_a_limit(
         if vm.has_device:
             Agent(vm)
         load = start(vm)
+        # Until then, memory that the load is going to use looks cold to every set-up.
+        time.sleep(SETTLE_SECONDS)
         used = int(host.read(f"{CGROUP}/memory.current"))
         for share in LIMIT_SHARES:
             host.write(f"{CGROUP}/memory.high", int(used * share))

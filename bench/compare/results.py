@@ -104,6 +104,11 @@ def of_workload(name: str, figure: str) -> Figure:
     return lambda run: float(run["workloads"][name][figure])
 
 
+def backed(run: Run) -> float:
+    """The mean of the workloads' backed shares"""
+    return statistics.fmean(each["backed"] for each in run["workloads"].values())
+
+
 def cpu_percent(run: Run) -> float:
     return float(sum(run["cpu_percent"].values()))
 

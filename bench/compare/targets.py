@@ -4,7 +4,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from compare.results import Cell, cpu_at_rest, cpu_percent, of_workload
+from compare.results import Cell, backed, cpu_at_rest, cpu_percent, of_workload
 from compare.setups import RIVALS
 
 Row = dict[str, Cell]
@@ -12,6 +12,9 @@ POINTS = 0.02
 KSM_COVERAGE = 0.98
 KSM_SAVINGS = 0.85
 HEALTHY_CPU_POINTS = 0.3
+# The scenarios whose guests have idle or free memory that the host may take back
+WITH_SPARE_MEMORY = ("skewed-ksm", "scattered-frees")
+OF_CEILING = 0.95
 
 
 class Verdict(NamedTuple):
@@ -75,6 +78,31 @@ def _costs(ours: Cell, name: str, rival: Cell) -> Iterator[Verdict]:
             yield Verdict(f"{what}: no longer {tail}", measured, ranks[tail] <= theirs[tail])
 
 
+def _base_pages(ours: Cell, name: str, rival: Cell) -> Verdict:
+    """What the host has no huge pages for counts against neither."""
+    own, other = (
+        max(min(cell["ceiling"], ours["ceiling"]) - cell[backed], 0) for cell in (ours, rival)
+    )
+    return Verdict(
+        "at most half as much in host base pages",
+        f"{own:.0%}; {name} {other:.0%}",
+        own <= max(other / 2, POINTS),
+    )
+
+
+def _density(ours: Cell, stock: Cell) -> Verdict:
+    less = 1 - ours["memory_mib"] / stock["memory_mib"]
+    return Verdict("a quarter less memory than stock", f"{less:.0%} less", less >= 0.25)
+
+
+def _ceiling(ours: Cell) -> Verdict:
+    return Verdict(
+        f"{OF_CEILING:.0%} of the ceiling",
+        f"{ours['coverage']:.0%} of {ours['ceiling']:.0%}",
+        ours["coverage"] >= OF_CEILING * ours["ceiling"],
+    )
+
+
 def _savings(ours: Cell, stock: Cell) -> Verdict:
     saved, possible = ours["merged_mib"], stock["merged_mib"]
     return Verdict(
@@ -102,8 +130,13 @@ def judge(scenario: str, row: Row) -> Iterator[Verdict]:
     yield _unbeaten(ours, row)
     if scenario != "healthy":
         yield from _each_workload(ours, row)
+        yield _base_pages(ours, rival, row[rival])
         yield from _costs(ours, rival, row[rival])
     elif "stock" in row:
         yield from _healthy(ours, row["stock"])
+    if scenario in WITH_SPARE_MEMORY and "stock" in row:
+        yield _density(ours, row["stock"])
+    if scenario == "scattered":
+        yield _ceiling(ours)
     if scenario == "ksm" and "stock" in row:
         yield _savings(ours, row["stock"])

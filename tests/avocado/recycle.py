@@ -9,9 +9,12 @@ from harness.machines.probe import Probe
 
 
 def resident_mib(vm):
-    """Guest RAM alone: TCG's translated code can grow by more than the promotions add."""
+    """Guest RAM without the slab, in which KASAN keeps freed objects.
+
+    QEMU's own memory is left out too: TCG's translated code can grow by more than promotions add.
+    """
     probe = Probe(vm)
-    return probe.resident_pages(probe.frames) / 256
+    return probe.resident_pages(probe.frames) / 256 - vm.meminfo_mib("SUnreclaim")
 
 
 class Recycle(VmTest):
@@ -21,8 +24,10 @@ class Recycle(VmTest):
         # A barely used heap is not worth a collapse where those are slow, as under KASAN.
         vm.workload.do("busy heap")
         before = resident_mib(vm)
+        slab = vm.meminfo_mib("SUnreclaim")
         Agent(vm)
         self.await_coverage(vm, 0.95, seconds=240)
+        self.log.info("The slab grew by %.0f MiB", vm.meminfo_mib("SUnreclaim") - slab)
         return resident_mib(vm) - before
 
     def test_on_a_healthy_host(self):

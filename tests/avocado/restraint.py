@@ -229,7 +229,7 @@ class Wishes(Restraint):
 
     def check_unload_while_the_agent_waits(self, vm, agent):
         def agent_waits():
-            return "collapse_huge_page" in vm.shell.run(f"cat /proc/{agent.pid}/stack")
+            return "madvise_collapse" in vm.shell.run(f"cat /proc/{agent.pid}/stack")
 
         stalled = stalls.StalledFile(vm, "hold")
         try:

@@ -61,8 +61,9 @@ class Pack(VmTest):
         vm.load_driver("gather=0")
         vm.workload.do("alloc small 256 base", "sift small 4", "busy small 4", "stir small")
         # A budget keeps the host's khugepaged from refilling the balloon, as it does on stock.
-        vm.set("budget", 256 << 20)
-        left_mib = Kernel.for_guests().memory_mib(640) - 224
+        shadow_mib = Kernel.for_guests().memory_mib(640) - 640
+        vm.set("budget", (256 + shadow_mib) << 20)
+        left_mib = 640 + shadow_mib - 224
         vm.balloon_to(left_mib)
         probe, before = Probe(vm), resident_mib(vm)
         vm.await_rounds(4)

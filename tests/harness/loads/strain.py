@@ -51,13 +51,17 @@ def counting(vm: Vm, pattern: str) -> Iterator[list[int]]:
 def counting_calls(vm: Vm, *functions: str) -> Iterator[dict[str, int]]:
     """At the end, the dictionary has how often the guest's kernel has called each."""
     calls: dict[str, int] = {}
-    for name in functions:
-        vm.shell.run(f"echo 'p:{name} {name}' >>{TRACING}/kprobe_events")
-    vm.shell.run(f"echo 1 >{TRACING}/events/kprobes/enable")
+    # An instance of its own leaves the main trace to the caller.
+    tracer = f"{TRACING}/instances/calls"
+    vm.shell.run(f"mkdir {tracer} && echo {' '.join(functions)} >{tracer}/set_ftrace_filter")
+    vm.shell.run(f"echo function >{tracer}/current_tracer")
     yield calls
-    for name, hits, _ in map(str.split, vm.shell.run(f"cat {TRACING}/kprobe_profile").splitlines()):
-        calls[name] = int(hits)
-    vm.shell.run(f"echo 0 >{TRACING}/events/kprobes/enable && : >{TRACING}/kprobe_events")
+    vm.shell.run(f"echo 0 >{tracer}/tracing_on")
+    if re.search("^overrun: [^0]", vm.shell.run(f"cat {tracer}/per_cpu/*/stats"), re.MULTILINE):
+        raise RuntimeError("the trace of calls has overflowed")
+    for name in functions:
+        calls[name] = int(vm.shell.run(f"grep -c ': {name} ' {tracer}/trace; true"))
+    vm.shell.run(f"rmdir {tracer}")
 
 
 def calls_between_cpus(vm: Vm, kinds: str = "RES|CAL|IWI") -> list[int]:

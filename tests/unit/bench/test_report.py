@@ -114,7 +114,7 @@ class Targets(unittest.TestCase):
         for figures, words in (
             ({}, []),
             ({"coverage": 0.97}, ["coverage within"]),
-            ({"backed": 0.97}, ["backed within"]),
+            ({"backed": 0.97}, ["backed within", "base pages"]),
             ({"cpu": 2.1}, ["CPU"]),
             ({"tail": 4}, ["p99"]),
             ({"coverage": 0.99, "memory_mib": 501}, ["less memory"]),
@@ -150,6 +150,21 @@ class Targets(unittest.TestCase):
         self.assertEqual(missed(stock, run("ours", "healthy", memory_mib=504)), [])
         self.assertEqual(len(missed(stock, run("ours", "healthy", memory_mib=506))), 1)
         self.assertEqual(len(missed(stock, run("ours", "healthy", coverage=0.98))), 1)
+
+    def test_base_pages_count_only_as_far_as_the_supply_goes(self):
+        for ceiling, own, misses in ((1, 0.71, 0), (1, 0.69, 1), (0.6, 0.51, 0), (0.6, 0.49, 1)):
+            rival = run("stock", backed=0.4, ceiling=ceiling)
+            self.assertEqual(len(missed(rival, run("ours", backed=own, ceiling=ceiling))), misses)
+
+    def test_density_and_the_ceiling(self):
+        for scenario, figures, misses in (
+            ("scattered-frees", {"memory_mib": 375}, 0),
+            ("scattered-frees", {"memory_mib": 376}, 1),
+            ("scattered", {"coverage": 0.77, "ceiling": 0.8}, 0),
+            ("scattered", {"coverage": 0.75, "ceiling": 0.8}, 1),
+        ):
+            stock = run("stock", scenario, coverage=0.5)
+            self.assertEqual(len(missed(stock, run("ours", scenario, **figures))), misses)
 
     def test_savings_under_ksm(self):
         stock = run("stock", "ksm", coverage=0.5, merged_mib=100)
