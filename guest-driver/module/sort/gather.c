@@ -36,7 +36,9 @@ static struct {
 	struct vh_target target;
 	/* A process whose mmap lock has timed out in this turn, and is not waited for again */
 	u32 stuck_pid;
+	/* The pages that this pass has moved, those from frames sorted before, and the last pass's */
 	unsigned long moved;
+	unsigned long moved_again;
 	unsigned long moved_before;
 
 	unsigned int pause_s;
@@ -107,10 +109,11 @@ static void begin_batch(void)
 static void end_pass(void)
 {
 	gathering.pause_s =
-		vh_next_pause(gathering.pause_s, gathering.moved, gathering.moved_before);
+		vh_next_pause(gathering.pause_s, gathering.moved_again, gathering.moved_before);
 	gathering.paused_until = jiffies + gathering.pause_s * HZ;
 	gathering.moved_before = gathering.moved;
 	gathering.moved = 0;
+	gathering.moved_again = 0;
 	gathering.most_candidates = 0;
 }
 
@@ -187,7 +190,7 @@ static bool move_page(const struct vh_frame *frame, unsigned int index, struct p
 }
 
 /* Returns false if the page is hot and has to stay. */
-static bool gather_page(struct vh_frame *frame, unsigned int index)
+static bool gather_page(struct vh_frame *frame, unsigned int index, bool again)
 {
 	struct vh_target *target = &gathering.target;
 	struct page *to = pfn_to_page(target->frame->pfn + target->filled);
@@ -198,6 +201,7 @@ static bool gather_page(struct vh_frame *frame, unsigned int index)
 	if (moved) {
 		frame->pages->history[index] = 0;
 		gathering.moved++;
+		gathering.moved_again += again;
 		vh_count(VH_GATHERED_PAGES);
 	}
 	vh_pace();
@@ -219,7 +223,8 @@ static bool gather_frame(struct vh_frame *frame)
 			continue;
 		if (!gathering.target.frame)
 			return true;
-		all_gone &= gather_page(frame, i);
+		/* A rescue leaves no mark on the frame, so it may always be a repeat. */
+		all_gone &= gather_page(frame, i, frame->sorted || sorting == VH_RESCUE);
 	}
 	if (!all_gone)
 		return false;

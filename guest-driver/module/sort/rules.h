@@ -67,13 +67,16 @@ static inline enum vh_sorting vh_judge_frame(const __u8 history[VH_VICTIM_PAGES]
 	return hot && stays_split ? VH_RESCUE : VH_LEAVE;
 }
 
-/* If one pass after another finds as much to move, the hot set moves, and is not chased. */
-static inline unsigned int vh_next_pause(unsigned int seconds, unsigned long moved,
+/*
+ * If a pass finds as many hot pages in frames that are already sorted as the last one moved, the
+ * hot set moves, and is not chased. Frames that the last pass did not reach prove nothing.
+ */
+static inline unsigned int vh_next_pause(unsigned int seconds, unsigned long moved_again,
 					 unsigned long moved_before)
 {
 	unsigned int base = seconds > VH_USUAL_PAUSE_S / 2 ? seconds : VH_USUAL_PAUSE_S / 2;
 
-	if (moved_before >= VH_VICTIM_PAGES && 2 * moved >= moved_before)
+	if (moved_before >= VH_VICTIM_PAGES && 2 * moved_again >= moved_before)
 		return vh_at_most(4 * base, VH_LONGEST_PAUSE_S);
 	return seconds ? vh_at_most(2 * seconds, VH_USUAL_PAUSE_S) : VH_SHORTEST_PAUSE_S;
 }
