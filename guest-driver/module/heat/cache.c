@@ -19,9 +19,12 @@
 #define OPAQUE_FROM		(VH_CACHE_PROBES / 4)
 #define OPAQUE_UNTIL		1
 
+/* The probes are unevenly spaced. Otherwise reads at a regular stride could miss them all. */
 static struct page *probed_page(const struct vh_frame *frame, unsigned int probe)
 {
-	return pfn_to_page(frame->pfn + probe * VH_PROBE_STRIDE + frame->probe_offset);
+	unsigned int offset = (frame->probe_offset + probe * OFFSET_STEP) % VH_PROBE_STRIDE;
+
+	return pfn_to_page(frame->pfn + probe * VH_PROBE_STRIDE + offset);
 }
 
 /* Returns a reference, or NULL. */
