@@ -18,10 +18,11 @@ from harness.machines.vm import Vm
 HEAP_MIB = 128
 STORE_MIB = 32
 ALL_MIB = HEAP_MIB + 2 * STORE_MIB
-SKEWED_MIB = 352
+# With the heap, this leaves the guest 20 MiB available. 352 MiB would bring the OOM killer.
+SKEWED_MIB = 320
 SPLIT_SHARE = 0.45
 # About 60% of what the VM uses
-LIMIT_MIB = 420
+LIMIT_MIB = 400
 LIMIT_HEAD_START_SECONDS = 90
 BALLOON_MIB = 320
 JOB_SECONDS = 4
