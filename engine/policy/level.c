@@ -6,8 +6,11 @@
 #define MIN_RESERVE_BYTES (UINT64_C(64) << 20)
 /* About 1 GiB a second */
 #define FASTEST_GROWTH_BYTES_PER_MS (1 << 20)
-/* Paging out keeps this much room in a cgroup, to forestall reclaim. */
-#define CGROUP_HEADROOM_BYTES (UINT64_C(32) << 20)
+/*
+ * Paging out keeps this much room in a cgroup, to forestall reclaim. On stock
+ * the VM could use that room, so more of it means more swap-ins than there.
+ */
+#define CGROUP_HEADROOM_BYTES (UINT64_C(8) << 20)
 #define RESERVE_DIVISOR 32
 /* Memory is tight where ksmtuned would start KSM. */
 #define TIGHT_PERCENT 20

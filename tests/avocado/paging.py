@@ -42,11 +42,11 @@ class Paging(VmTest):
         self.daemon = Daemon(host, config="[device]\ncold-seconds = 2\n")
 
         vm, probe = self.guest("the limited VM", prefix=IN_CGROUP, device="page-out=off")
-        host.write(f"{CGROUP}/memory.max", int(host.read(f"{CGROUP}/memory.current")) + (8 << 20))
+        host.write(f"{CGROUP}/memory.max", int(host.read(f"{CGROUP}/memory.current")) + (4 << 20))
         vm.await_scans(4)
         self.assertEqual(vmstat(host, "pswpout"), 0)
         vm.set("page-out", "short")
-        wait_for(lambda: vmstat(host, "pswpout") >= 10 * 512, what="cold frames to go")
+        wait_for(lambda: vmstat(host, "pswpout") >= 2 * 512, what="cold frames to go")
         vm.await_scans(3)
         gone = set(COLD_FRAMES) - probe.host_huge()
         self.assertLess(len(gone), len(COLD_FRAMES) / 2)

@@ -40,21 +40,21 @@ static void test_only_the_shortfall_goes(void)
         const VhpLinkReport *report = &vm->round.status.report;
 
         vm->host.swap_is_slow = slow;
-        vm->host.host.cgroup_room = 40 * MIB;
+        vm->host.host.cgroup_room = 10 * MIB;
         fake_vm_run(vm, 60);
         g_assert_cmpuint(count_swapped(vm, 0, FRAMES), ==, 0);
         g_assert_cmpuint(vm->flags & SHORT, ==, SAVING);
 
-        vm->host.host.cgroup_room = 12 * MIB;
+        vm->host.host.cgroup_room = 2 * MIB;
         fake_vm_wait(vm, 30);
-        g_assert_cmpuint(count_swapped(vm, 0, FRAMES), ==, 10);
+        g_assert_cmpuint(count_swapped(vm, 0, FRAMES), ==, 3);
         g_assert_cmpuint(count_swapped(vm, 0, HOT_FRAMES), ==, 0);
         g_assert_cmpuint(vm->flags & SHORT, ==, SHORT);
-        g_assert_cmpuint(report->paged_out_bytes, ==, 20 * MIB);
-        g_assert_cmpuint(report->swapped_bytes, ==, 20 * MIB);
+        g_assert_cmpuint(report->paged_out_bytes, ==, 6 * MIB);
+        g_assert_cmpuint(report->swapped_bytes, ==, 6 * MIB);
         g_assert_cmpuint(report->hot_bytes, ==, HOT_FRAMES * FAKE_FRAME_SIZE);
         g_assert_cmpuint(report->cold_bytes, ==,
-                         (FRAMES - HOT_FRAMES - 10) * FAKE_FRAME_SIZE);
+                         (FRAMES - HOT_FRAMES - 3) * FAKE_FRAME_SIZE);
     }
 }
 
@@ -140,7 +140,7 @@ static void test_cold_memory_makes_room_for_hot(void)
 
         vm->round.inputs.settings.page_out =
             page_out ? VHP_PAGE_OUT_SHORT : VHP_PAGE_OUT_OFF;
-        vm->host.host.cgroup_room = 20 * MIB;
+        vm->host.host.cgroup_room = 5 * MIB;
         fake_vm_run(vm, 1);
         fake_swap_out(&vm->host, 3, 100);
         fake_vm_run(vm, 60);
