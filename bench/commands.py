@@ -100,7 +100,8 @@ def attached(host: Host) -> None:
     vm.stop()
 
     firmware = [word for folder in paths.FIRMWARE_FOLDERS for word in ("-L", str(folder))]
-    qemu = [str(paths.QEMU), *"-accel qtest -m 1G -S -nodefaults -display none".split(), *firmware]
+    qemu = [str(paths.QEMU), "-accel", "qtest", "-m", "1G", "-S", "-nodefaults", *firmware]
+    qemu += ["-display", "none"]
     pids: list[int] = []
     for count in COUNTS:
         while len(pids) < count:
