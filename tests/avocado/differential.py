@@ -10,7 +10,7 @@ from harness.base import paths
 from harness.case import VmTest
 from harness.loads import strain
 from harness.loads.agent import GENEROUS, Agent, set_thp
-from harness.loads.guest_stories import GuestStory, tell
+from harness.loads.guest_stories import RECLAIM, GuestStory, tell
 from harness.loads.stories import COLD_SECONDS, Story
 from harness.peers.daemon import Daemon
 from harness.peers.fake_device import qtest_args
@@ -18,6 +18,7 @@ from harness.peers.level_teller import LevelTeller
 
 # So many stories fit in the guest at once.
 BATCH = 8
+FRAME_PAGES = 512
 CARRIERS = ("device", "launcher", "attach")
 
 
@@ -68,7 +69,7 @@ class Differential(VmTest):
         strain.add_swap(vm)
         # The stories wait for the agent to take samples of this.
         vm.workload.do("alloc witness 2 plain")
-        seeds, killed, huge_bytes = self.seeds(BATCH), [], 0
+        seeds, killed, swapped, huge_bytes = self.seeds(BATCH), [], [], 0
         for batch in (seeds[at : at + BATCH] for at in range(0, len(seeds), BATCH)):
             free = [GuestStory(vm, seed, "free") for seed in batch]
             tell(free)
@@ -84,8 +85,12 @@ class Differential(VmTest):
             ours = tell(stories, partial(agent.run, "explain --samples 4 $(pidof workload)"))
             agent.stop()
             vm.unload_driver()
-            for each in zip(batch, stories, stock, ours, strict=True):
-                killed += self.compare(*each)
+            for seed, story, theirs, own in zip(batch, stories, stock, ours, strict=True):
+                killed += self.compare(seed, story, theirs, own)
+                # Which pages a forced reclaim takes is a matter of chance.
+                if RECLAIM not in story.told and not theirs.swap_ins and own.swap_ins > FRAME_PAGES:
+                    swapped.append(seed)
             huge_bytes += sum(story.most_huge_bytes for story in stories)
         self.assertEqual(killed, [])
+        self.assertEqual(swapped, [], "only we made these stories swap")
         self.assertGreater(huge_bytes, 0, "the agent took no part")

@@ -95,6 +95,20 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 	}
 }
 
+/*
+ * MADV_FREE clears the accessed bit, but not our mark. Reclaim would then spare the page, and
+ * swap out memory in use instead. Few other entries are writable and yet clean.
+ */
+static void unmark_if_lazily_freed(pte_t pte)
+{
+	bool suspect = pte_write(pte) && !pte_dirty(pte);
+	struct page *page = suspect ? pfn_to_online_page(pte_pfn(pte)) : NULL;
+	struct folio *folio = page ? page_folio(page) : NULL;
+
+	if (folio && folio_test_anon(folio) && !folio_test_swapbacked(folio))
+		folio_test_clear_young(folio);
+}
+
 static void note_unseen_use(pmd_t *pmd, pte_t *pte, unsigned long pages)
 {
 	struct vh_frame *frame = NULL;
@@ -126,7 +140,11 @@ void vh_sample_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 	for (; pte && pages; pages--, pte++, at.address += PAGE_SIZE) {
 		pte_t value = ptep_get(pte);
 
-		if (pte_young(value) && pte_present(value) && !pte_special(value))
+		if (!pte_present(value) || pte_special(value))
+			continue;
+		if (pte_young(value))
 			sample_entry(sample, &at, pte, pte_pfn(value), 1);
+		else
+			unmark_if_lazily_freed(value);
 	}
 }
