@@ -93,7 +93,7 @@ def attach_to(host: Host, label: str, pids: list[int]) -> None:
 
 
 def attached(host: Host) -> None:
-    """A thousand paused QEMUs take about 12 GiB."""
+    """A thousand paused QEMUs need many GiB of memory."""
     vm = sparse_vm(host, SIZES_GIB[-1], None)
     vm.fill(FILLED_FRAMES)
     attach_to(host, f"attach, {SIZES_GIB[-1]} GiB", [vm.pid])
@@ -107,7 +107,7 @@ def attached(host: Host) -> None:
         while len(pids) < count:
             pids.append(host.start(qemu, host.new_path("qemu.log")))
             wait_for(
-                lambda: " dc " in host.read(f"/proc/{pids[-1]}/smaps"), pause=0.01, what="its RAM"
+                lambda: " hg " in host.read(f"/proc/{pids[-1]}/smaps"), pause=0.01, what="its RAM"
             )
         attach_to(host, f"attach, {count} paused VMs", pids)
 

@@ -18,11 +18,12 @@ from harness.machines.vm import Vm
 HEAP_MIB = 128
 STORE_MIB = 32
 ALL_MIB = HEAP_MIB + 2 * STORE_MIB
-# With the heap, this leaves the guest 20 MiB available. 352 MiB would bring the OOM killer.
-SKEWED_MIB = 320
+# The guest needs room for the heap too, and for the faults that are timed at the end.
+SKEWED_MIB = 224
+SCATTERED_MIB = 352
 SPLIT_SHARE = 0.45
 # About 60% of what the VM uses
-LIMIT_MIB = 400
+LIMIT_MIB = 370
 LIMIT_HEAD_START_SECONDS = 90
 BALLOON_MIB = 320
 JOB_SECONDS = 4
@@ -97,7 +98,7 @@ def limit_skewed(rig: Rig, _seed: int) -> Tenants:
 def scatter_frees(rig: Rig, _seed: int) -> Tenants:
     vm = rig.vms[0]
     heap = Heap(vm, HEAP_MIB)
-    vm.workload.do(f"alloc small {SKEWED_MIB} base", f"sift small {KEPT_ONE_IN}")
+    vm.workload.do(f"alloc small {SCATTERED_MIB} base", f"sift small {KEPT_ONE_IN}")
     return {vm: [heap]}
 
 
