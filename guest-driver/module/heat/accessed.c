@@ -97,12 +97,11 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 
 /*
  * MADV_FREE clears the accessed bit, but not our mark. Reclaim would then spare the page, and
- * swap out memory in use instead. Few other entries are writable and yet clean.
+ * swap out memory in use instead. Few other anonymous pages are clean.
  */
 static void unmark_if_lazily_freed(pte_t pte)
 {
-	bool suspect = pte_write(pte) && !pte_dirty(pte);
-	struct page *page = suspect ? pfn_to_online_page(pte_pfn(pte)) : NULL;
+	struct page *page = pte_dirty(pte) ? NULL : pfn_to_online_page(pte_pfn(pte));
 	struct folio *folio = page ? page_folio(page) : NULL;
 
 	if (folio && folio_test_anon(folio) && !folio_test_swapbacked(folio))
@@ -144,7 +143,7 @@ void vh_sample_table(void *arg, pmd_t *pmd, pte_t *pte, unsigned long pages)
 			continue;
 		if (pte_young(value))
 			sample_entry(sample, &at, pte, pte_pfn(value), 1);
-		else
+		else if (sample->is_anonymous)
 			unmark_if_lazily_freed(value);
 	}
 }

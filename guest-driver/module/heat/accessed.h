@@ -21,6 +21,8 @@ struct vh_table_sample {
 	bool isolated;
 	/* A nested VM or a device uses its memory through page tables of its own. */
 	bool has_secondary_mmu;
+	/* Whether the mapping is of anonymous memory */
+	bool is_anonymous;
 
 	/* Pages that were used now and in an earlier sample. The caller resets it. */
 	unsigned int used;

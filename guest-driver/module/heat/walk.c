@@ -36,6 +36,7 @@ static unsigned long sample_at(struct vh_walk *walk, struct vm_area_struct *vma,
 
 	process->sample.used = 0;
 	process->sample.address = addr;
+	process->sample.is_anonymous = vma_is_anonymous(vma);
 	next = vh_visit_table(vma->vm_mm, addr, vma->vm_end, vh_sample_table, &process->sample);
 	range.used = process->sample.used;
 	if (!walk->survey)

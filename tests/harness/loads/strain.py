@@ -51,17 +51,18 @@ def counting(vm: Vm, pattern: str) -> Iterator[list[int]]:
 def counting_calls(vm: Vm, *functions: str) -> Iterator[dict[str, int]]:
     """At the end, the dictionary has how often the guest's kernel has called each."""
     calls: dict[str, int] = {}
-    # An instance of its own leaves the main trace to the caller.
+    # An instance of its own leaves the main trace to the caller. It stays, because the driver
+    # would notice its buffers being freed and allocated again.
     tracer = f"{TRACING}/instances/calls"
-    vm.shell.run(f"mkdir {tracer} && echo {' '.join(functions)} >{tracer}/set_ftrace_filter")
-    vm.shell.run(f"echo function >{tracer}/current_tracer")
+    vm.shell.run(f"mkdir -p {tracer} && echo {' '.join(functions)} >{tracer}/set_ftrace_filter")
+    vm.shell.run(f"echo function >{tracer}/current_tracer && echo 1 >{tracer}/tracing_on")
     yield calls
     vm.shell.run(f"echo 0 >{tracer}/tracing_on")
     if re.search("^overrun: [^0]", vm.shell.run(f"cat {tracer}/per_cpu/*/stats"), re.MULTILINE):
         raise RuntimeError("the trace of calls has overflowed")
     for name in functions:
         calls[name] = int(vm.shell.run(f"grep -c ': {name} ' {tracer}/trace; true"))
-    vm.shell.run(f"rmdir {tracer}")
+    vm.shell.run(f"echo nop >{tracer}/current_tracer")
 
 
 def calls_between_cpus(vm: Vm, kinds: str = "RES|CAL|IWI") -> list[int]:
