@@ -11,6 +11,7 @@ from harness.loads.agent import Agent
 from harness.machines import initramfs
 from harness.machines.machine import two_nodes
 from harness.machines.probe import FRAME_BYTES, Probe
+from harness.machines.vm import TRACING
 
 NODE_FRAMES = 256
 HEAP_MIB = 64
@@ -43,11 +44,18 @@ class Kernels(VmTest):
 
         vm.load_driver(f"realign=0 booking_timeout=600 pool_percent=0 {parameters}")
         vm.trace_bookings()
+        vm.shell.run(f"echo 1 >{TRACING}/events/virtio_hugepage/enable")
         vm.set_parameter("pool_percent", 50)
         scenarios.book_scattered_frames(vm, 150)
         reused = secret & set(vm.traced_bookings())
         self.assertTrue(reused)
-        return [frame for frame in reused if not self.is_zeroed(vm, frame)]
+        unzeroed = {frame for frame in reused if not self.is_zeroed(vm, frame)}
+        # A frame that has left the pool meanwhile holds its new user's data.
+        trace = vm.shell.run(f"cat {TRACING}/trace")
+        left = re.findall(r"_(?:place|parcel|release): pfn=(\w+)", trace)
+        left = {int(pfn, 16) >> 9 for pfn in left}
+        self.assertTrue(reused - left)
+        return sorted(unzeroed - left)
 
     def charged_huge_mib(self, vm):
         stat = vm.shell.run(f"cat {CGROUP}/memory.stat")

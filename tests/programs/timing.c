@@ -9,7 +9,8 @@
  *   timing ioctl MILLIONS    the cheapest ioctl() that succeeds, and the bare
  * call
  *
- * Or, in "timing stall SECONDS", the longest time for which it could not run.
+ * "timing tsc MS" prints the TSC's frequency in MHz, as measured over that
+ * time.
  */
 #include <err.h>
 #include <stdio.h>
@@ -19,11 +20,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+#include <x86intrin.h>
 
 #include "clock.h"
 #include "pagemap.h"
 
 #define IOCTL_BURST 1000
+#define CLOSE_NS 20000
 
 static uint64_t fault(volatile uint8_t *area, uint64_t bytes)
 {
@@ -82,6 +85,27 @@ static void cheapest_ioctl(uint64_t count)
            (double)best[1] / IOCTL_BURST);
 }
 
+/* Reads both clocks, until no preemption has come between them. */
+static uint64_t read_tsc(uint64_t *ns)
+{
+    uint64_t ticks;
+
+    do {
+        *ns = now_ns();
+        ticks = __rdtsc();
+    } while (now_ns() - *ns > CLOSE_NS);
+    return ticks;
+}
+
+static double tsc_mhz(uint64_t ms)
+{
+    uint64_t start_ns, end_ns, start = read_tsc(&start_ns), end;
+
+    usleep(ms * 1000);
+    end = read_tsc(&end_ns);
+    return (double)(end - start) * 1000 / (double)(end_ns - start_ns);
+}
+
 int main(int argc, char **argv)
 {
     uint64_t bytes = argc == 3 ? strtoull(argv[2], NULL, 10) << 20 : 0;
@@ -96,9 +120,11 @@ int main(int argc, char **argv)
         printf("%lu\n", collapse(map_frames(bytes, MADV_NOHUGEPAGE), bytes));
     } else if (bytes && !strcmp(argv[1], "ioctl")) {
         cheapest_ioctl(bytes);
+    } else if (bytes && !strcmp(argv[1], "tsc")) {
+        printf("%.0f\n", tsc_mhz(bytes >> 20));
     } else {
-        errx(2,
-             "usage: timing fault|plain-fault|each-frame|collapse|ioctl COUNT");
+        errx(2, "usage: timing "
+                "fault|plain-fault|each-frame|collapse|ioctl|tsc COUNT");
     }
     return 0;
 }

@@ -41,6 +41,12 @@ def qemu_version(qemu: Path) -> tuple[int, int]:
     return int(major), int(minor)
 
 
+@cache
+def tsc_khz() -> int:
+    """Of this machine, whose TSC a guest under TCG reads"""
+    return 1000 * int(subprocess.check_output([paths.TIMING, "tsc", "50"]))
+
+
 class Machine(Qemu):
     """Starts at once; wait_for_boot() waits for the shell.
 
@@ -68,6 +74,9 @@ class Machine(Qemu):
         if uarts:
             append += f" uarts={','.join(ports)}"
         accel = host.accel
+        # On a busy machine, Linux's own calibration can be out by a factor of ten.
+        if accel == "tcg" and "-icount" not in args:
+            append += f" tsc_early_khz={tsc_khz()}"
         # An older TCG thread can run code that another has replaced, as ftrace does.
         if accel == "tcg" and qemu_version(program) < (8, 1):
             accel += ",thread=single"
