@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "fake-frames.h"
+
 static const FakeCosts round_costs = {
     .scan_huge = 200,
     .scan_base = 200,
@@ -12,24 +14,6 @@ static const FakeCosts round_costs = {
     .vacate = 1000000,
     .unmerge = 1000000,
 };
-
-static FakeNode *node_of(FakeKernel *fake, const FakeFrame *frame)
-{
-    return &fake->machine->nodes[frame->node];
-}
-
-static void take_frame_from(FakeNode *node)
-{
-    if (node->supply.total) {
-        /* With less, the OOM killer would come. */
-        g_assert_cmpuint(node->supply.available, >=, FAKE_FRAME_SIZE);
-        node->supply.available -= FAKE_FRAME_SIZE;
-        node->least_available =
-            MIN(node->least_available, node->supply.available);
-        node->free_huge =
-            MIN(node->free_huge, node->supply.available / FAKE_FRAME_SIZE);
-    }
-}
 
 static void unmerge(FakeKernel *fake, FakeFrame *frame)
 {
@@ -157,12 +141,6 @@ static void fake_page_out(VhpKernel *kernel, uint8_t *start)
     fake->spare_bytes += (int64_t)bytes;
     fake->host.cgroup_room +=
         fake->host.cgroup_room == VHP_LINK_NONE ? 0 : bytes;
-}
-
-static bool is_claimed(const FakeKernel *fake, const FakeFrame *frame)
-{
-    return fake->claimed && frame >= fake->claimed &&
-           frame < fake->claimed + fake->nr_claimed;
 }
 
 static int64_t collapse_ns(const FakeKernel *fake, unsigned node)
@@ -461,59 +439,6 @@ void fake_kernel_clear(FakeKernel *fake)
     g_free(fake->frames);
 }
 
-void fake_discard(FakeKernel *fake, size_t index)
-{
-    FakeFrame *frame = &fake->frames[index];
-
-    if (is_claimed(fake, frame)) {
-        frame->discard_waits = true;
-        return;
-    }
-    fake->discards++;
-    frame->pages = MIN(frame->pages, FAKE_PAGES - 1);
-    frame->huge = false;
-    frame->ballooned = true;
-    vhp_discards_note(&fake->log, fake_address(index), 1, FAKE_FRAME_SHIFT);
-}
-
-void fake_return(FakeKernel *fake, size_t index)
-{
-    FakeFrame *frame = &fake->frames[index];
-
-    frame->pages = frame->zero_pages = frame->swapped_pages = 0;
-    frame->huge = frame->merged = false;
-    vhp_discards_note(&fake->log, fake_address(index), FAKE_FRAME_SIZE,
-                      FAKE_FRAME_SHIFT);
-}
-
-void fake_split_off_zeros(FakeKernel *fake, size_t index, unsigned zeros)
-{
-    FakeFrame *frame = &fake->frames[index];
-
-    frame->huge = false;
-    frame->unmapped = frame->shared;
-    frame->pages -= zeros;
-    frame->zero_pages += zeros;
-}
-
-void fake_swap_out(FakeKernel *fake, size_t index, unsigned pages)
-{
-    FakeFrame *frame = &fake->frames[index];
-
-    frame->huge = false;
-    frame->pages -= pages;
-    frame->swapped_pages += pages;
-}
-
-void fake_touch_swapped(FakeKernel *fake, size_t index, unsigned pages)
-{
-    FakeFrame *frame = &fake->frames[index];
-
-    pages = MIN(pages, frame->swapped_pages);
-    frame->pages += pages;
-    frame->swapped_pages -= pages;
-}
-
 static bool fake_claim(void *opaque, void *host, size_t size)
 {
     FakeKernel *fake = opaque;
@@ -560,59 +485,4 @@ VhpHooks fake_kernel_hooks(FakeKernel *fake)
         .should_stop = fake_should_stop,
         .opaque = fake,
     };
-}
-
-void fake_fault_in(FakeKernel *fake, size_t index)
-{
-    FakeFrame *frame = &fake->frames[index];
-    FakeNode *node = node_of(fake, frame);
-
-    frame->pages = FAKE_PAGES;
-    frame->huge = !frame->thp_blocked && node->free_huge;
-    node->free_huge -= frame->huge;
-    take_frame_from(node);
-}
-
-void fake_fill(FakeKernel *fake, size_t first, size_t count, bool huge)
-{
-    for (size_t i = first; i < first + count; i++) {
-        fake->frames[i].pages = FAKE_PAGES;
-        fake->frames[i].swapped_pages = 0;
-        fake->frames[i].huge = huge;
-    }
-}
-
-size_t fake_count_huge(const FakeKernel *fake, size_t first, size_t count)
-{
-    size_t found = 0;
-
-    for (size_t i = first; i < first + count; i++) {
-        found += fake->frames[i].huge;
-    }
-    return found;
-}
-
-size_t fake_count_mergeable(const FakeKernel *fake, size_t first, size_t count)
-{
-    size_t found = 0;
-
-    for (size_t i = first; i < first + count; i++) {
-        found += fake->frames[i].mergeable;
-    }
-    return found;
-}
-
-void fake_merge(FakeKernel *fake, size_t first, size_t count)
-{
-    for (size_t i = first; i < first + count; i++) {
-        FakeFrame *frame = &fake->frames[i];
-        FakeNode *node = node_of(fake, frame);
-
-        if (frame->mergeable && frame->pages && !frame->merged) {
-            node->supply.available += node->supply.total ? FAKE_FRAME_SIZE : 0;
-            frame->huge = false;
-            frame->merged = true;
-            fake->host.merged_bytes += FAKE_FRAME_SIZE;
-        }
-    }
 }
