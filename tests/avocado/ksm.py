@@ -91,6 +91,8 @@ class Ksm(VmTest):
 
     def test_a_full_node_is_not_unmerged_into(self):
         host = self.use_emulated_host(memory_mib=1536, args=two_nodes(768, "0-1", "2"))
+        # MemFree leaves out the per-CPU lists, which would hold 80 MiB of what KSM frees.
+        host.write("/proc/sys/vm/percpu_pagelist_high_fraction", 1000)
 
         def on_second_node(mib, backend=""):
             ram = f"memory-backend-ram,id=ram,size={mib}M,policy=bind,host-nodes=1{backend}"
@@ -118,7 +120,8 @@ class Ksm(VmTest):
         self.qtest_guest(**neighbour)
         vm.report(Run(frames.start, len(frames), HUGE, HOT))
         wait_for(
-            lambda: "no memory to unmerge into" in vm.query()["merge-reason"],
+            lambda: (vm.query()["merge-reason"], vm.query()["unmerges"], free_mib()),
+            lambda now: "no memory to unmerge into" in now[0],
             seconds=120,
             what="unmerging to stop",
         )

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-or-later
 """The agent's promotions do not make the VM larger on the host."""
 
+from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios
@@ -9,12 +10,13 @@ from harness.machines.probe import Probe
 
 
 def resident_mib(vm):
-    """Guest RAM without the slab, in which KASAN keeps freed objects.
+    """Guest RAM without the slab if KASAN keeps freed objects there.
 
     QEMU's own memory is left out too: TCG's translated code can grow by more than promotions add.
     """
     probe = Probe(vm)
-    return probe.resident_pages(probe.frames) / 256 - vm.meminfo_mib("SUnreclaim")
+    slab = vm.meminfo_mib("SUnreclaim") if Kernel.for_guests().has_kasan else 0
+    return probe.resident_pages(probe.frames) / 256 - slab
 
 
 class Recycle(VmTest):

@@ -69,7 +69,9 @@ class Cases:
     def test_stopped_ksm_and_swap(self):
         """:avocado: tags=emulated"""
         host = self.use_emulated_host(stock_qemu=True)
-        self.assert_repaired(repair.after_ksm_and_swap(host, self.guest))
+        # Only the engine can repair now, so the time limit is left to catch a hang.
+        host.write(KHUGEPAGED_SLEEP, 3600_000)
+        self.assert_repaired(repair.after_ksm_and_swap(host, self.guest, seconds=120))
 
     def test_gaps_of_unknown_history(self):
         """

@@ -74,9 +74,13 @@ class Kernel:
         prefix = os.environ.get("VHP_KERNEL")
         return Kernel.find(prefix) if prefix else Kernel.default()
 
+    @property
+    def has_kasan(self) -> bool:
+        return self.release.startswith("debug-")
+
     def memory_mib(self, wanted: int) -> int:
         """The RAM that leaves a guest as much as it would have without KASAN's shadow"""
-        return wanted * 9 // 8 + 64 if self.release.startswith("debug-") else wanted
+        return wanted * 9 // 8 + 64 if self.has_kasan else wanted
 
     @property
     def image(self) -> Path:

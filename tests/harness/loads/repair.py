@@ -48,10 +48,10 @@ def make_cgroup(host: EmulatedHost) -> None:
     host.run(["mkdir", CGROUP])
 
 
-def _split(vm: Vm) -> Outcome:
+def _split(vm: Vm, seconds: float = SECONDS) -> Outcome:
     probe = Probe(vm)
     wait_for(probe.coverage, lambda now: now >= GOAL, what="the heap to be aligned")
-    return scenarios.recover(vm, seconds=SECONDS)
+    return scenarios.recover(vm, seconds=seconds)
 
 
 def _report_free_pages(vm: Vm) -> None:
@@ -91,7 +91,7 @@ def in_shared_memory(start: Start) -> Story:
     yield "with memfd RAM", _split(vm)
 
 
-def after_ksm_and_swap(host: EmulatedHost, start: Start) -> Story:
+def after_ksm_and_swap(host: EmulatedHost, start: Start, seconds: float = SECONDS) -> Story:
     make_cgroup(host)
     daemon = Daemon(host)
     vm = start(daemon=daemon.runtime_dir, prefix=IN_CGROUP, memory_mib=640).boot(driver=False)
@@ -101,7 +101,7 @@ def after_ksm_and_swap(host: EmulatedHost, start: Start) -> Story:
     # That is how ksmtuned stops it.
     host.write(f"{KSM}/run", 0)
     vm.workload.do("alloc heap 256 huge", "hot heap")
-    yield "after KSM has stopped", _split(vm)
+    yield "after KSM has stopped", _split(vm, seconds)
 
     probe = Probe(vm)
     strain.add_swap(host.machine)
@@ -112,4 +112,4 @@ def after_ksm_and_swap(host: EmulatedHost, start: Start) -> Story:
         probe.picture, lambda now: now.coverage < 0.5, seconds=240, what="the heap to be in swap"
     )
     host.write(f"{CGROUP}/memory.high", "max")
-    yield "after a limit that caused swapping", scenarios.watch(probe, swapped, GOAL, SECONDS)
+    yield "after a limit that caused swapping", scenarios.watch(probe, swapped, GOAL, seconds)
