@@ -95,16 +95,26 @@ static void sample_entry(struct vh_table_sample *sample, struct cursor *at, void
 	}
 }
 
-/*
- * MADV_FREE clears the accessed bit, but not our mark. Reclaim would then spare the page, and
- * swap out memory in use instead. Few other anonymous pages are clean.
- */
-static void unmark_if_lazily_freed(pte_t pte)
+/* Few other anonymous pages are clean, so this seldom has to read a struct page. */
+struct folio *vh_lazily_freed_folio(pte_t pte)
 {
 	struct page *page = pte_dirty(pte) ? NULL : pfn_to_online_page(pte_pfn(pte));
 	struct folio *folio = page ? page_folio(page) : NULL;
 
-	if (folio && folio_test_anon(folio) && !folio_test_swapbacked(folio))
+	if (!folio || !folio_test_anon(folio) || folio_test_swapbacked(folio))
+		return NULL;
+	return folio_test_dirty(folio) ? NULL : folio;
+}
+
+/*
+ * MADV_FREE clears the accessed bit, but not our mark. Reclaim would then spare the page, and
+ * swap out memory in use instead.
+ */
+static void unmark_if_lazily_freed(pte_t pte)
+{
+	struct folio *folio = vh_lazily_freed_folio(pte);
+
+	if (folio)
 		folio_test_clear_young(folio);
 }
 

@@ -29,6 +29,9 @@ struct vh_table_sample {
 	bool cleared_any;
 };
 
+/* The folio of a present entry, if MADV_FREE lets reclaim drop it, or else NULL */
+struct folio *vh_lazily_freed_folio(pte_t pte);
+
 /* A vh_table_visitor, for a struct vh_table_sample */
 void vh_sample_table(void *sample, pmd_t *pmd, pte_t *pte, unsigned long pages);
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/highmem.h>
 
+#include "heat/accessed.h"
 #include "heat/count.h"
 #include "heat/range.h"
 #include "heat/shared.h"
@@ -86,16 +87,6 @@ static void count_huge_page(struct range_walk *walk, pmd_t pmd)
 	}
 }
 
-/* Reclaim would drop such a page. A collapse would copy it, and so make it permanent. */
-static bool is_lazily_freed(pte_t pte)
-{
-	struct page *page = pte_dirty(pte) ? NULL : pfn_to_online_page(pte_pfn(pte));
-	struct folio *folio = page ? page_folio(page) : NULL;
-
-	return folio && folio_test_anon(folio) && !folio_test_swapbacked(folio) &&
-	       !folio_test_dirty(folio);
-}
-
 static void note_if_stranded(struct range_walk *walk, struct folio *folio, pte_t pte,
 			     unsigned long index)
 {
@@ -116,7 +107,8 @@ static void count_base_page(struct range_walk *walk, pte_t pte, unsigned long in
 	/* Every process has many such ranges. This spares most of their pages a cache miss. */
 	if (walk->in_pieces && pfn % VH_FRAME_PAGES != index)
 		return;
-	if (pte_special(pte) || is_lazily_freed(pte))
+	/* A collapse would copy a page that reclaim may drop, and so make it permanent. */
+	if (pte_special(pte) || vh_lazily_freed_folio(pte))
 		return;
 	page = count_pages(walk, pfn, 1);
 	if (page)
