@@ -5,6 +5,8 @@ from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import fragmentation, scenarios, strain
+from harness.peers.fake_device import qtest_args
+from harness.peers.level_teller import LevelTeller
 
 # Long enough for two samples of heat, and for the grace that a new huge page gets
 QUIET_SECONDS = 5
@@ -71,6 +73,29 @@ class Compact(VmTest):
         moved, wrong = fragments.moved_and_wrong()
         self.assertGreater(moved, 0)
         self.assertEqual(wrong, 0)
+
+    def test_a_guest_with_only_base_pages_counts_as_having_the_driver(self):
+        vm = self.boot(driver=False, **fragmentation.vm_options())
+        fragmentation.Fragments(vm)
+        vm.load_driver()
+        self.assertEqual(vm.query()["heat-source"], "guest")
+
+    def test_nothing_is_made_or_kept_ahead_of_demand_for_a_short_host(self):
+        channel, split = self.host.channel(), 300
+        options = fragmentation.vm_options() | {"args": qtest_args(channel), "carrier": "device"}
+        vm = self.boot(driver=False, **options)
+        fragmentation.Fragments(vm).cool()
+        vm.load_driver("realign=0 gather=0 compact_percent=50 booking_timeout=1")
+        teller = LevelTeller(vm, channel)
+        teller.take_over()
+        teller.tell("saving", split)
+        wait_for(lambda: vm.driver_figure("compactions"), seconds=LIMIT_SECONDS, what="compaction")
+
+        teller.tell("short", split)
+        wait_for(lambda: not vm.driver_figure("booked"), what="the reserve to go")
+        compactions = vm.driver_figure("compactions")
+        vm.await_rounds(QUIET_SECONDS)
+        self.assertEqual(vm.driver_figure("compactions"), compactions)
 
     def test_unmovable_fragments_are_given_up(self):
         """:avocado: tags=slow"""

@@ -147,6 +147,17 @@ class Gather(VmTest):
         self.log.info("%d pages moved for 12 hot sets of %d", moved, hot_set)
         self.assertLess(moved, 3.5 * hot_set)
 
+    def test_split_frames_are_booked_only_while_memory_is_ample(self):
+        vm = self.guest("realign=0")
+        for level in ("short", "saving"):
+            self.teller.tell(level, split=512)
+            vm.workload.do(f"alloc {level} 64 huge")
+            vm.await_rounds(3)
+            self.assertEqual(vm.driver_figure("bookings"), 0, level)
+        self.teller.tell("ample", split=512)
+        vm.workload.do("alloc ample 64 huge")
+        wait_for(lambda: vm.driver_figure("bookings"), what="bookings")
+
     def test_a_short_host(self):
         vm = self.guest("drop_cache=0")
         agent = Agent(vm, GENEROUS)

@@ -14,6 +14,8 @@ static struct {
 	const struct vh_link *link;
 	/* A part of the guest map waits for a buffer. */
 	bool report_pending;
+	/* The device counts the driver as present once it has had a message. */
+	bool owes_report;
 	bool host_known;
 	bool host_promoting;
 	bool host_ample;
@@ -119,6 +121,7 @@ static void restart_maps(void)
 			frame->told_state = NOT_TOLD;
 	}
 	transport.host_known = true;
+	transport.owes_report = true;
 }
 
 /* Returns what is wrong with the message, or NULL. */
@@ -189,6 +192,7 @@ static void submit(struct virtio_hugepage_msg *msg, u32 nr_runs)
 		.type = cpu_to_le16(VIRTIO_HUGEPAGE_MSG_MAP),
 		.nr_runs = cpu_to_le32(nr_runs),
 	};
+	transport.owes_report = false;
 	set_broken(transport.link->send(msg, message_size(nr_runs)));
 	trace_virtio_hugepage_guest_map(nr_runs, 0);
 }
@@ -241,6 +245,10 @@ void vh_send_guest_map(u8 (*heat_of)(const struct vh_frame *frame))
 		frame->told_state = state;
 		frame->told_heat = heat;
 	}
+	/* A guest with nothing but base pages has no run to send. */
+	if (transport.owes_report && !msg && !transport.broken)
+		msg = transport.link->spare_buffer();
 	if (msg)
 		submit(msg, nr_runs);
+	WRITE_ONCE(transport.report_pending, transport.owes_report);
 }

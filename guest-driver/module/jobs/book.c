@@ -47,18 +47,22 @@ bool vh_wants_unbacked(int nid)
 	struct vh_agent_advice advice;
 	unsigned long wanted = vh_get_advice(&advice) ? advice.preback : vh_needs(nid)->demand;
 
+	/* A host that wants memory has merged or swapped such frames, and booking would undo it. */
+	if (vh_host_level() != VH_AMPLE)
+		wanted = 0;
 	/* The host backs bookings only as others are taken, so a second try would fail too. */
 	wanted = min(wanted, MAX_UNBACKED);
 	wanted -= min_t(unsigned long, wanted, never_backed[nid]);
-	if (for_recycling)
+	if (for_recycling && vh_host_level() != VH_SHORT)
 		wanted += advice.wanted;
 	return vh_pool_count_on(nid) < min(wanted, MAX_UNBACKED);
 }
 
-/* A guest that reports free pages keeps no reserve, which would enlarge it on the host. */
+/* A reserve would hold memory that the host gets by free page reporting, or needs to page out. */
 static unsigned long standing_reserve(void)
 {
-	if (!vh_scarce() || !vh_can_redirect() || vh_census()->reported_free)
+	if (!vh_scarce() || !vh_can_redirect() || vh_census()->reported_free ||
+	    vh_host_level() == VH_SHORT)
 		return 0;
 	return READ_ONCE(reserve_mib) / (HPAGE_PMD_SIZE / SZ_1M);
 }

@@ -69,8 +69,9 @@ static struct need need_of(int nid)
 		waiting += vh_promotions_waiting();
 	if (waiting && !vh_pool_has_backed(nid))
 		return (struct need){ .frames = waiting, .urgent = true };
-	/* Pages that moved to where a balloon has been would make the VM larger on the host. */
-	if (!vh_can_redirect() || vh_under_pressure() || node->ballooned)
+	/* Pages that moved into a balloon's holes or the host's swap would make the VM larger. */
+	if (!vh_can_redirect() || vh_under_pressure() || node->ballooned ||
+	    vh_host_level() == VH_SHORT)
 		return (struct need){};
 
 	wanted = waiting + node->demand;

@@ -11,12 +11,13 @@ from harness.peers.qtest_guest import (
     FLAG_SAVING,
     FLAG_SHORT,
     HEADER,
+    HOST_BASE,
     HOST_HUGE,
     RUN,
 )
 from harness.peers.qtest_virtio import Bus
 
-FLAGS = {"saving": FLAG_SAVING, "short": FLAG_SAVING | FLAG_SHORT}
+FLAGS = {"ample": 0, "saving": FLAG_SAVING, "short": FLAG_SAVING | FLAG_SHORT}
 
 
 class LevelTeller:
@@ -31,7 +32,10 @@ class LevelTeller:
         """Call it each time that the driver has been loaded."""
         self._device = FakeDevice(self._vm, self._bus)
 
-    def tell(self, level: str) -> None:
-        header = HEADER.pack(1, FLAG_RESET | FLAG_PROMOTING | FLAGS[level], 1)
-        self._device.host_queue.send(header + RUN.pack(0, 512, HOST_HUGE, 0))
+    def tell(self, level: str, split: int = 0) -> None:
+        """The first `split` frames are host-split, and the others host-huge."""
+        spans = ((0, split, HOST_BASE), (split, 512 - split, HOST_HUGE))
+        runs = [RUN.pack(first, count, state, 0) for first, count, state in spans if count]
+        header = HEADER.pack(1, FLAG_RESET | FLAG_PROMOTING | FLAGS[level], len(runs))
+        self._device.host_queue.send(header + b"".join(runs))
         wait_for(lambda: self._vm.driver_state()["level"] == level, what=f"the level {level}")
