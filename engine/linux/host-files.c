@@ -47,13 +47,14 @@ char *vhp_host_text(VhpHostReader *reader, const char *folder, const char *name)
 {
     g_autofree char *path = g_build_filename(reader->root, folder, name, NULL);
     g_autoptr(GError) error = NULL;
-    char *text = vhp_procfs_read(reader->root, &error, "%s/%s", folder, name);
+    /* Opening is slow, and QEMU may have changed its root or its user since. */
+    char *text =
+        read_held_file(reader, path) ?:
+            vhp_procfs_read(reader->root, &error, "%s/%s", folder, name);
 
     if (text && reader->holding) {
         hold_file(reader, path);
     }
-    /* QEMU may have changed its root or its user since it could open this. */
-    text = text ?: read_held_file(reader, path);
     if (!text && !g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOENT) &&
         !vhp_host_root_has_changed(reader)) {
         note_denial(reader, path);

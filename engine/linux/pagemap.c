@@ -129,20 +129,28 @@ bool vhp_pagemap_holds_merged(int pagemap, uint8_t *start, size_t frame_size,
                               const VhpFrame *frame)
 {
     size_t pages = frame_size / vhp_page_size(), shared = 0;
+    size_t first = (uintptr_t)start / vhp_page_size();
     uint64_t entries[VHP_MAX_FRAME_PAGES];
-    ssize_t size = (ssize_t)(pages * sizeof(*entries));
 
-    if (pread(pagemap, entries, size,
-              (off_t)((uintptr_t)start / vhp_page_size() * sizeof(*entries))) !=
-        size) {
-        return true;
+    /* In most frames that KSM has merged, the first few pages tell. */
+    for (size_t at = 0, count = pages / 16; at < pages;
+         at += count, count = pages - at) {
+        ssize_t size = (ssize_t)(count * sizeof(*entries));
+
+        if (pread(pagemap, entries, size,
+                  (off_t)((first + at) * sizeof(*entries))) != size) {
+            return true;
+        }
+        for (size_t i = 0; i < count; i++) {
+            shared += (entries[i] & (ENTRY_PRESENT | ENTRY_EXCLUSIVE)) ==
+                      ENTRY_PRESENT;
+        }
+        /* No child inherits guest RAM, so any other shared page is KSM's. */
+        if (shared > frame->zero_pages) {
+            return true;
+        }
     }
-    for (size_t i = 0; i < pages; i++) {
-        shared +=
-            (entries[i] & (ENTRY_PRESENT | ENTRY_EXCLUSIVE)) == ENTRY_PRESENT;
-    }
-    /* No child inherits guest RAM, so any other shared page is KSM's. */
-    return shared > frame->zero_pages;
+    return false;
 }
 
 bool vhp_pagemap_misreads_zero_page(int pagemap, size_t frame_size)
