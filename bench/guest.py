@@ -4,8 +4,10 @@
 import time
 from collections.abc import Callable
 
+from compare.applications import start_applications
+from compare.grounds import JVM_LIVE_MIB
 from harness.base.paths import Kernel
-from harness.loads import fragmentation, scenarios, schedule, strain
+from harness.loads import fragmentation, scenarios, schedule, servers, strain
 from harness.loads.agent import Agent
 from harness.machines.host import Host
 from harness.machines.probe import Probe
@@ -153,6 +155,14 @@ def rest(host: Host) -> None:
         )
 
 
+def show_slices(activity: schedule.Activity) -> None:
+    times = sorted(activity.slices_ms)
+    median, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
+    figure(
+        f"{len(times)} slices: median, p99, longest", f"{median:.1f}, {p99:.1f}, {times[-1]:.1f} ms"
+    )
+
+
 def slices(host: Host) -> None:
     with running(host, **strain.vm_options()) as vm:
         scenarios.allocate_heap(vm)
@@ -162,12 +172,24 @@ def slices(host: Host) -> None:
             vm.set_parameter("reserve_mib", 512)
             vm.set_parameter("realign", 1)
             follow("a heap that is realigned", probe.coverage, 0.95, 30)
-        times = sorted(activity.slices_ms)
-        median, p99 = times[len(times) // 2], times[len(times) * 99 // 100]
+        show_slices(activity)
+
+
+def server_slices(host: Host) -> None:
+    """With -icount, a nanosecond is one instruction, however busy this machine is."""
+    options = servers.vm_options(cpus=1, args=["-icount", "shift=0"])
+    with running(host, **options) as vm:
+        start_applications(vm, JVM_LIVE_MIB)
+        Agent(vm)
+        with schedule.tracing(vm) as activity:
+            # Without promotion, the driver has to book, compact and realign.
+            vm.set("promote", False)
+            Probe(vm).split_share(scenarios.SPLIT_SHARE)
+            vm.shell.run("sleep 15", seconds=900)
         figure(
-            "the module's slices: median, p99, longest",
-            f"{median:.1f}, {p99:.1f}, {times[-1]:.1f} ms",
+            "frames booked and realigned", "{bookings}, {realignments}".format(**vm.driver_state())
         )
+        show_slices(activity)
 
 
 if __name__ == "__main__":
@@ -184,4 +206,5 @@ if __name__ == "__main__":
         promoted,
         rest,
         slices,
+        server_slices,
     )
