@@ -4,12 +4,13 @@
 import time
 from collections.abc import Callable
 
-from compare.applications import start_applications
 from compare.grounds import JVM_LIVE_MIB
 from harness.base.paths import Kernel
 from harness.loads import fragmentation, scenarios, schedule, servers, strain
 from harness.loads.agent import Agent
-from harness.machines.host import Host
+from harness.loads.jvm import Jvm
+from harness.loads.postgres import Postgres
+from harness.machines.host import Host, LocalHost
 from harness.machines.probe import Probe
 from harness.machines.vm import Vm
 from harness.report import figure, follow, run_parts, running
@@ -175,11 +176,12 @@ def slices(host: Host) -> None:
         show_slices(activity)
 
 
-def server_slices(host: Host) -> None:
+def server_slices(_host: Host) -> None:
     """With -icount, a nanosecond is one instruction, however busy this machine is."""
     options = servers.vm_options(cpus=1, args=["-icount", "shift=0"])
-    with running(host, **options) as vm:
-        start_applications(vm, JVM_LIVE_MIB)
+    with LocalHost("tcg") as host, running(host, **options) as vm:
+        Jvm(vm, JVM_LIVE_MIB)
+        Postgres(vm).warm_up()
         Agent(vm)
         with schedule.tracing(vm) as activity:
             # Without promotion, the driver has to book, compact and realign.

@@ -7,6 +7,7 @@ from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, schedule, strain
 from harness.loads.agent import GENEROUS, Agent, await_huge, set_thp
+from harness.machines.host import LocalHost
 
 # Longer than the 32 s between two rounds of a driver at rest
 WINDOW_SECONDS = 60
@@ -60,7 +61,9 @@ class Slices(VmTest):
 
     def test_a_long_walk_sleeps_and_lets_rounds_through(self):
         """The time of a slice is for bench/guest.py to say."""
-        vm = self.boot(**strain.vm_options(memory_mib=2048))
+        # The guest's clock counts instructions, so a busy machine cannot lengthen a slice.
+        self.host = self.own(LocalHost("tcg"))
+        vm = self.boot(**strain.vm_options(memory_mib=2048, cpus=1, args=["-icount", "shift=3"]))
         set_thp(vm, "madvise")
         vm.workload.do("alloc heap 1536 base")
         strain.fork_idle_workers(vm, 40, 128)
