@@ -71,8 +71,8 @@ class Pack(VmTest):
 
         vm.set_parameter("gather", 1)
         wait_for(
-            lambda: probe.backed(pages_of(vm, "small", 256)),
-            lambda backed: backed >= 0.9,
+            lambda: (probe.backed(pages_of(vm, "small", 256)), vm.driver_figure("gathered_pages")),
+            lambda now: now[0] >= 0.9,
             seconds=300,
             pause=3,
             what="the hot pages to be backed",

@@ -83,6 +83,8 @@ struct vh_frame {
 	u8 unseen_samples_left;
 	/* Its hot pages have been moved out, so a few stray accesses do not make it hot. */
 	bool sorted;
+	/* A pass of gathering has been here, so new hot pages mean that the hot set moves. */
+	bool gathered;
 	/* The use of each of its pages, while that is observed (heat/pages.h) */
 	struct vh_page_use *pages;
 };

@@ -117,6 +117,7 @@ static void note_content(struct vh_frame *frame, enum vh_content content)
 	if (content >= VH_FREE && !huge) {
 		frame->history = 0;
 		frame->sorted = false;
+		frame->gathered = false;
 		frame->hot_samples_left = 0;
 		frame->unseen_samples_left = 0;
 	} else if (vh_state_of(content) != vh_state_of(frame->content) && scan.scanned) {

@@ -36,7 +36,7 @@ static struct {
 	struct vh_target target;
 	/* A process whose mmap lock has timed out in this turn, and is not waited for again */
 	u32 stuck_pid;
-	/* The pages that this pass has moved, those from frames sorted before, and the last pass's */
+	/* The pages that this pass has moved, those from frames gathered before, and the last pass's */
 	unsigned long moved;
 	unsigned long moved_again;
 	unsigned long moved_before;
@@ -190,7 +190,7 @@ static bool move_page(const struct vh_frame *frame, unsigned int index, struct p
 }
 
 /* Returns false if the page is hot and has to stay. */
-static bool gather_page(struct vh_frame *frame, unsigned int index, bool again)
+static bool gather_page(struct vh_frame *frame, unsigned int index)
 {
 	struct vh_target *target = &gathering.target;
 	struct page *to = pfn_to_page(target->frame->pfn + target->filled);
@@ -201,7 +201,7 @@ static bool gather_page(struct vh_frame *frame, unsigned int index, bool again)
 	if (moved) {
 		frame->pages->history[index] = 0;
 		gathering.moved++;
-		gathering.moved_again += again;
+		gathering.moved_again += frame->gathered;
 		vh_count(VH_GATHERED_PAGES);
 	}
 	vh_pace();
@@ -223,9 +223,9 @@ static bool gather_frame(struct vh_frame *frame)
 			continue;
 		if (!gathering.target.frame)
 			return true;
-		/* A rescue leaves no mark on the frame, so it may always be a repeat. */
-		all_gone &= gather_page(frame, i, frame->sorted || sorting == VH_RESCUE);
+		all_gone &= gather_page(frame, i);
 	}
+	frame->gathered |= all_gone || sorting == VH_RESCUE;
 	if (!all_gone)
 		return false;
 	if (sorting == VH_SORT) {

@@ -68,7 +68,7 @@ static inline enum vh_sorting vh_judge_frame(const __u8 history[VH_VICTIM_PAGES]
 }
 
 /*
- * If a pass finds as many hot pages in frames that are already sorted as the last one moved, the
+ * If a pass finds as many hot pages in frames that were gathered before as the last one moved, the
  * hot set moves, and is not chased. Frames that the last pass did not reach prove nothing.
  */
 static inline unsigned int vh_next_pause(unsigned int seconds, unsigned long moved_again,

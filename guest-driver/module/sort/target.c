@@ -29,6 +29,7 @@ static bool take(struct vh_target *target, struct vh_frame *frame)
 	}
 	vh_frame_set_content(frame, VH_BASE_PAGES);
 	frame->sorted = false;
+	frame->gathered = false;
 	frame->was_ballooned = false;
 	/* The host should not wait for samples to learn that it is hot. */
 	frame->history = U8_MAX;
