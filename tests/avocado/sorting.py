@@ -4,7 +4,7 @@
 from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
-from harness.loads import density, page_cache
+from harness.loads import density, page_cache, strain
 from harness.loads.agent import (
     GENEROUS,
     PATIENCE,
@@ -16,6 +16,7 @@ from harness.loads.agent import (
 )
 from harness.loads.density import HOT_ONE_IN, pages_of, resident_mib
 from harness.loads.sharing import start_ksm
+from harness.machines.host import LocalHost
 from harness.machines.probe import Probe, locate
 from harness.peers.fake_device import qtest_args
 from harness.peers.level_teller import LevelTeller
@@ -84,13 +85,14 @@ class Pack(VmTest):
 class Gather(VmTest):
     """:avocado: enable"""
 
-    def guest(self, parameters=""):
+    def guest(self, parameters="", args=(), **options):
         channel = self.host.channel()
         vm = self.boot(
             root=density.root_file_system(),
             driver=False,
-            args=qtest_args(channel),
+            args=[*qtest_args(channel), *args],
             carrier="device",
+            **options,
         )
         vm.load_driver(parameters)
         set_thp(vm, "madvise")
@@ -157,6 +159,19 @@ class Gather(VmTest):
         self.teller.tell("ample", split=512)
         vm.workload.do("alloc ample 64 huge")
         wait_for(lambda: vm.driver_figure("bookings"), what="bookings")
+
+    def test_samples_for_a_short_host_do_not_wait_for_slow_scans(self):
+        # At 64 ns an instruction, a scan is as slow as one that waits for the host's swap.
+        self.host = self.own(LocalHost("tcg"))
+        slow = ["-icount", "shift=6"]
+        vm = self.guest("gather=0", slow, cpus=1, memory_mib=14 << 10, reporting=False)
+        density.mix_hot_with_cold(vm, 8)
+        self.teller.tell("short", frames=8192)
+        with strain.counting_calls(vm, "vh_scan", "vh_begin_walk") as calls:
+            vm.set_parameter("gather", 1)
+            wait_for(lambda: vm.driver_figure("gathered_pages"), seconds=240, what="gathering")
+        self.log.info("%s", calls)
+        self.assertGreater(calls["vh_begin_walk"], calls["vh_scan"])
 
     def test_a_short_host(self):
         vm = self.guest("drop_cache=0")

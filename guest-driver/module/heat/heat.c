@@ -160,7 +160,7 @@ static void end_sample(void)
 	samples.count++;
 }
 
-void vh_sample_heat(bool needed, bool unsettled)
+void vh_sample_heat(bool needed, bool unsettled, bool urgent)
 {
 	struct vh_stopwatch start = vh_start_stopwatch();
 
@@ -174,7 +174,7 @@ void vh_sample_heat(bool needed, bool unsettled)
 		samples.stable = 0;
 	if (!samples.walk.under_way && !sample_is_due())
 		return;
-	if (!vh_has_credit(&samples.credit, CPU_PERCENT, CREDIT_WINDOW_NS))
+	if (!vh_has_credit(urgent ? NULL : &samples.credit, CPU_PERCENT, CREDIT_WINDOW_NS))
 		return;
 
 	if (!samples.walk.under_way)
@@ -182,7 +182,8 @@ void vh_sample_heat(bool needed, bool unsettled)
 	vh_walk_processes(&samples.walk);
 	if (!samples.walk.under_way)
 		end_sample();
-	samples.credit.left_ns -= vh_read_stopwatch(start);
+	if (!urgent)
+		samples.credit.left_ns -= vh_read_stopwatch(start);
 	/* Asking whether the next sample is due also sets its deadline. */
 	if (samples.walk.under_way || sample_is_due())
 		vh_kick();

@@ -13,8 +13,11 @@
 
 int vh_heat_init(void);
 
-/* Call these two under vh_lock(), with the memory locked. @unsettled keeps the usual pace. */
-void vh_sample_heat(bool needed, bool unsettled);
+/*
+ * Call these two under vh_lock(), with the memory locked. @unsettled keeps the usual pace. An
+ * @urgent sample is limited only by the driver's total credit.
+ */
+void vh_sample_heat(bool needed, bool unsettled, bool urgent);
 /* Gives back what sampling holds. Heat is then unknown. */
 void vh_stop_sampling_heat(void);
 

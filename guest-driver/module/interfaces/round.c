@@ -29,6 +29,8 @@
 #define REST_FACTOR		20
 
 static u64 peak_round_ns;
+/* Until then, rounds go without a scan. */
+static unsigned long scan_after;
 /* What the last round found for tending to do. Under vh_lock(). */
 static bool must_gather;
 static bool must_pack;
@@ -155,7 +157,7 @@ static bool jobs_need_heat(void)
 }
 
 /* Returns the CPU time of all but the heat sample, which has its own cap. */
-static u64 exchange_maps(bool memory_changed)
+static u64 exchange_maps(bool scan, bool memory_changed)
 {
 	struct vh_stopwatch start = vh_start_stopwatch();
 	u64 took_ns;
@@ -163,12 +165,15 @@ static u64 exchange_maps(bool memory_changed)
 	vh_receive_host_map();
 	if (!vh_host_known() || vh_broken() || !vh_try_lock_memory())
 		return vh_read_stopwatch(start);
-	vh_scan();
-	vh_update_recycling();
+	if (scan) {
+		vh_scan();
+		vh_update_recycling();
+	}
 	took_ns = vh_read_stopwatch(start);
 
 	vh_sample_heat(vh_host_wants_heat() || jobs_need_heat(),
-		       memory_changed || vh_is_observing_pages());
+		       memory_changed || vh_is_observing_pages(),
+		       vh_host_level() == VH_SHORT && vh_is_observing_pages());
 	must_gather = vh_plan_gathering();
 	must_pack = vh_plan_packing();
 	vh_unlock_memory();
@@ -192,15 +197,30 @@ static void end_jobs(void)
 	vh_unlock_memory();
 }
 
+/*
+ * A scan is slow if a short host has our struct pages in its swap. Gathering is what ends that,
+ * so its samples must not wait for the scan's rest.
+ */
+static unsigned long rest_after_scan(u64 took_ns)
+{
+	unsigned long rest = nsecs_to_jiffies(vh_typical_cost(&peak_round_ns, took_ns) * REST_FACTOR);
+
+	if (vh_host_level() != VH_SHORT || rest <= HZ)
+		return rest;
+	scan_after = jiffies + rest;
+	vh_round_at(scan_after);
+	return 0;
+}
+
 static unsigned long run_round(void)
 {
-	bool memory_changed = vh_watch_begin_round();
+	bool memory_changed = vh_watch_begin_round(), scan = vh_is_due(scan_after);
 	u32 flags = vh_state_flags();
 	u64 took_ns;
 
 	vh_tune_timeout(vh_scarce() && vh_can_redirect());
 	vh_lock();
-	took_ns = vh_typical_cost(&peak_round_ns, exchange_maps(memory_changed));
+	took_ns = exchange_maps(scan, memory_changed);
 	vh_update_hooks(is_placing());
 	if (is_placing() || must_gather || must_pack)
 		vh_queue_tending();
@@ -215,13 +235,14 @@ static unsigned long run_round(void)
 		vh_worker_retire();
 		end_jobs();
 	}
-	return max_t(unsigned long, MIN_REST, nsecs_to_jiffies(took_ns * REST_FACTOR));
+	return max_t(unsigned long, MIN_REST, scan ? rest_after_scan(took_ns) : 0);
 }
 
 void vh_start_jobs(void)
 {
 	static const struct vh_works works = { .round = run_round, .tend = tend_frames };
 
+	scan_after = jiffies;
 	vh_worker_start(&works);
 }
 

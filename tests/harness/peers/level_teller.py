@@ -21,7 +21,7 @@ FLAGS = {"ample": 0, "saving": FLAG_SAVING, "short": FLAG_SAVING | FLAG_SHORT}
 
 
 class LevelTeller:
-    """For a VM of 1 GiB that was started with `qtest_args(channel)`."""
+    """For a VM that was started with `qtest_args(channel)`."""
 
     _device: FakeDevice
 
@@ -32,9 +32,9 @@ class LevelTeller:
         """Call it each time that the driver has been loaded."""
         self._device = FakeDevice(self._vm, self._bus)
 
-    def tell(self, level: str, split: int = 0) -> None:
+    def tell(self, level: str, split: int = 0, frames: int = 512) -> None:
         """The first `split` frames are host-split, and the others host-huge."""
-        spans = ((0, split, HOST_BASE), (split, 512 - split, HOST_HUGE))
+        spans = ((0, split, HOST_BASE), (split, frames - split, HOST_HUGE))
         runs = [RUN.pack(first, count, state, 0) for first, count, state in spans if count]
         header = HEADER.pack(1, FLAG_RESET | FLAG_PROMOTING | FLAGS[level], len(runs))
         self._device.host_queue.send(header + b"".join(runs))
