@@ -91,9 +91,11 @@ def in_shared_memory(start: Start) -> Story:
     yield "with memfd RAM", _split(vm)
 
 
-def after_ksm_and_swap(host: EmulatedHost, start: Start, seconds: float = SECONDS) -> Story:
+def after_ksm_and_swap(
+    host: EmulatedHost, start: Start, seconds: float = SECONDS, config: str = ""
+) -> Story:
     make_cgroup(host)
-    daemon = Daemon(host)
+    daemon = Daemon(host, config=config)
     vm = start(daemon=daemon.runtime_dir, prefix=IN_CGROUP, memory_mib=640).boot(driver=False)
     vm.workload.do("alloc cold 8 twins")
     start_ksm(host)
