@@ -3,6 +3,7 @@
 
 import time
 
+from harness.base.paths import Kernel
 from harness.base.waiting import wait_for
 from harness.case import VmTest
 from harness.loads import scenarios, schedule, strain
@@ -63,7 +64,8 @@ class Slices(VmTest):
         """The time of a slice is for bench/guest.py to say."""
         # The guest's clock counts instructions, so a busy machine cannot lengthen a slice.
         self.host = self.own(LocalHost("tcg"))
-        vm = self.boot(**strain.vm_options(memory_mib=2048, cpus=1, args=["-icount", "shift=3"]))
+        clock = ["-icount", "shift=0" if Kernel.for_guests().has_kasan else "shift=3"]
+        vm = self.boot(**strain.vm_options(memory_mib=2048, cpus=1, args=clock))
         set_thp(vm, "madvise")
         vm.workload.do("alloc heap 1536 base")
         strain.fork_idle_workers(vm, 40, 128)
